@@ -1,0 +1,82 @@
+"""`featmill.open`, and the data set that it gives."""
+
+import os
+from functools import cached_property
+from typing import Any
+
+from featmill.dataset.folder import Folder
+from featmill.dataset.manifest import MANIFEST, SCHEMA, Manifest, kind_from_facts, parse_manifest
+from featmill.errors import DataError, SpecError, show, suggest
+from featmill.vocabulary.storage import read_token_ids
+from featmill.vocabulary.vocabulary import Vocabulary
+
+
+class Dataset:
+    """A data set that featmill has built. Get one from `featmill.open` or `featmill.build`."""
+
+    def __init__(self, path: str | os.PathLike[str]) -> None:
+        self._folder = Folder(path)
+        if self._folder.size(MANIFEST) is None:
+            raise DataError(f"There is no data set in {self.path}: it has no {MANIFEST}. Did its build finish?")
+        self._manifest = parse_manifest(self._folder.read(MANIFEST), self.path)
+        self._vocabularies: dict[str, Vocabulary] = {}
+
+    @property
+    def path(self) -> str:
+        return self._folder.path
+
+    @property
+    def manifest(self) -> Manifest:
+        """The content of `manifest.json`."""
+        return self._manifest
+
+    @property
+    def splits(self) -> dict[str, int]:
+        """The number of records in each split."""
+        return {name: split["records"] for name, split in self._manifest["splits"].items()}
+
+    @cached_property
+    def schema(self) -> Any:
+        """The records' `Schema`, a TensorFlow Metadata message."""
+        from featmill.encoding.schema import parse_schema
+
+        return parse_schema(self._folder.read(SCHEMA).decode())
+
+    def files(self, split: str = "train") -> list[str]:
+        """The paths of a split's shards, in order."""
+        return [
+            self._folder.path_of(shard["path"]) for shard in named(self._manifest["splits"], split, "split")["shards"]
+        ]
+
+    def vocabulary(self, name: str) -> Vocabulary:
+        """A vocabulary by its `name`, which by default is that of its feature."""
+        if name not in self._vocabularies:
+            facts = named(self._manifest["vocabularies"], name, "vocabulary")
+            with self._folder.open(facts["parquet"]) as file:
+                self._vocabularies[name] = Vocabulary(read_token_ids(name, facts, file))
+        return self._vocabularies[name]
+
+    def classes(self, feature: str) -> list[Any]:
+        """The class that each id of a `label` step stands for."""
+        labelled = {name: facts for name, facts in self._manifest["features"].items() if "classes" in facts}
+        return list(kind_from_facts(named(labelled, feature, "feature with classes named")).classes or ())
+
+    def load(self, split: str = "train", **options: Any) -> Any:
+        """The same as `featmill.load` on this data set."""
+        from featmill.loading.load import load
+
+        return load(self.path, split, **options)
+
+    def __repr__(self) -> str:
+        return f"<Dataset {self.path!r}: {', '.join(f'{name} {count:,}' for name, count in self.splits.items())}>"
+
+
+def named(entries: dict[str, Any], name: str, noun: str) -> Any:
+    if name not in entries:
+        raise SpecError(f"The data set has no {noun} {show(name)}. {suggest(name, entries)}")
+    return entries[name]
+
+
+def open(path: str | os.PathLike[str]) -> Dataset:
+    """Opens the data set in a folder. Raises `DataError` if there is none, or if it is of a newer format."""
+    return Dataset(path)

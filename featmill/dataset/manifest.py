@@ -1,0 +1,74 @@
+"""`manifest.json`: the list of what a data set holds. Without it there is no data set."""
+
+import json
+from collections.abc import Iterable, Mapping
+from dataclasses import asdict, fields
+from typing import Any
+
+from featmill.errors import DataError
+from featmill.values.kinds import Kind
+
+MANIFEST = "manifest.json"
+SCHEMA = "schema.pbtxt"
+SPEC = "spec.yaml"
+FORMAT_VERSION = 1
+
+Manifest = dict[str, Any]
+
+
+def parse_manifest(content: bytes, folder: str) -> Manifest:
+    try:
+        manifest = json.loads(content)
+    except ValueError as error:
+        raise DataError(f"The {MANIFEST} in {folder} is damaged ({error}). Build the data set again.") from None
+    version = manifest.get("format_version") if isinstance(manifest, dict) else None
+    if isinstance(version, int) and version > FORMAT_VERSION:
+        found = f"{folder} has format version {version}, and this featmill reads up to {FORMAT_VERSION}"
+        raise DataError(f"{found}. Upgrade featmill.")
+    if not isinstance(version, int) or not {"rows", "splits", "features", "files"} <= manifest.keys():
+        raise DataError(f"The {MANIFEST} in {folder} is not that of a featmill data set.")
+    for path in listed_files(manifest):
+        if path.startswith("/") or ".." in path.split("/"):
+            raise DataError(f"The {MANIFEST} in {folder} lists {path!r}, which is outside the data set.")
+    return dict(manifest)
+
+
+def manifest_bytes(manifest: Manifest) -> bytes:
+    return json.dumps(manifest, indent=1, ensure_ascii=False, allow_nan=False).encode(errors="backslashreplace") + b"\n"
+
+
+def listed_files(manifest: Manifest) -> dict[str, dict[str, Any]]:
+    """Every file but the manifest itself, by its path, with its `bytes` and `sha256`."""
+    shards = {shard["path"]: shard for split in manifest["splits"].values() for shard in split["shards"]}
+    return shards | dict(manifest["files"])
+
+
+def merged(sections: Iterable[Mapping[str, Any]]) -> Manifest:
+    """Joins the mappings that the stages of a build contribute, at every depth."""
+    result: Manifest = {}
+    for section in sections:
+        _merge_into(result, section)
+    return result
+
+
+def _merge_into(result: dict[str, Any], section: Mapping[str, Any]) -> None:
+    for key, value in section.items():
+        if isinstance(value, Mapping):
+            _merge_into(result.setdefault(key, {}), value)
+        else:
+            result[key] = value
+
+
+def kind_facts(kind: Kind) -> dict[str, Any]:
+    return {key: value for key, value in asdict(kind).items() if value is not None and key != "inexact"}
+
+
+def kind_from_facts(facts: Mapping[str, Any]) -> Kind:
+    known = {field.name: facts[field.name] for field in fields(Kind) if field.name in facts}
+    return Kind(**{key: tuple(value) if isinstance(value, list) else value for key, value in known.items()})  # type: ignore[arg-type]
+
+
+def kinds_of(manifest: Manifest, split: str) -> dict[str, Kind]:
+    """The features in the records of one split."""
+    absent = manifest["labels"] if split in manifest["unlabeled"] else []
+    return {name: kind_from_facts(facts) for name, facts in manifest["features"].items() if name not in absent}

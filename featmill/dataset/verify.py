@@ -1,0 +1,109 @@
+"""Holds a data set's files against its manifest and its schema."""
+
+import hashlib
+import math
+import os
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+from tensorflow_metadata.proto.v0 import schema_pb2
+
+from featmill.dataset.folder import Folder
+from featmill.dataset.manifest import SCHEMA, Manifest, listed_files
+from featmill.dataset.records import decode_examples, shard_records
+from featmill.encoding.schema import parse_schema
+from featmill.errors import DataError, show
+from featmill.values.arrays import leaves, list_lengths, numbers
+
+_ARROW_TYPES = {schema_pb2.INT: pa.int64(), schema_pb2.FLOAT: pa.float32(), schema_pb2.BYTES: pa.large_binary()}
+
+
+def find_faults(folder: Folder, manifest: Manifest) -> Iterator[str]:
+    """A sentence for each thing that is wrong."""
+    yield from _count_faults(manifest)
+    damaged = set()
+    for path, facts in listed_files(manifest).items():
+        if fault := _file_fault(folder, path, facts):
+            damaged.add(path)
+            yield f"{path} {fault}"
+    yield from _extra_shards(folder, manifest)
+    if SCHEMA in damaged:
+        return
+    schema = parse_schema(folder.read(SCHEMA).decode())
+    for split, facts in manifest["splits"].items():
+        features = [feature for feature in schema.feature if split not in feature.not_in_environment]
+        for shard in facts["shards"]:
+            if shard["path"] not in damaged and (fault := _shard_fault(folder, shard, features)):
+                yield fault
+
+
+def _count_faults(manifest: Manifest) -> Iterator[str]:
+    rows = manifest["rows"]
+    if rows["read"] != rows["accepted"] + rows["rejected"] + rows["filtered"]:
+        yield "The manifest's rows read are not the sum of those accepted, rejected and filtered."
+    if rows["accepted"] != sum(split["rows"] for split in manifest["splits"].values()):
+        yield "The manifest's rows accepted are not the sum of the splits' rows."
+    for name, split in manifest["splits"].items():
+        if split["records"] != sum(shard["records"] for shard in split["shards"]):
+            yield f"The manifest's records of {name} are not the sum of its shards' records."
+
+
+def _file_fault(folder: Folder, path: str, facts: Mapping[str, Any]) -> str | None:
+    size = folder.size(path)
+    if size is None:
+        return "is missing."
+    if size != facts["bytes"]:
+        change = "cut short" if size < facts["bytes"] else "changed"
+        return f"is {change}: it has {size:,} bytes, but the manifest says {facts['bytes']:,}."
+    digest = hashlib.sha256()
+    with folder.open(path) as file:
+        while chunk := file.read(4 << 20):
+            digest.update(chunk)
+    return None if digest.hexdigest() == facts["sha256"] else "is changed: its SHA-256 is not the manifest's."
+
+
+def _extra_shards(folder: Folder, manifest: Manifest) -> Iterator[str]:
+    """Files that a glob for the shards could pick up."""
+    listed = listed_files(manifest)
+    shards = [shard["path"] for split in manifest["splits"].values() for shard in split["shards"]]
+    folders = {os.path.dirname(path) for path in shards}
+    for path in folder.names():
+        parent, name = os.path.split(path)
+        if path not in listed and parent in folders and not name.startswith(".") and (parent or ".tfrecord" in name):
+            yield f"{path} is extra: it lies among the shards, but the manifest doesn't list it."
+
+
+def _shard_fault(folder: Folder, shard: Mapping[str, Any], features: list[Any]) -> str | None:
+    try:
+        for records in shard_records(folder, shard):
+            columns = decode_examples(records)
+            for name in columns.keys() - {feature.name for feature in features}:
+                return f"{shard['path']} has the feature {show(name)}, which the schema lacks."
+            for feature in features:
+                if fault := _feature_fault(feature, columns.get(feature.name), len(records)):
+                    return f"{shard['path']} breaks the schema: {show(feature.name)} {fault}."
+    except DataError as error:
+        return str(error)
+    except RuntimeError as error:
+        return f"{shard['path']} has a record that is no valid Example ({error})."
+    return None
+
+
+def _feature_fault(feature: Any, lists: pa.Array | None, rows: int) -> str | None:
+    absent = rows if lists is None else lists.null_count
+    if absent and feature.presence.min_fraction == 1:
+        return "is absent from a record"
+    if lists is None or absent == rows:
+        return None
+    if lists.type.value_type != _ARROW_TYPES[feature.type]:
+        return f"is not of type {schema_pb2.FeatureType.Name(feature.type)}"
+    count = math.prod(dim.size for dim in feature.shape.dim) if feature.HasField("shape") else feature.value_count.max
+    if count and np.any(list_lengths(lists.drop_null()) != count):
+        return f"doesn't always have {count} values"
+    if feature.HasField("int_domain"):
+        values, domain = numbers(leaves(lists)), feature.int_domain
+        if np.any((values < domain.min) | (values > domain.max)):
+            return f"has a value outside {domain.min} to {domain.max}"
+    return None

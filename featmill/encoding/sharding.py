@@ -1,0 +1,68 @@
+"""How a split's records are cut into shards, and those into buckets that fit in memory.
+
+Every number here follows from the records alone, so the shards' bytes don't depend on the runner or its workers.
+"""
+
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+import pyarrow as pa
+
+from featmill.encoding.examples import ExampleEncoder
+from featmill.encoding.tfrecord import FRAME_BYTES, framed, gzip_member
+from featmill.errors import DataError
+from featmill.spec.outputs import MAX_SHARDS, Output
+from featmill.values.arrays import whole
+
+POSITION = "position"
+# A member this size is encoded, framed and compressed within the processor's cache.
+_MEMBER_BYTES = 2 << 20
+
+
+@dataclass(frozen=True)
+class SplitShards:
+    """Record `position` counts through the split's shards in order. Each shard is `buckets_in_shard` buckets."""
+
+    split: str
+    records: int
+    record_bytes: int
+    shards: int
+    buckets_in_shard: int
+
+    @classmethod
+    def of(cls, split: str, records: int, example_bytes: int, output: Output, bucket_bytes: int) -> Self:
+        size = example_bytes + records * FRAME_BYTES
+        shards = output.shard_count(split) or max(1, min(math.ceil(size / output.shard_size), records, MAX_SHARDS))
+        return cls(split, records, size, shards, max(1, math.ceil(size / shards / bucket_bytes)))
+
+    @property
+    def buckets(self) -> int:
+        return self.shards * self.buckets_in_shard
+
+    def start(self, bucket: int | np.ndarray) -> int | np.ndarray:
+        """The position of the bucket's first record."""
+        return bucket * self.records // self.buckets
+
+    def route(self, rows: pa.Table, stride: int = 1) -> Iterator[tuple[int, pa.Table]]:
+        """Cuts rows that are sorted by position into runs of `stride` buckets, each with its first bucket."""
+        firsts = np.arange(0, self.buckets, stride)
+        cuts = np.append(np.searchsorted(rows[POSITION].to_numpy(), self.start(firsts)), len(rows))
+        for index in np.flatnonzero(np.diff(cuts)):
+            yield int(firsts[index]), rows[cuts[index] : cuts[index + 1]]
+
+    def members(self, bucket: int, rows: pa.Table, encoder: ExampleEncoder, level: int) -> Iterator[bytes]:
+        """The bucket's part of its shard. `rows` must be sorted by position."""
+        expected = np.arange(self.start(bucket), self.start(bucket + 1))
+        if not np.array_equal(rows[POSITION].to_numpy(), expected):
+            found = f"{len(rows):,} records arrived where {len(expected):,} distinct ones were due"
+            raise DataError(f"The shuffle of {self.split} lost or repeated records: {found}. Run the build again.")
+        step = max(1, _MEMBER_BYTES * self.records // self.record_bytes)
+        for start in range(0, len(rows), step):
+            yield gzip_member(framed(encoder.examples(rows[start : start + step])), level)
+
+
+def in_position_order(rows: pa.Table) -> pa.Table:
+    return rows.take(np.argsort(whole(rows[POSITION]).to_numpy()))

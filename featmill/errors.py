@@ -1,0 +1,54 @@
+"""The errors that users see, and the wording that their messages share."""
+
+import difflib
+from collections.abc import Iterable
+
+_SHOWN_CHARACTERS = 80
+_LISTED_NAMES = 12
+
+
+class FeatmillError(Exception):
+    """A failure whose message says where it is and what to change."""
+
+    exit_status = 1
+
+
+class DataError(FeatmillError):
+    """The data or the run failed."""
+
+
+class SpecError(FeatmillError):
+    """The spec or the command line is wrong."""
+
+    exit_status = 2
+
+
+class OptionError(ValueError):
+    """A mistake found by code that doesn't know its place in the spec; `mistakes_at` adds the place."""
+
+
+def show(value: object) -> str:
+    """A user's value as short, quoted text with no control characters."""
+    if isinstance(value, str | bytes) and len(value) > _SHOWN_CHARACTERS:
+        return f"{value[:_SHOWN_CHARACTERS]!r}..."
+    return repr(value)
+
+
+def listing(names: Iterable[object]) -> str:
+    """The first few names, quoted, and how many more there are."""
+    shown = [show(name) for name in names]
+    more = f" and {len(shown) - _LISTED_NAMES:,} more" if len(shown) > _LISTED_NAMES else ""
+    return ", ".join(shown[:_LISTED_NAMES]) + more if shown else "none"
+
+
+def suggest(name: str, valid: Iterable[str]) -> str:
+    """A sentence with the valid name nearest to `name`, or with the choices if none is near."""
+    names = list(valid)
+    by_folded = {candidate.casefold(): candidate for candidate in names}
+    nearest = difflib.get_close_matches(name.casefold(), by_folded, n=1)
+    return f"Did you mean {show(by_folded[nearest[0]])}?" if nearest else f"The choices are {listing(names)}."
+
+
+def counted(count: int, noun: str) -> str:
+    """`1 row`, `2,000 rows`."""
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"

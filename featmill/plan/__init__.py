@@ -1,0 +1,1 @@
+"""A spec worked out into typed columns, features and fits, and the functions that carry it out on a batch."""

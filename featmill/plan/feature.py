@@ -1,0 +1,172 @@
+"""One feature's way from its raw value to what is written."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import TYPE_CHECKING
+
+import numpy as np
+import pyarrow as pa
+
+from featmill.plan.rows import Column, Problems, Rows
+from featmill.plan.sources import Fits, Graph, Source
+from featmill.spec.checks import Check
+from featmill.spec.yaml_text import Where
+from featmill.steps.base import Context, GapStep, Step
+from featmill.values.arrays import (
+    flags,
+    interleave,
+    leaves,
+    map_distinct,
+    numbers,
+    open_gaps,
+    rows_with,
+    with_leaves,
+)
+from featmill.values.kinds import Kind
+
+if TYPE_CHECKING:
+    from featmill.values.tensors import Tensors
+
+_FLOAT32_MAX = float(np.finfo(np.float32).max)
+
+
+@dataclass(frozen=True, eq=False)
+class PlannedStep:
+    """A step in its place. `fit_keys` names its fit: none, one, or one for each position of a vector."""
+
+    step: Step
+    kind: Kind
+    where: Where
+    fit_keys: tuple[str, ...] = ()
+    others: tuple[Source, ...] = ()
+
+    def output(self, kind: Kind, fits: Fits) -> Kind:
+        kinds = [self.step.output(kind, fits.get(key)) for key in self.fit_keys] or [self.step.output(kind, None)]
+        bounds = [one.bounds for one in kinds if one.bounds]
+        if len(bounds) < 2:
+            return kinds[0]
+        return replace(kinds[0], bounds=(min(low for low, _ in bounds), max(high for _, high in bounds)))
+
+    def _contexts(self, context: Context, fits: Fits) -> list[Context]:
+        if len(self.fit_keys) > 1:
+            context = replace(context, kind=replace(context.kind, shape=()))
+        return [replace(context, fitted=fits[key]) for key in self.fit_keys] or [context]
+
+    def run(self, values: pa.Array, context: Context, fits: Fits) -> tuple[pa.Array, np.ndarray | None]:
+        contexts = self._contexts(context, fits)
+        if len(contexts) == 1:
+            return self.step.run(values, contexts[0])
+        values = open_gaps(values, context.kind.shape) if isinstance(self.step, GapStep) else values
+        before = leaves(values)
+        columns = zip(positions(before, len(contexts)), contexts, strict=True)
+        after = interleave([self.step.run(column, its_context)[0] for column, its_context in columns])
+        return with_leaves(values, after), rows_with(values, flags(after.is_null()) & flags(before.is_valid()))
+
+    def run_graph(self, values: "Tensors", context: Context, fits: Fits) -> "Tensors":
+        import tensorflow as tf
+
+        contexts = self._contexts(context, fits)
+        count = len(contexts)
+        if count == 1:
+            return self.step.run_graph(values, contexts[0])
+        columns = (values.single(values.leaves[at::count], values.known[at::count]) for at in range(count))
+        results = [self.step.run_graph(*pair).leaves for pair in zip(columns, contexts, strict=True)]
+        joined = tf.reshape(tf.stack(results, axis=1), [-1])
+        return values.without_gaps(joined) if isinstance(self.step, GapStep) else replace(values, leaves=joined)
+
+
+def positions(flat: pa.Array, count: int) -> Iterator[pa.Array]:
+    """The leaves of vectors of `count` values, one position at a time."""
+    return (flat.take(np.arange(position, len(flat), count)) for position in range(count))
+
+
+@dataclass(frozen=True, eq=False)
+class PlannedFeature:
+    """`kind` is that of the raw value."""
+
+    name: str
+    source: Source
+    kind: Kind
+    check: Check
+    steps: tuple[PlannedStep, ...]
+    optional: bool
+    where: Where
+
+    @cached_property
+    def first_fit(self) -> int:
+        """How many steps come before the first that learns. Only those can reject a row."""
+        return next((index for index, planned in enumerate(self.steps) if planned.fit_keys), len(self.steps))
+
+    @property
+    def staged_key(self) -> str | None:
+        """Where the result of the steps before the first fit is staged, if it is worth keeping."""
+        return f"prepared:{self.name}" if any(one.step.costly for one in self.steps[: self.first_fit]) else None
+
+    def columns(self) -> list[Column]:
+        sources = [self.source, *(other for planned in self.steps for other in planned.others)]
+        return [column for source in sources for column in source.columns()]
+
+    def kinds(self, fits: Fits) -> list[Kind]:
+        """The kind before each step, and after the last."""
+        kinds = [self.kind]
+        for planned in self.steps:
+            kinds.append(planned.output(kinds[-1], fits))
+        return kinds
+
+    def validate(self, rows: Rows, problems: Problems) -> pa.Array:
+        """Finds every reason to reject a row. Returns the value after the steps before the first fit."""
+        values = self.source.evaluate(rows, problems)
+        self._check_presence(values, 0, problems)
+        for index, planned in enumerate(self.steps):
+            for other in planned.others:
+                self._check_presence(other.evaluate(rows, problems), index, problems)
+        check_values(self.check, self.kind, values, problems, self.name)
+        return self._run(values, range(self.first_fit), rows, {}, problems)
+
+    def value(self, rows: Rows, fits: Fits, problems: Problems, steps: int | None = None) -> pa.Array:
+        """For validated rows, the value after the first `steps` steps; by default, after all."""
+        stop = len(self.steps) if steps is None else steps
+        if self.staged_key in rows.arrays and stop >= self.first_fit:
+            return self._run(rows.arrays[self.staged_key], range(self.first_fit, stop), rows, fits, problems)
+        return self._run(self.source.evaluate(rows, problems), range(stop), rows, fits, problems)
+
+    def serve(self, graph: Graph) -> "Tensors":
+        """`value` in TensorFlow."""
+        values = self.source.serve(graph)
+        for planned, kind in zip(self.steps, self.kinds(graph.fits), strict=False):
+            others = tuple((other.kind, other.serve(graph)) for other in planned.others)
+            values = planned.run_graph(values, Context(kind, graph.files, others=others, graph=graph), graph.fits)
+        return values
+
+    def _run(self, values: pa.Array, steps: range, rows: Rows, fits: Fits, problems: Problems) -> pa.Array:
+        kinds = self.kinds(fits)
+        for index in steps:
+            planned = self.steps[index]
+            others = tuple((other.kind, other.evaluate(rows, problems)) for other in planned.others)
+            context = Context(kinds[index], rows.files, others=others, tickets=rows.tickets)
+            result, failed = planned.run(values, context, fits)
+            problems.add(failed, self.name, planned.step.failure, values, planned.step.cure)
+            values = result
+        if steps.stop == len(self.steps) and kinds[-1].type == "float":
+            too_large = rows_with(values, np.abs(numbers(leaves(values))) > _FLOAT32_MAX)
+            problems.add(too_large, self.name, "too large for float32", values, "Add a `clip` step.")
+        return values
+
+    def _check_presence(self, values: pa.Array, first_step: int, problems: Problems) -> None:
+        if any(isinstance(planned.step, GapStep) for planned in self.steps[first_step:]):
+            return
+        if values.null_count and not self.optional:
+            problems.add(flags(values.is_null()), self.name, "missing", cure="Add a `fill` step or `optional: true`.")
+        inner = leaves(values)
+        if inner is not values and inner.null_count:
+            has_gap = rows_with(values, flags(inner.is_null()))
+            problems.add(has_gap, self.name, "missing a value inside its list", values, "Add a `fill` step.")
+
+
+def check_values(check: Check, kind: Kind, values: pa.Array, problems: Problems, feature: str) -> None:
+    """Adds a problem for each row whose value is present and breaks a rule."""
+    for reason, fails in check.list_rules(kind):
+        problems.add(flags(fails(values)), feature, reason, values)
+    for reason, fails in check.value_rules(kind):
+        problems.add(rows_with(values, flags(map_distinct(leaves(values), fails))), feature, reason, values)

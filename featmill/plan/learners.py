@@ -1,0 +1,127 @@
+"""The fits that a spec needs: which steps share one, and in which pass over the data each can be made."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from functools import partial
+from itertools import chain
+
+import numpy as np
+import pyarrow as pa
+
+from featmill.errors import show
+from featmill.files import Files
+from featmill.hashing import mix, seeded_key
+from featmill.plan.feature import PlannedFeature, PlannedStep, positions
+from featmill.plan.rows import Problems, Rows
+from featmill.plan.sources import Fits
+from featmill.spec.model import Spec, mistakes_at, spec_error
+from featmill.steps.base import Fit, FitContext, Observed, Step
+from featmill.summaries.base import Summary
+from featmill.values.arrays import is_list, leaf_rows, leaves
+from featmill.values.kinds import Kind
+
+
+@dataclass(frozen=True, eq=False)
+class Learner:
+    """One fit. It is made in pass `phase`, when all the fits that its input depends on are known."""
+
+    key: str
+    name: str
+    step: Step
+    kind: Kind
+    phase: int
+
+    def merge(self, summaries: Iterable[Summary], files: Files) -> Summary:
+        """Merges summaries that hold all that there is to know of their values."""
+        rest = iter(summaries)
+        first = next(rest)
+        merged = type(first).merge(chain([first], rest))
+        return self.step.narrow(merged, FitContext(self.name, self.kind, files))
+
+    def fit(self, summaries: Iterable[Summary], files: Files) -> Fit:
+        return self.step.fit(self.merge(summaries, files), FitContext(self.name, self.kind, files))
+
+
+def fit_key(step: Step, feature: str, index: int, position: int | None) -> str:
+    """`age.steps[0].zscore`, or `vocabulary.city` for a fit with a name; then `[3]` for a position."""
+    shared = step.shared_name(feature)
+    key = f"{feature}.steps[{index}].{step.keyword}" if shared is None else f"{step.keyword}.{shared}"
+    return key if position is None else f"{key}[{position}]"
+
+
+def plan_learners(spec: Spec, features: list[PlannedFeature]) -> dict[str, Learner]:
+    members: dict[str, list[tuple[str, PlannedStep]]] = defaultdict(list)
+    for feature in features:
+        for planned in feature.steps:
+            name = planned.step.shared_name(feature.name) or feature.name
+            for position, key in enumerate(planned.fit_keys):
+                members[key].append((f"{name}[{position}]" if len(planned.fit_keys) > 1 else name, planned))
+    phases = _phases(spec, features, len(members))
+    return {
+        key: Learner(
+            key, sharing[0][0], _agreed_step(spec, *zip(*sharing, strict=True)), sharing[0][1].kind, phases[key]
+        )
+        for key, sharing in members.items()
+    }
+
+
+def _agreed_step(spec: Spec, names: tuple[str, ...], sharing: tuple[PlannedStep, ...]) -> Step:
+    """The step with the options that any of those who share it states."""
+    first, what = sharing[0], f"the {sharing[0].step.keyword} {show(names[0])}"
+    options: dict[str, object] = {}
+    for planned in sharing:
+        if planned.kind.type != first.kind.type:
+            found = f"{what} holds {first.kind.type} tokens, but these are {planned.kind.type}"
+            raise spec_error(spec, planned.where, f"{found}. Use one type, or another `name`.")
+        for option, value in planned.step.fit_options().items():
+            if options.setdefault(option, value) != value:
+                found = f"{what} has `{option}` {show(options[option])} elsewhere, but {show(value)} here"
+                raise spec_error(spec, planned.where, f"{found}. State it once.")
+    if not any(planned.step.adds_to_fit for planned in sharing) and "file" not in options:
+        raise spec_error(spec, first.where, f"no feature fits {what}. Remove `fit: false`, or check the `name`.")
+    with mistakes_at(spec, *sharing[-1].where):
+        return first.step.with_fit_options(options)
+
+
+def _phases(spec: Spec, features: list[PlannedFeature], fits: int) -> dict[str, int]:
+    phases: dict[str, int] = defaultdict(int)
+    settled = False
+    while not settled:
+        settled = True
+        for feature in features:
+            earliest = 0
+            for planned in feature.steps:
+                for key in planned.fit_keys:
+                    if planned.step.adds_to_fit and phases[key] < earliest:
+                        phases[key], settled = earliest, False
+                    if phases[key] > fits:
+                        message = "this step would learn from its own result. Give it another `name`."
+                        raise spec_error(spec, planned.where, message)
+                earliest = max([earliest, *(phases[key] + 1 for key in planned.fit_keys)])
+    return phases
+
+
+def observe(
+    feature: PlannedFeature, index: int, rows: Rows, train: np.ndarray, fits: Fits, problems: Problems
+) -> Iterator[tuple[str, Observed]]:
+    """What the feature's step `index` learns from in these rows, for each of its fits."""
+    planned = feature.steps[index]
+    values = feature.value(rows, fits, problems, steps=index).filter(train)
+    tickets = partial(_leaf_tickets, values, rows, train, feature.name)
+    count = len(planned.fit_keys)
+    if count == 1:
+        yield planned.fit_keys[0], Observed(leaves(values), tickets)
+        return
+    row_tickets = tickets()[::count]
+    for key, column in zip(planned.fit_keys, positions(leaves(values), count), strict=True):
+        yield key, Observed(column, lambda: row_tickets)
+
+
+def _leaf_tickets(values: pa.Array, rows: Rows, train: np.ndarray, feature: str) -> np.ndarray:
+    tickets = rows.tickets()[train]
+    if not is_list(values):
+        return tickets
+    row_of = leaf_rows(values)
+    place_in_row = np.arange(len(row_of)) - np.searchsorted(row_of, row_of)
+    return mix(tickets[row_of] + mix(place_in_row.astype(np.uint64) + seeded_key(0, feature)))

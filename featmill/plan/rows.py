@@ -1,0 +1,115 @@
+"""A batch of typed rows, and the problems found in it."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field, replace
+from typing import Self
+
+import numpy as np
+import pyarrow as pa
+
+from featmill.files import Files
+from featmill.hashing import mix, seeded_key
+from featmill.values.arrays import whole
+from featmill.values.kinds import Kind
+
+PATH = "path"
+RECORD = "record"
+
+
+@dataclass(frozen=True)
+class Column:
+    """An input column, read as one type and shape. Two features may read one column in two ways."""
+
+    name: str
+    kind: Kind
+
+    @property
+    def key(self) -> str:
+        return f"{self.kind}:{self.name}"
+
+
+@dataclass(frozen=True, eq=False)
+class Rows:
+    """The typed input columns by `Column.key`, and each row's `PATH` and `RECORD`. This is what is staged.
+
+    Attributes:
+        numbers: each row's number among all accepted rows, known only after they have been counted.
+        derived: the derived columns worked out so far.
+    """
+
+    arrays: dict[str, pa.Array]
+    files: Files
+    seed: int = 0
+    numbers: np.ndarray | None = None
+    derived: dict[str, pa.Array] = field(default_factory=dict, init=False)
+
+    @classmethod
+    def from_table(cls, table: pa.Table, files: Files, seed: int, first_number: int) -> Self:
+        arrays = {name: whole(column) for name, column in zip(table.column_names, table.columns, strict=True)}
+        return cls(arrays, files, seed, np.arange(first_number, first_number + len(table)))
+
+    def to_table(self) -> pa.Table:
+        return pa.table(self.arrays)
+
+    def __len__(self) -> int:
+        return len(self.arrays[RECORD])
+
+    def take(self, rows: np.ndarray) -> Self:
+        arrays = {key: values.take(rows) for key, values in self.arrays.items()}
+        return replace(self, arrays=arrays, numbers=None if self.numbers is None else self.numbers[rows])
+
+    def slices(self, size: int) -> Iterator[tuple[slice, Self]]:
+        for start in range(0, len(self), size):
+            rows = slice(start, start + size)
+            arrays = {key: values[rows] for key, values in self.arrays.items()}
+            yield rows, replace(self, arrays=arrays, numbers=None if self.numbers is None else self.numbers[rows])
+
+    def tickets(self) -> np.ndarray:
+        """For each row, a hash of the seed and its number."""
+        if self.numbers is None:
+            raise RuntimeError("Rows have no numbers before they are counted.")
+        return mix(self.numbers.astype(np.uint64) ^ seeded_key(self.seed, "tickets"))
+
+    def place(self, row: int) -> str:
+        """Where a row came from, for a message."""
+        return f"{self.arrays[PATH][row].as_py()}, record {self.arrays[RECORD][row].as_py()}"
+
+
+@dataclass(frozen=True, eq=False)
+class Problem:
+    """One reason, the rows for which it is the first, and the values that show it."""
+
+    rows: np.ndarray
+    feature: str | None
+    reason: str
+    values: pa.Array | pa.ChunkedArray | None
+    cure: str = ""
+
+
+class Problems:
+    """Collects the first problem of each row of a batch."""
+
+    def __init__(self, rows: int) -> None:
+        self.found: list[Problem] = []
+        self.settled = np.zeros(rows, bool)
+
+    def add(
+        self,
+        mask: np.ndarray | None,
+        feature: str | None,
+        reason: str,
+        values: pa.Array | pa.ChunkedArray | None = None,
+        cure: str = "",
+    ) -> None:
+        """`mask` marks the rows that have the problem; `values` has an entry for every row of the batch."""
+        rows = self.settle(mask)
+        if len(rows):
+            self.found.append(Problem(rows, feature, reason, None if values is None else values.take(rows), cure))
+
+    def settle(self, mask: np.ndarray | None) -> np.ndarray:
+        """Ends the search for problems in these rows. Returns those that had none yet."""
+        if mask is None or not mask.any():
+            return np.zeros(0, np.int64)
+        rows = np.flatnonzero(mask & ~self.settled)
+        self.settled[rows] = True
+        return rows

@@ -1,0 +1,1 @@
+"""Input formats, one a file behind `base.Reader`. `table.py` lists them."""

@@ -1,0 +1,143 @@
+"""What every reader does, and the values that it deals in."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any, ClassVar
+
+import pyarrow as pa
+
+from featmill.errors import DataError, show, suggest
+from featmill.files import FileInfo, Files
+from featmill.spec.inputs import ReaderOptions
+from featmill.values.convert import Conventions
+from featmill.values.kinds import Kind
+
+# For each column that the spec uses, the kinds that it is read as. None stands for a column of unknown type.
+Wanted = Mapping[str, Sequence[Kind | None]]
+
+
+class MissingColumnError(DataError):
+    """A file lacks a column. Where it is the first file, the mistake is more likely the spec's."""
+
+    def __init__(self, message: str, column: str = "") -> None:
+        super().__init__(message)
+        self.column = column
+
+
+@dataclass(frozen=True)
+class InputFile(FileInfo):
+    """`index` is its place among all the input's files, which is the order that rows are numbered in."""
+
+    split: str
+    index: int
+
+
+@dataclass(frozen=True)
+class Layout:
+    """What is decided once for a whole file. `settings` go into the manifest."""
+
+    columns: tuple[str, ...]
+    conventions: Conventions
+    settings: dict[str, Any] = field(default_factory=dict)
+    data_start: int = 0
+
+
+@dataclass(frozen=True)
+class Piece:
+    """A run of a file's rows, by the reader's own positions. A `stop` of None is the end of the file."""
+
+    file: InputFile
+    layout: Layout
+    start: int
+    stop: int | None = None
+
+
+@dataclass(frozen=True)
+class Block:
+    """Consecutive rows of one file, a few megabytes of them.
+
+    Attributes:
+        cells: the wanted columns under the spec's names, with a row for every row of the file, broken or not.
+        raw: each row as the file has it, if the format has such a thing.
+        broken: for each row, null or why it can't be read. None if all can.
+        empty_rows: rows of nothing but separators, which are counted and left out.
+    """
+
+    cells: pa.Table
+    raw: pa.Array | None = None
+    broken: pa.Array | None = None
+    empty_rows: int = 0
+
+
+@dataclass(frozen=True)
+class FileTally:
+    """How many of a batch's rows are from one file."""
+
+    file: InputFile
+    settings: dict[str, Any]
+    rows: int
+    empty_rows: int
+
+
+@dataclass(frozen=True)
+class RawBatch:
+    """Blocks joined. `places` has `path`, `record` (counted from 1 in its piece), `raw` and `broken` for each row."""
+
+    cells: pa.Table
+    places: pa.Table
+    conventions: Conventions
+    tallies: tuple[FileTally, ...]
+
+    def __len__(self) -> int:
+        return len(self.places)
+
+
+class Reader(ABC):
+    """One input format. A large file is cut, each piece is probed, and the cuts are mended, all in parallel."""
+
+    suffixes: ClassVar[tuple[str, ...]]
+
+    def __init__(self, files: Files, options: ReaderOptions, wanted: Wanted) -> None:
+        self.files = files
+        self.options = options
+        self.wanted = wanted
+
+    @abstractmethod
+    def inspect(self, file: InputFile) -> Layout:
+        """Raises `MissingColumnError` if the file lacks a wanted column. An empty file has no columns."""
+
+    @abstractmethod
+    def read(self, piece: Piece) -> Iterator[Block]:
+        """The piece's rows, in order."""
+
+    def cut(self, whole: Piece, piece_bytes: int) -> list[Piece]:
+        """Pieces of about that size, as far as the format allows."""
+        return [whole]
+
+    def probe(self, piece: Piece) -> Any:
+        """What `mend` must know of a piece."""
+        return None
+
+    def mend(self, probed: list[tuple[Piece, Any]]) -> list[Piece]:
+        """Given all of a file's pieces in order, moves each cut to where a row begins."""
+        return [piece for piece, _ in probed]
+
+
+def find_columns(wanted: Wanted, columns: Sequence[str], path: str) -> dict[str, int]:
+    """Where each wanted column is: by its exact name, or else by its name in any case and without outer spaces."""
+    exact: dict[str, list[int]] = {}
+    loose: dict[str, list[int]] = {}
+    for position, name in enumerate(columns):
+        exact.setdefault(name, []).append(position)
+        loose.setdefault(name.strip().casefold(), []).append(position)
+    found = {}
+    for name in wanted:
+        positions = exact.get(name) or loose.get(name.strip().casefold())
+        if not positions:
+            raise MissingColumnError(f"{path} has no column {show(name)}. {suggest(name, columns)}", name)
+        if len(positions) > 1:
+            which = " and ".join(str(position + 1) for position in positions[:2])
+            raise DataError(f"{path}: columns {which} are both named {show(name)}. Rename one of them.")
+        found[name] = positions[0]
+    return found

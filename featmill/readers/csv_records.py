@@ -1,0 +1,178 @@
+"""Finds where the records of delimited text end, by whole arrays.
+
+Arrow parses the cells. It is given only whole records, since on its own it drops the LF of a quoted CRLF at the edge
+of a block, and merges the rows between two stray quotes without a word.
+"""
+
+import re
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+WHITESPACE = "whitespace"
+_LF, _CR, _TAB = b"\n\r\t"
+_NONE = np.zeros(0, np.int64)
+
+
+@dataclass(frozen=True)
+class Dialect:
+    delimiter: str
+    quote: str | None = '"'
+    comment: str | None = None
+    trim: bool = True
+
+    @property
+    def separators(self) -> bytes:
+        return b" \t" if self.delimiter == WHITESPACE else self.delimiter.encode()
+
+    @property
+    def padding(self) -> bytes:
+        """The bytes that may stand between a cell's edge and its quote."""
+        return bytes(byte for byte in b" \t" if self.trim and byte not in self.separators)
+
+
+def _is_any(values: np.ndarray, members: bytes) -> np.ndarray:
+    table = np.zeros(256, bool)
+    table[list(members)] = True
+    return table[values]  # type: ignore[no-any-return]
+
+
+@dataclass(frozen=True)
+class Quoting:
+    """The quoted cells of some text.
+
+    Attributes:
+        edges: the positions at which the text goes into or out of quotes.
+        run_on: the closing quotes that more text follows in the same cell.
+        padded: the start and the stop of each run of spaces before an opening quote.
+    """
+
+    starts_inside: bool
+    edges: np.ndarray
+    run_on: np.ndarray
+    padded: tuple[np.ndarray, np.ndarray]
+
+    def inside(self, positions: np.ndarray) -> np.ndarray:
+        return (np.searchsorted(self.edges, positions) & 1).astype(bool) ^ self.starts_inside
+
+    @property
+    def ends_inside(self) -> bool:
+        return self.starts_inside ^ bool(len(self.edges) & 1)
+
+
+def _cell_edge(data: np.ndarray, positions: np.ndarray, step: int, dialect: Dialect) -> tuple[np.ndarray, np.ndarray]:
+    """Walks from each position past any padding. Gives where that ends, and whether a cell does too."""
+    bounded = np.concatenate([data, np.array([_LF], np.uint8)])  # Index -1 and index len(data) both read this.
+    positions = positions.copy()
+    moving = np.flatnonzero(_is_any(bounded[positions], dialect.padding))
+    while len(moving):
+        positions[moving] += step
+        moving = moving[_is_any(bounded[positions[moving]], dialect.padding)]
+    return positions, _is_any(bounded[positions], dialect.separators + b"\r\n")
+
+
+def find_quoting(text: bytes, dialect: Dialect, starts_inside: bool = False) -> Quoting:
+    """`text` begins at the start of a line, and has no quote in a comment.
+
+    An even run of quotes changes nothing. An odd run at the start of a cell opens it, or closes the one that is open.
+    Any other odd run leaves the text outside: either it closes a cell, or it is plain text, as in `5" disk`.
+    """
+    if dialect.quote is None or dialect.quote.encode() not in text:
+        return Quoting(starts_inside, _NONE, _NONE, (_NONE, _NONE))
+    data = np.frombuffer(text, np.uint8)
+    quotes = np.flatnonzero(data == ord(dialect.quote))
+    firsts = np.flatnonzero(np.diff(quotes, prepend=-2) > 1)
+    starts, lengths = quotes[firsts], np.diff(firsts, append=len(quotes))
+    is_odd = (lengths & 1).astype(bool)
+    previous, starts_cell = _cell_edge(data, starts - 1, -1, dialect)
+
+    toggles = np.cumsum(is_odd & starts_cell) + starts_inside
+    inside_after = ((toggles - np.maximum.accumulate(toggles * (is_odd & ~starts_cell))) & 1).astype(bool)
+    inside_before = np.concatenate([[starts_inside], inside_after[:-1]])
+    opens = starts_cell & ~inside_before
+    closes = (inside_before | opens) & ~inside_after
+
+    _, ends_cell = _cell_edge(data, (starts + lengths)[closes], 1, dialect)
+    is_padded = opens & (previous < starts - 1)
+    padded = previous[is_padded] + 1, starts[is_padded]
+    return Quoting(starts_inside, starts[inside_before != inside_after], starts[closes][~ends_cell], padded)
+
+
+def without_quotes_in_comments(text: bytes, dialect: Dialect, inside: bool = False) -> bytes:
+    """The same bytes, but that a quote in a comment line is a space. Inside a quoted cell no line is a comment."""
+    if dialect.comment is None or dialect.quote is None or dialect.quote.encode() not in text:
+        return text
+    quote, prefix = dialect.quote.encode(), dialect.comment.encode()
+    cleaned, done = bytearray(text), 0
+    for line in re.finditer(re.escape(prefix) + rb"[^\r\n]*", text):
+        if quote in line[0] and (line.start() == 0 or text[line.start() - 1] in b"\r\n"):
+            inside = find_quoting(text[done : line.start()], dialect, inside).ends_inside
+            done = line.start() if inside else line.end()
+            if not inside:
+                cleaned[line.start() + len(prefix) : line.end()] = line[0][len(prefix) :].replace(quote, b" ")
+    return bytes(cleaned)
+
+
+class Scan:
+    """The lines and records of text that begins at the start of a line."""
+
+    def __init__(self, text: bytes, dialect: Dialect, starts_inside: bool = False) -> None:
+        self.text = without_quotes_in_comments(text, dialect, starts_inside)
+        self.data = np.frombuffer(self.text, np.uint8)
+        self.dialect = dialect
+        self.quoting = find_quoting(self.text, dialect, starts_inside)
+
+    @cached_property
+    def line_ends(self) -> np.ndarray:
+        """The position after each LF, CRLF or lone CR."""
+        ends = self.data == _LF
+        if b"\r" in self.text:
+            lone = self.data == _CR
+            lone[:-1] &= ~ends[1:]
+            ends |= lone
+        return np.flatnonzero(ends) + 1
+
+    @cached_property
+    def offsets(self) -> np.ndarray:
+        """0, and the position after each whole record."""
+        return np.concatenate([[0], self.line_ends[~self.quoting.inside(self.line_ends - 1)]])
+
+    def records_at(self, positions: np.ndarray) -> np.ndarray:
+        """The numbers of the whole records that hold these positions."""
+        return np.searchsorted(self.offsets, positions[positions < self.offsets[-1]], side="right") - 1
+
+    def per_record(self, positions: np.ndarray) -> np.ndarray:
+        """How many of the sorted positions each record holds."""
+        return np.diff(np.searchsorted(positions, self.offsets))
+
+    @cached_property
+    def separators(self) -> np.ndarray:
+        """The position of each separator, quoted or not. Of a run of white space between cells, the first."""
+        if self.dialect.delimiter != WHITESPACE:
+            return np.flatnonzero(self.data == ord(self.dialect.delimiter))
+        filled = np.flatnonzero(~_is_any(self.data, b" \t"))
+        in_line = ~_is_any(self.data[filled], b"\r\n")
+        return filled[:-1][(np.diff(filled) > 1) & in_line[:-1] & in_line[1:]] + 1
+
+    def cell_counts(self) -> np.ndarray:
+        return self.per_record(self.separators[~self.quoting.inside(self.separators)]) + 1
+
+    def for_arrow(self, records: np.ndarray) -> np.ndarray:
+        """The records that the mask marks, with no padding before a quote, and one tab for a run of white space."""
+        data = self.data[: self.offsets[-1]]
+        starts, stops = self.quoting.padded
+        if records.all() and not len(starts) and self.dialect.delimiter != WHITESPACE:
+            return data
+        keep = np.repeat(records, np.diff(self.offsets))
+        if len(starts):
+            steps = np.zeros(len(self.data) + 1, np.int8)
+            steps[starts], steps[stops] = 1, -1
+            keep &= np.cumsum(steps[: len(data)], dtype=np.int8) == 0
+        if self.dialect.delimiter == WHITESPACE:
+            blanks = np.flatnonzero(_is_any(data, b" \t"))
+            between = self.separators[(self.separators < len(data)) & ~self.quoting.inside(self.separators)]
+            keep[np.setdiff1d(blanks[~self.quoting.inside(blanks)], between, assume_unique=True)] = False
+            data = data.copy()
+            data[between] = _TAB
+        return data[keep]  # type: ignore[no-any-return]

@@ -1,0 +1,115 @@
+"""The `check` of a feature: what its raw values must be."""
+
+import math
+from collections.abc import Callable
+from typing import Annotated, Any
+
+import pyarrow as pa
+import pyarrow.compute as pc
+from pydantic import AfterValidator, Field
+
+from featmill.errors import OptionError, listing, show
+from featmill.spec.options import Count, Options, Scalar, Text
+from featmill.values.arrays import list_lengths
+from featmill.values.kinds import INT64_RANGE, Kind
+from featmill.values.literals import exact_integer, literal_array, literal_text, parse_literal
+
+# Why a value fails, and the function that marks the values which do.
+Rule = tuple[str, Callable[[pa.Array], pa.Array]]
+
+
+def _check_pattern(pattern: str) -> str:
+    try:
+        pc.match_substring_regex(pa.array([""]), pattern)
+    except pa.ArrowInvalid as error:
+        raise ValueError(f"{show(pattern)} is not an RE2 pattern ({error}).") from None
+    return pattern
+
+
+Pattern = Annotated[Text, AfterValidator(_check_pattern)]
+
+
+def _length(values: pa.Array) -> pa.Array:
+    return pc.utf8_length(values) if pa.types.is_string(values.type) else pc.binary_length(values)
+
+
+def _list_length(values: pa.Array) -> pa.Array:
+    return pa.array(list_lengths(values), mask=values.is_null().to_numpy(zero_copy_only=False))
+
+
+class Check(Options):
+    """Conditions on a raw value."""
+
+    min: Scalar | None = None
+    """The least number or time allowed."""
+    max: Scalar | None = None
+    """The greatest number or time allowed."""
+    one_of: Annotated[list[Scalar], Field(min_length=1)] | None = None
+    """The values allowed."""
+    pattern: Pattern | None = None
+    """An RE2 pattern that the whole text must match."""
+    min_length: Count | None = None
+    """The fewest characters of a string, bytes of `bytes`, or items of a list."""
+    max_length: Count | None = None
+    """The most characters of a string, bytes of `bytes`, or items of a list."""
+
+    def value_rules(self, kind: Kind) -> list[Rule]:
+        """The rules for each single value, also inside a list."""
+        rules: list[Rule] = []
+        low, high = self._limit(self.min, kind, math.ceil), self._limit(self.max, kind, math.floor)
+        if low is not None and high is not None and low > high:
+            raise OptionError("no value lies between `min` and `max`. Swap or change them.")
+        if low is not None:
+            rules.append((f"below the minimum, {literal_text(self.min)}", lambda values: pc.less(values, low)))
+        if high is not None:
+            rules.append((f"above the maximum, {literal_text(self.max)}", lambda values: pc.greater(values, high)))
+        if self.one_of is not None:
+            allowed = literal_array(self.one_of, kind.type)
+            reason = f"not one of {listing(allowed.to_pylist())}"
+            rules.append((reason, lambda values: pc.and_not(values.is_valid(), pc.is_in(values, allowed))))
+        if self.pattern is not None:
+            _require_text(kind, "pattern")
+            anchored = rf"\A(?:{self.pattern})\z"
+            reason = f"does not match the pattern {show(self.pattern)}"
+            rules.append((reason, lambda values: pc.invert(pc.match_substring_regex(values, anchored))))
+        if not kind.shape and (length_rules := self._length_rules(_length)):
+            _require_text(kind, "min_length` or `max_length")
+            rules += length_rules
+        return rules
+
+    def list_rules(self, kind: Kind) -> list[Rule]:
+        """The rules for a list as a whole."""
+        return self._length_rules(_list_length) if kind.shape else []
+
+    def bounds(self, kind: Kind) -> tuple[int, int] | None:
+        """The range of the integers that pass, where the check closes it on both sides."""
+        if kind.type != "int":
+            return None
+        if self.one_of is not None:
+            allowed = literal_array(self.one_of, "int").to_pylist()
+            return min(allowed), max(allowed)
+        low, high = self._limit(self.min, kind, math.ceil), self._limit(self.max, kind, math.floor)
+        return None if low is None or high is None else (low, high)
+
+    def _length_rules(self, length: Callable[[pa.Array], pa.Array]) -> list[Rule]:
+        rules: list[Rule] = []
+        if self.min_length is not None:
+            rules.append((f"shorter than {self.min_length}", lambda values: pc.less(length(values), self.min_length)))
+        if self.max_length is not None:
+            rules.append((f"longer than {self.max_length}", lambda values: pc.greater(length(values), self.max_length)))
+        return rules
+
+    @staticmethod
+    def _limit(limit: Any, kind: Kind, to_integer: Callable[[float], int]) -> Any:
+        if limit is None:
+            return None
+        if kind.type not in ("int", "float", "timestamp"):
+            raise OptionError(f"`min` and `max` are for numbers and times, not {kind.type}. Did you mean `min_length`?")
+        if kind.type == "int" and exact_integer(literal_text(limit)) is None:
+            return max(INT64_RANGE[0], min(to_integer(parse_literal(limit, "float")), INT64_RANGE[1]))
+        return parse_literal(limit, kind.type)
+
+
+def _require_text(kind: Kind, key: str) -> None:
+    if kind.type not in ("string", "bytes"):
+        raise OptionError(f"`{key}` is for text, not {kind.type}. Remove it, or change the type.")

@@ -1,0 +1,148 @@
+"""The whole spec, and the errors that point into its file."""
+
+import os
+import re
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from typing import Annotated, Any, Self
+
+from pydantic import Field, PrivateAttr, ValidationError
+from pydantic_core import ErrorDetails
+
+from featmill.errors import OptionError, SpecError, show, suggest
+from featmill.spec.features import Feature
+from featmill.spec.inputs import Input
+from featmill.spec.options import Name, Names, Options
+from featmill.spec.outputs import Output, Rejects
+from featmill.spec.splits import Split
+from featmill.spec.yaml_text import Where, dump_yaml, parse_yaml
+
+MAX_SPEC_BYTES = 2_000_000
+_SHOWN_MISTAKES = 5
+
+
+class Spec(Options):
+    """What to read, how to check, split and encode it, and how to write it.
+
+    `Spec.load` makes one from a YAML file or a dict; keyword arguments work too. A mistake raises `SpecError`.
+    """
+
+    input: Input = Field(default_factory=Input)
+    """Where the rows come from."""
+    features: Annotated[dict[Name, Feature], Field(min_length=1)]
+    """The features of the records, by name. `I{1..13}` declares thirteen."""
+    labels: Names = []
+    """The features that a model predicts."""
+    unlabeled: Names = []
+    """The splits that have no labels. Their files need no label columns."""
+    split: Split | None = None
+    """How the rows are divided. The default is 0.8, 0.1 and 0.1, unless `input.files` gives the splits."""
+    rejects: Rejects = Field(default_factory=Rejects)
+    """How many bad rows a build may set aside."""
+    output: Output = Field(default_factory=Output)
+    """How the records are written."""
+    seed: Annotated[int, Field(strict=True)] = 0
+    """Decides the split and the shuffle."""
+
+    _file: str = PrivateAttr("the spec")
+    _lines: dict[Where, int] = PrivateAttr(default_factory=dict)
+
+    def __init__(self, /, **sections: Any) -> None:
+        with _explained("the spec", {}):
+            super().__init__(**sections)
+
+    # Without this mark pydantic would validate by calling `__init__`, which loses the folder that paths start from.
+    __init__.__pydantic_base_init__ = True  # type: ignore[attr-defined]
+
+    @classmethod
+    def load(cls, spec: "SpecLike") -> "Spec":
+        """Reads a spec. Paths in a file start from that file's folder, and paths in a dict from the working folder."""
+        if isinstance(spec, Spec):
+            return spec
+        if isinstance(spec, Mapping):
+            return cls._checked(dict(spec), "the spec", {}, ".")
+        path = os.fspath(spec)
+        content, lines = parse_yaml(_read_text(path), path)
+        return cls._checked(content, path, lines, os.path.dirname(path))
+
+    @classmethod
+    def _checked(cls, content: Any, file: str, lines: dict[Where, int], folder: str) -> Self:
+        with _explained(file, lines):
+            spec = cls.model_validate(content, context={"folder": folder})
+        spec._file, spec._lines = file, lines
+        return spec
+
+    def to_dict(self) -> dict[str, Any]:
+        """The spec as plain values, with every default filled in. `Spec.load` reads it back."""
+        content = self.model_dump(mode="json", exclude_none=True)
+        content["input"]["quote"] = self.input.quote
+        return content
+
+    def to_yaml(self) -> str:
+        """`to_dict` as YAML."""
+        return dump_yaml(self.to_dict())
+
+
+SpecLike = Spec | Mapping[str, Any] | str | os.PathLike[str]
+
+
+def spec_error(spec: Spec, where: Where, message: str) -> SpecError:
+    return SpecError(_located(spec._file, spec._lines, where, message))
+
+
+@contextmanager
+def mistakes_at(spec: Spec, *where: str | int) -> Iterator[None]:
+    """Gives an `OptionError` its file, line and key."""
+    try:
+        yield
+    except OptionError as error:
+        raise spec_error(spec, where, str(error)) from None
+
+
+def _read_text(path: str) -> str:
+    try:
+        with open(path, encoding="utf-8-sig") as file:
+            text = file.read(MAX_SPEC_BYTES + 1)
+    except OSError as error:
+        raise SpecError(f"Can't read the spec {path}: {error.strerror}.") from None
+    except UnicodeDecodeError:
+        raise SpecError(f"The spec {path} is not UTF-8 text. Save it as UTF-8.") from None
+    if len(text) > MAX_SPEC_BYTES:
+        raise SpecError(f"{path} is over {MAX_SPEC_BYTES:,} characters, too long for a spec. Is it a data file?")
+    return text
+
+
+def _located(file: str, lines: dict[Where, int], where: Where, message: str) -> str:
+    line = next((lines[where[:end]] for end in range(len(where), -1, -1) if where[:end] in lines), None)
+    keys = "".join(f"[{part}]" if isinstance(part, int) else f".{part}" for part in where).removeprefix(".")
+    return ": ".join(filter(None, [f"{file}, line {line}" if line else file, keys, message]))
+
+
+@contextmanager
+def _explained(file: str, lines: dict[Where, int]) -> Iterator[None]:
+    try:
+        yield
+    except ValidationError as error:
+        mistakes = [_located(file, lines, _where(detail), _message(detail)) for detail in error.errors()]
+        raise SpecError("\n".join(list(dict.fromkeys(mistakes))[:_SHOWN_MISTAKES])) from None
+
+
+def _where(detail: ErrorDetails) -> Where:
+    """The keys that lead to a mistake, less the tags (`<globs>`) that tell a union's forms apart."""
+    keys = tuple(part for part in detail["loc"] if not re.fullmatch(r"<[a-z ]+>|\[key\]", str(part)))
+    return (*keys, detail["ctx"]["key"]) if detail["type"] == "key" else keys
+
+
+def _message(detail: ErrorDetails) -> str:
+    found = detail["input"]
+    match detail["type"]:
+        case "key" | "value_error":
+            return detail["msg"].removeprefix("Value error, ")
+        case "missing":
+            return "this key is required. Add it."
+        case "literal_error":
+            choices = re.findall(r"'([^']*)'", detail["ctx"]["expected"])
+            return f"{show(found)} is not allowed here. {suggest(str(found), choices)}"
+        case "model_type" | "dict_type":
+            return f"expected keys with values, but found {show(found)[:80]}."
+    return f"{detail['msg'].replace('Input should', 'this should')}, but is {show(found)[:80]}."

@@ -1,0 +1,55 @@
+"""The `rejects` and `output` sections."""
+
+from typing import Annotated, Any, Self
+
+from pydantic import ByteSize, Discriminator, Field, Tag, model_validator
+
+from featmill.spec.options import Options, SplitName
+
+MAX_SHARDS = 99_999
+DEFAULT_SHARD_SIZE = 256_000_000
+DEFAULT_PATH_TEMPLATE = "{split}/{split}-{shard:05}-of-{shards:05}.tfrecord.gz"
+
+ShardCount = Annotated[int, Field(ge=1, le=MAX_SHARDS, strict=True)]
+
+
+def _for_each_or_all(value: Any) -> str:
+    return "<for each>" if isinstance(value, dict) else "<for all>"
+
+
+class Rejects(Options):
+    """How many bad rows a build may set aside."""
+
+    max_fraction: Annotated[float, Field(ge=0, le=1)] = 0
+    """The share of the rows read that may be rejected. Past it the build fails."""
+
+
+class Output(Options):
+    """How the records are written."""
+
+    shards: (
+        Annotated[
+            Annotated[ShardCount, Tag("<for all>")] | Annotated[dict[SplitName, ShardCount], Tag("<for each>")],
+            Discriminator(_for_each_or_all),
+        ]
+        | None
+    ) = None
+    """The number of shards of every split, or of each split by name. Splits left out go by `shard_size`."""
+    shard_size: Annotated[ByteSize, Field(gt=0)] = ByteSize(DEFAULT_SHARD_SIZE)
+    """The bytes of records in a shard before compression, such as `100MB`."""
+    shuffle: bool = True
+    """With `false`, records keep the order of the input."""
+    compression_level: Annotated[int, Field(ge=0, le=9, strict=True)] = 2
+    """0 stores; 1 to 3 are ISA-L's fast levels; 4 to 9 are zlib's, slower and smaller."""
+
+    @model_validator(mode="after")
+    def _check_one_way_to_shard(self) -> Self:
+        if isinstance(self.shards, int) and self.shard_size != DEFAULT_SHARD_SIZE:
+            raise ValueError("give `shards` or `shard_size`, not both.")
+        return self
+
+    def shard_count(self, split: str) -> int | None:
+        return self.shards.get(split) if isinstance(self.shards, dict) else self.shards
+
+    def shard_path(self, split: str, shard: int, shards: int) -> str:
+        return DEFAULT_PATH_TEMPLATE.format(split=split, shard=shard, shards=shards)

@@ -1,0 +1,37 @@
+"""Changes that the command line, or a look at the input, makes to a spec."""
+
+import re
+from collections.abc import Sequence
+from typing import Any
+
+from pydantic import TypeAdapter, ValidationError
+
+from featmill.errors import SpecError
+from featmill.spec.model import Spec
+from featmill.spec.options import SplitName, absolute
+
+
+def with_input_options(spec: Spec, **options: Any) -> Spec:
+    return spec.model_copy(update={"input": spec.input.model_copy(update=options)})
+
+
+def with_inputs(spec: Spec, arguments: Sequence[str]) -> Spec:
+    """Applies `--input [SPLIT=]FILES`. A split that is named replaces only that split's files."""
+    by_split: dict[str, list[str]] = {}
+    unnamed: list[str] = []
+    for argument in arguments:
+        named = re.fullmatch(r"([\w-]+)=(.+)", argument, re.DOTALL)
+        globs = by_split.setdefault(_split_name(named[1]), []) if named else unnamed
+        globs.append(absolute(named[2] if named else argument, ".", is_glob=True))
+    if by_split and unnamed:
+        raise SpecError("Give every --input a split (--input train=FILES), or none. For a folder a=b, write ./a=b.")
+    if not by_split:
+        return with_input_options(spec, files=unnamed) if unnamed else spec
+    return with_input_options(spec, files=(spec.input.files_by_split if spec.input.gives_splits else {}) | by_split)
+
+
+def _split_name(name: str) -> str:
+    try:
+        return TypeAdapter(SplitName).validate_python(name)
+    except ValidationError as error:
+        raise SpecError(f"--input: {error.errors()[0]['ctx']['error']}") from None

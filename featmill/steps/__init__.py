@@ -1,0 +1,1 @@
+"""The steps of a feature, one a file. `table.py` lists them."""

@@ -1,0 +1,203 @@
+"""What a step is: its options, what it learns, its Arrow form and its TensorFlow form."""
+
+from abc import abstractmethod
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
+from typing import TYPE_CHECKING, Any, ClassVar
+
+import numpy as np
+import pyarrow as pa
+
+from featmill.errors import DataError, show
+from featmill.files import Files
+from featmill.spec.options import Options
+from featmill.summaries.base import Summary
+from featmill.values.arrays import flags, leaves, map_distinct, numbers, open_gaps, rows_with, with_leaves
+from featmill.values.kinds import Kind, TypeName
+from featmill.vocabulary.tokens import TokenIds
+
+if TYPE_CHECKING:
+    from featmill.values.tensors import Tensors
+
+Tensor = Any  # TensorFlow is imported only inside the methods that need it: it takes seconds.
+
+
+@dataclass(frozen=True, eq=False)
+class Fit:
+    """What a step learned. `values` go into the manifest as JSON."""
+
+    values: dict[str, Any]
+    vocabulary: TokenIds | None = None
+    warnings: tuple[str, ...] = ()
+
+    def __getitem__(self, name: str) -> Any:
+        return self.values[name]
+
+
+@dataclass(frozen=True)
+class Context:
+    """What a step may know beyond its values.
+
+    Attributes:
+        kind: the kind of the values that it is given.
+        fitted: what it learned, once it has.
+        others: the kind and the values (Arrow, or `Tensors`) of each of its `columns()`.
+        tickets: a hash of the seed and each row's number, for random draws that repeat. Only after the split.
+        graph: what the serving graph offers to TensorFlow forms, such as its lookup tables.
+    """
+
+    kind: Kind
+    files: Files
+    fitted: Fit | None = None
+    others: tuple[tuple[Kind, Any], ...] = ()
+    tickets: Callable[[], np.ndarray] | None = None
+    graph: Any = None
+
+    @property
+    def fit(self) -> Fit:
+        if self.fitted is None:
+            raise RuntimeError("A step was applied before its fit.")
+        return self.fitted
+
+
+@dataclass(frozen=True)
+class Observed:
+    """The single values of one batch's `train` rows, and a function that gives each its ticket for sampling."""
+
+    values: pa.Array
+    tickets: Callable[[], np.ndarray] = field(repr=False)
+
+    def numbers(self) -> np.ndarray:
+        """Those that are present."""
+        return numbers(self.values.drop_null())
+
+    def numbers_and_tickets(self) -> tuple[np.ndarray, np.ndarray]:
+        return self.numbers(), self.tickets()[flags(self.values.is_valid())]
+
+
+@dataclass(frozen=True)
+class FitContext:
+    """`name` is the feature's name, or the shared name of what is learned."""
+
+    name: str
+    kind: Kind
+    files: Files
+
+    def require_values(self, count: int, step: "Step") -> None:
+        if not count:
+            advice = "Remove the feature, or put `fill: VALUE` before this step."
+            raise DataError(f"{show(self.name)} has no value in train, so `{step.keyword}` can't be fitted. {advice}")
+
+
+class Step(Options):
+    """One step. Subclass `ValueStep`, `GapStep` or `RowStep`, and add the class to `table.py`."""
+
+    keyword: ClassVar[str]
+    # The option that `keyword: VALUE` sets.
+    shorthand: ClassVar[str | None] = None
+    accepts: ClassVar[tuple[TypeName, ...]]
+    # The result is staged rather than worked out again in each pass.
+    costly: ClassVar[bool] = False
+    # Why a value that the step turned into a null is wrong, and what to change.
+    failure: ClassVar[str] = "has no result"
+    cure: ClassVar[str] = "Add a `check` that rejects such rows."
+
+    def output(self, kind: Kind, fit: Fit | None) -> Kind:
+        """The kind of the result; `fit` is None until it is known. Raises `OptionError` if the options don't suit."""
+        return kind
+
+    def columns(self) -> list[str]:
+        """The other columns that it reads."""
+        return []
+
+    @abstractmethod
+    def run(self, values: pa.Array, context: Context) -> tuple[pa.Array, np.ndarray | None]:
+        """The Arrow form: the result for a whole column, and which rows failed, if any did."""
+
+    @abstractmethod
+    def run_graph(self, values: "Tensors", context: Context) -> "Tensors":
+        """The TensorFlow form."""
+
+    @property
+    def learns(self) -> bool:
+        """If so, it has `summarize` and `fit`."""
+        return False
+
+    def shared_name(self, feature: str) -> str | None:
+        """Steps that give the same name are fitted together."""
+        return None
+
+    @property
+    def adds_to_fit(self) -> bool:
+        return True
+
+    def fit_options(self) -> dict[str, Any]:
+        """The options that it states for a shared fit."""
+        return {}
+
+    def with_fit_options(self, options: dict[str, Any]) -> "Step":
+        """The step that makes a shared fit, given the options that all who share it state."""
+        return self
+
+    def summarize(self, observed: Observed) -> Summary:
+        raise NotImplementedError
+
+    def narrow(self, summary: Any, context: FitContext) -> Summary:
+        """Drops from one merged group of `Summary.divide` what the fit won't need."""
+        return summary  # type: ignore[no-any-return]
+
+    def fit(self, summary: Any, context: FitContext) -> Fit:
+        raise NotImplementedError
+
+
+class ValueStep(Step):
+    """A function of one value. Missing values stay missing, and lists keep their shape."""
+
+    @abstractmethod
+    def apply(self, values: pa.Array, context: Context) -> pa.Array:
+        """Takes a flat array with no dictionary. Gives a null for a null, and for a value that fails."""
+
+    @abstractmethod
+    def serve(self, values: Tensor, context: Context) -> Tensor:
+        """Takes a flat tensor, in which a gap is a 0 or an empty string whose result is ignored."""
+
+    def run(self, values: pa.Array, context: Context) -> tuple[pa.Array, np.ndarray | None]:
+        before = leaves(values)
+        after = map_distinct(before, lambda distinct: self.apply(distinct, context))
+        failed = None
+        if after.null_count > before.null_count:
+            failed = rows_with(values, flags(after.is_null()) & flags(before.is_valid()))
+        return with_leaves(values, after), failed
+
+    def run_graph(self, values: "Tensors", context: Context) -> "Tensors":
+        return replace(values, leaves=self.serve(values.leaves, context))
+
+
+class GapStep(Step):
+    """A step that sees missing values and leaves none."""
+
+    @abstractmethod
+    def apply(self, values: pa.Array, context: Context) -> pa.Array:
+        """Takes a flat array, which may have a dictionary."""
+
+    @abstractmethod
+    def serve(self, values: Tensor, known: Tensor, context: Context) -> Tensor:
+        """Takes a flat tensor, and which of its values are not gaps."""
+
+    def run(self, values: pa.Array, context: Context) -> tuple[pa.Array, np.ndarray | None]:
+        opened = open_gaps(values, context.kind.shape)
+        return with_leaves(opened, self.apply(leaves(opened), context)), None
+
+    def run_graph(self, values: "Tensors", context: Context) -> "Tensors":
+        return values.without_gaps(self.serve(values.leaves, values.known, context))
+
+
+class RowStep(Step):
+    """A step that sees each row's whole value, and may change its shape. It writes `run` and `run_graph` itself."""
+
+
+class Positional(Options):
+    """The option of a step that can learn apart for each position of a vector."""
+
+    per_position: bool | None = None
+    """Over a vector, learns for each position rather than from all of them together."""

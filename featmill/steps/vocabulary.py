@@ -1,0 +1,140 @@
+from dataclasses import replace
+from typing import Annotated, Any, Self
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from pydantic import Field
+
+from featmill.errors import DataError, OptionError, show
+from featmill.spec.options import Count, Name, Path, PositiveCount, Scalar
+from featmill.steps.base import Context, Fit, FitContext, Observed, Positional, Tensor, ValueStep
+from featmill.summaries.counts import Counts
+from featmill.values.arrays import whole
+from featmill.values.kinds import TOKENS, Kind
+from featmill.values.literals import literal_array, parse_literal
+from featmill.vocabulary import selection
+from featmill.vocabulary.supplied import read_supplied
+from featmill.vocabulary.tokens import TokenIds
+
+_OF_ONE_FEATURE = ("name", "counted", "per_position")
+
+
+class Vocabulary(ValueStep, Positional):
+    """A token's id. Ids run through `reserved`, then the tokens by falling count, then the OOV buckets."""
+
+    keyword = "vocabulary"
+    accepts = TOKENS
+
+    min_count: PositiveCount = 1
+    """Leaves out tokens that occur less often."""
+    top_k: PositiveCount | None = None
+    """Keeps at most this many tokens, not counting `reserved`."""
+    coverage: Annotated[float, Field(gt=0, le=1)] | None = None
+    """Keeps the fewest tokens that make up this share of all occurrences."""
+    oov_buckets: Annotated[Count, Field(le=2**31)] = 1
+    """How many ids the tokens outside the vocabulary are hashed onto. With 0 they are -1."""
+    reserved: list[Scalar] = []
+    """Tokens that take the first ids, whether or not they occur."""
+    unknown: Scalar | None = None
+    """The token whose id unseen tokens take, in place of buckets. Without a `file` it is added to `reserved`."""
+    name: Name | None = None
+    """Features that give the same name share one vocabulary, and its options. By default the feature's name."""
+    counted: bool = Field(True, alias="fit")
+    """With `false`, this feature uses a shared vocabulary without adding to its counts."""
+    file: Path | None = None
+    """Takes the tokens from this file, one a line, in its order."""
+
+    def with_fit_options(self, options: dict[str, Any]) -> Self:
+        if "unknown" in options and options.get("oov_buckets"):
+            raise OptionError("with `unknown` there are no buckets. Remove `unknown` or `oov_buckets`.")
+        if "file" in options and options.keys() & {"min_count", "top_k", "coverage"}:
+            raise OptionError("a `file` gives the tokens, so remove `min_count`, `top_k` and `coverage`.")
+        return self.model_copy(update=options)
+
+    @property
+    def learns(self) -> bool:
+        return True
+
+    @property
+    def adds_to_fit(self) -> bool:
+        return self.counted
+
+    def shared_name(self, feature: str) -> str:
+        return self.name or feature
+
+    def fit_options(self) -> dict[str, Any]:
+        fields = type(self).model_fields
+        return {name: value for name, value in self if name not in _OF_ONE_FEATURE and value != fields[name].default}
+
+    def output(self, kind: Kind, fit: Fit | None) -> Kind:
+        if fit is None or fit.vocabulary is None:
+            self._reserved(kind)
+            return kind.holding_ids(None)
+        ids = fit.vocabulary
+        return kind.holding_ids(ids.num_ids, lowest=0 if ids.oov_buckets else min(0, ids.default_id))
+
+    def _reserved(self, kind: Kind) -> pa.Array:
+        reserved = literal_array(self.reserved, kind.type)
+        if len(reserved.unique()) < len(reserved):
+            raise OptionError("`reserved` lists a token twice. Remove one.")
+        if self.unknown is None:
+            return reserved
+        unknown = literal_array([self.unknown], kind.type)
+        return reserved if self.file else pa.concat_arrays([reserved, unknown]).unique()
+
+    def summarize(self, observed: Observed) -> Counts:
+        return Counts.of(observed.values)
+
+    def narrow(self, summary: Counts, context: FitContext) -> Counts:
+        kept = selection.frequent(summary.table, self._reserved(context.kind), self.min_count, self.top_k)
+        return replace(summary, table=kept)
+
+    def fit(self, summary: Counts, context: FitContext) -> Fit:
+        if self.file:
+            tokens, counts = self._supplied(self.file, summary, context)
+            covered = int(selection.counts_of(tokens, summary.table).sum())
+        else:
+            table = selection.in_id_order(summary.table, self._reserved(context.kind), summary.total, self.coverage)
+            tokens, counts = whole(table["value"]), table["count"].to_numpy()
+            covered = int(counts.sum())
+        buckets = self.oov_buckets if self.unknown is None else 0
+        unknown_id = self._unknown_id(tokens, context)
+        ids = TokenIds(context.name, context.kind.type, tokens, counts, len(tokens), buckets, unknown_id)
+        warnings: tuple[str, ...] = ()
+        if not covered:
+            cause = "no token in train passes its options" if summary.total else "it has no token in train"
+            warnings = (f"Every value of {show(context.name)} is out of vocabulary: {cause}.",)
+        return Fit(
+            {"token_count": covered, "oov_count": summary.total - covered, "missing_count": summary.missing},
+            ids,
+            warnings,
+        )
+
+    def _supplied(self, file: str, summary: Counts, context: FitContext) -> tuple[pa.Array, np.ndarray]:
+        listed, stated_counts = read_supplied(context.files, file, context.kind.type)
+        tokens = pa.concat_arrays([self._reserved(context.kind), listed]).unique()
+        counts = summary.table if stated_counts is None else pa.table({"value": listed, "count": stated_counts})
+        return tokens, selection.counts_of(tokens, counts)
+
+    def _unknown_id(self, tokens: pa.Array, context: FitContext) -> int | None:
+        if self.unknown is None:
+            return None
+        position: int = pc.index(tokens, parse_literal(self.unknown, context.kind.type)).as_py()
+        if position < 0:
+            raise DataError(
+                f"{self.file} lacks the `unknown` token {show(self.unknown)}. Add it there or to `reserved`."
+            )
+        return position
+
+    def apply(self, values: pa.Array, context: Context) -> pa.Array:
+        return _fitted(context).ids(values)
+
+    def serve(self, values: Tensor, context: Context) -> Tensor:
+        return context.graph.look_up(_fitted(context), values)
+
+
+def _fitted(context: Context) -> TokenIds:
+    if context.fit.vocabulary is None:
+        raise RuntimeError("The fit holds no vocabulary.")
+    return context.fit.vocabulary

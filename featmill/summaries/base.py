@@ -1,0 +1,18 @@
+"""What every summary can do."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterable, Iterator
+from typing import Self
+
+
+class Summary(ABC):
+    """What some rows say about a feature, in a form that merges with what other rows say."""
+
+    @classmethod
+    @abstractmethod
+    def merge(cls, summaries: Iterable[Self]) -> Self:
+        """The summary of all their rows. It takes one or more, and holds only a few at a time."""
+
+    def divide(self, groups: int, batch: int) -> Iterator[tuple[int, Self]]:
+        """Deals this batch's summary out to groups, which are merged apart before they are merged together."""
+        yield batch % groups, self

@@ -1,0 +1,74 @@
+"""How often each value occurs."""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, replace
+from typing import Self
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from featmill.hashing import hash_tokens, mix
+from featmill.summaries.base import Summary
+from featmill.values.arrays import numbers, offsets_of, whole
+
+_ENTRIES_BEFORE_REGROUPING = 2_000_000
+
+
+def _regrouped(tables: list[pa.Table]) -> pa.Table:
+    grouped = pa.concat_tables(tables).group_by("value", use_threads=False).aggregate([("count", "sum")])
+    return pa.table({"value": grouped["value"], "count": grouped["count_sum"]})
+
+
+def _hashes(values: pa.Array) -> np.ndarray:
+    if pa.types.is_string(values.type) or pa.types.is_binary(values.type):
+        return hash_tokens(values)
+    return mix(numbers(values).astype(np.float64).view(np.uint64))
+
+
+@dataclass(frozen=True, eq=False)
+class Counts(Summary):
+    """A table of `value` and `count`. Only `merge` makes each value appear once.
+
+    `total` counts the values that were present, also those since left out of the table.
+    """
+
+    table: pa.Table
+    total: int
+    missing: int
+
+    @classmethod
+    def of(cls, values: pa.Array) -> Self:
+        if pa.types.is_floating(values.type):
+            values = pc.add(values, 0.0)  # Turns -0.0 into 0.0.
+        encoded = values.dictionary_encode()
+        indices = encoded.indices.drop_null() if encoded.null_count else encoded.indices
+        counts = np.bincount(indices.to_numpy(), minlength=len(encoded.dictionary))
+        table = pa.table({"value": encoded.dictionary, "count": counts}).filter(counts > 0)
+        return cls(table, len(indices), values.null_count)
+
+    @classmethod
+    def merge(cls, summaries: Iterable[Self]) -> Self:
+        tables: list[pa.Table] = []
+        total = missing = added = 0
+        for summary in summaries:
+            tables.append(summary.table)
+            total, missing, added = total + summary.total, missing + summary.missing, added + len(summary.table)
+            if added > max(_ENTRIES_BEFORE_REGROUPING, 2 * len(tables[0])):
+                tables, added = [_regrouped(tables)], 0
+        return cls(_regrouped(tables), total, missing)
+
+    def divide(self, groups: int, batch: int) -> Iterator[tuple[int, Self]]:
+        """By a hash of the value, so that each group knows the whole count of its values."""
+        if groups == 1:
+            yield 0, self
+            return
+        group_of = (_hashes(whole(self.table["value"])) % np.uint64(groups)).astype(np.uint16)
+        order = np.argsort(group_of, kind="stable")
+        starts = offsets_of(np.bincount(group_of, minlength=groups))
+        for group in range(groups):
+            table = self.table.take(order[starts[group] : starts[group + 1]])
+            if group == 0:
+                yield group, replace(self, table=table)
+            elif len(table):
+                yield group, type(self)(table, 0, 0)

@@ -1,0 +1,50 @@
+"""Reads columns of text as numbers and booleans. Each parser gives a null for a cell that it can't read."""
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from featmill.values.arrays import bytes_and_offsets, map_distinct, null_where
+from featmill.values.literals import FALSE_WORDS, TRUE_WORDS, exact_integer
+
+_NUMBER = r"^[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?$"
+_SHORT_INTEGER = r"^-?\d{1,18}$"
+
+
+def _only(cells: pa.Array, pattern: str) -> pa.Array:
+    return null_where(cells, pc.invert(pc.match_substring_regex(cells, pattern)))
+
+
+def cast_if_clean(cells: pa.Array, arrow_type: pa.DataType) -> pa.Array | None:
+    """The quick way for a column of nothing but plain numbers. None where any cell needs a closer look."""
+    data, _ = bytes_and_offsets(cells)
+    if len(data) and data.max() > ord("9") and np.any((data > ord("9")) & (data | 32 != ord("e"))):
+        return None  # Arrow would read 0x1F as 31, and takes nan and inf for numbers.
+    try:
+        return cells.cast(arrow_type)
+    except pa.ArrowInvalid:
+        return None
+
+
+def parse_floats(cells: pa.Array) -> pa.Array:
+    return _only(cells, _NUMBER).cast(pa.float64())
+
+
+def parse_integers(cells: pa.Array) -> pa.Array:
+    """Exact integers, also where they are written `260.0` or `1e+03`."""
+    cells = _only(cells, _NUMBER)
+    short = _only(pc.replace_substring_regex(cells, r"^\+|\.0*$", ""), _SHORT_INTEGER).cast(pa.int64())
+    if short.null_count == cells.null_count:
+        return short
+    approximate = cells.cast(pa.float64())
+    settled = pc.or_(short.is_valid(), pc.not_equal(approximate, pc.floor(approximate)))
+    return pc.coalesce(short, map_distinct(null_where(cells, settled).dictionary_encode(), _exact_integers))
+
+
+def _exact_integers(cells: pa.Array) -> pa.Array:
+    return pa.array([cell and exact_integer(cell) for cell in cells.to_pylist()], pa.int64())
+
+
+def parse_booleans(cells: pa.Array) -> pa.Array:
+    position = pc.index_in(pc.ascii_lower(cells), pa.array(TRUE_WORDS + FALSE_WORDS))
+    return pc.less(position, len(TRUE_WORDS))

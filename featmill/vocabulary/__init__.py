@@ -1,0 +1,1 @@
+"""Vocabularies: how tokens are chosen, looked up and stored."""

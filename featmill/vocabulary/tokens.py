@@ -1,0 +1,68 @@
+"""A fitted vocabulary, as the build uses it."""
+
+import threading
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from featmill.hashing import fingerprint64
+from featmill.values.arrays import flags, with_gaps_of
+from featmill.values.kinds import TypeName
+from featmill.vocabulary.index import TokenIndex
+
+_BUILDING_AN_INDEX = threading.Lock()
+
+
+def token_bytes(tokens: pa.Array) -> pa.Array:
+    """Tokens as they are ordered, hashed and looked up. An integer is its decimal text."""
+    return (tokens.cast(pa.string()) if pa.types.is_integer(tokens.type) else tokens).cast(pa.binary())
+
+
+@dataclass(eq=False)
+class TokenIds:
+    """A token's id is its position in `tokens`. Any other token gets `unknown_id`, or else one of the OOV buckets."""
+
+    name: str
+    type: TypeName
+    tokens: pa.Array
+    counts: np.ndarray
+    oov_start: int
+    oov_buckets: int
+    unknown_id: int | None
+    _index: TokenIndex | None = field(default=None, init=False, repr=False)
+
+    @property
+    def num_ids(self) -> int:
+        return max(len(self.tokens), self.oov_start + self.oov_buckets)
+
+    @property
+    def default_id(self) -> int:
+        """The id of an unseen token where there are no buckets."""
+        return -1 if self.unknown_id is None else self.unknown_id
+
+    def facts(self) -> dict[str, Any]:
+        """What the manifest says of it."""
+        return {
+            "type": self.type,
+            "size": len(self.tokens),
+            "num_ids": self.num_ids,
+            "oov_start": self.oov_start,
+            "oov_buckets": self.oov_buckets,
+            "unknown_id": self.unknown_id,
+        }
+
+    def ids(self, tokens: pa.Array) -> pa.Array:
+        """The id of each token, and a null for a null."""
+        with _BUILDING_AN_INDEX:
+            self._index = self._index or TokenIndex(token_bytes(self.tokens))
+        as_bytes = token_bytes(tokens)
+        ids = self._index.find(as_bytes)
+        unseen = (ids < 0) & flags(tokens.is_valid())
+        if self.oov_buckets > 1:
+            buckets = fingerprint64(as_bytes.filter(unseen)) % np.uint64(self.oov_buckets)
+            ids[unseen] = self.oov_start + buckets.astype(np.int64)
+        else:
+            ids[unseen] = self.oov_start if self.oov_buckets else self.default_id
+        return with_gaps_of(tokens, ids)

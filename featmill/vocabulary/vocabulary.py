@@ -1,0 +1,44 @@
+"""A vocabulary as users meet it."""
+
+from functools import cached_property
+from typing import Any
+
+from featmill.vocabulary.tokens import TokenIds
+
+
+class Vocabulary:
+    """The tokens of one vocabulary of a data set. Get one from `Dataset.vocabulary`."""
+
+    def __init__(self, ids: TokenIds) -> None:
+        self._ids = ids
+
+    @property
+    def name(self) -> str:
+        return self._ids.name
+
+    @cached_property
+    def tokens(self) -> list[Any]:
+        """The tokens in the order of their ids: `str`, `bytes` or `int`, as the feature's type is."""
+        return list(self._ids.tokens.to_pylist())
+
+    @cached_property
+    def counts(self) -> list[int]:
+        """How often each token occurred in `train`."""
+        return list(self._ids.counts.tolist())
+
+    @property
+    def num_ids(self) -> int:
+        """The number of tokens and OOV buckets: the size for an embedding."""
+        return self._ids.num_ids
+
+    def table(self) -> Any:
+        """A `tf.lookup` table from token to id, which gives exactly the ids in the records."""
+        from featmill.vocabulary.tables import id_table
+
+        return id_table(self._ids)
+
+    def __len__(self) -> int:
+        return len(self._ids.tokens)
+
+    def __repr__(self) -> str:
+        return f"<Vocabulary {self.name!r}: {len(self):,} tokens, {self.num_ids:,} ids>"

@@ -1,0 +1,79 @@
+"""What `featmill build` prints: the plan of a dry run, and the closing summary."""
+
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+from rich.console import Console
+from rich.filesize import decimal
+from rich.table import Table
+
+from featmill.dataset.dataset import Dataset
+from featmill.errors import counted
+from featmill.pipelines.cli.terminal import notice, printable, result
+from featmill.readers.units import list_files
+from featmill.transforms.job import FILES, Job
+
+_SHOWN_ROWS = 30
+
+
+def show_table(headings: Sequence[str], rows: Iterable[Sequence[Any]], text_columns: int = 1) -> None:
+    """The first `text_columns` are set to the left, and the others, which hold figures, to the right."""
+    listed = list(rows)
+    if not listed:
+        return
+    table = Table(box=None, pad_edge=False)
+    for index, heading in enumerate(headings):
+        table.add_column(heading, justify="left" if index < text_columns else "right", overflow="fold")
+    for row in listed[:_SHOWN_ROWS]:
+        table.add_row(*(f"{cell:,}" if isinstance(cell, int) else printable(cell).replace("\n", "\\n") for cell in row))
+    console = Console(markup=False, highlight=False, emoji=False)
+    console.width = console.width if console.is_terminal else 200
+    console.print()
+    console.print(table)
+    if len(listed) > _SHOWN_ROWS:
+        console.print(f"and {len(listed) - _SHOWN_ROWS:,} more")
+
+
+def show_plan(job: Job) -> None:
+    plan, spec = job.plan, job.plan.spec
+    files = list_files(spec, FILES)
+    result(f"Would read {counted(len(files), 'file')} ({decimal(sum(file.size for file in files))}) into {job.output}.")
+    result(f"{counted(len(plan.learners), 'fit')} on train, in {counted(plan.phases, 'phase')}. Nothing was written.")
+    sizes = plan.splits.rule.sizes if plan.splits.rule else {}
+    show_table(["split", "size"], ([name, str(sizes.get(name, "as given"))] for name in plan.splits.names))
+    kinds = plan.kinds({})
+    rows = (
+        [one.name, str(one.kind), ", ".join(planned.step.keyword for planned in one.steps), str(kinds[one.name])]
+        for one in plan.features
+    )
+    show_table(["feature", "read as", "steps", "written as"], rows, text_columns=4)
+
+
+def show_summary(dataset: Dataset, seconds: float) -> None:
+    manifest = dataset.manifest
+    result(f"Built {dataset.path} in {seconds:.1f} s.")
+    result(
+        "{read:,} rows read: {accepted:,} accepted, {rejected:,} rejected, {filtered:,} filtered.".format(
+            **manifest["rows"]
+        )
+    )
+    splits = (
+        [name, split["records"], len(split["shards"]), decimal(sum(shard["bytes"] for shard in split["shards"]))]
+        for name, split in manifest["splits"].items()
+    )
+    show_table(["split", "records", "shards", "size"], splits)
+    vocabularies = (
+        [name, facts["size"], facts["num_ids"], _oov_share(facts)] for name, facts in manifest["vocabularies"].items()
+    )
+    show_table(["vocabulary", "tokens", "ids", "OOV in train"], vocabularies)
+    rejects = ([": ".join(filter(None, [one["feature"], one["reason"]])), one["count"]] for one in manifest["rejects"])
+    show_table(["rejected (see rejects/)", "rows"], rejects)
+    for warning in manifest["warnings"][:_SHOWN_ROWS]:
+        notice("Warning", warning, "yellow")
+    if (more := len(manifest["warnings"]) - _SHOWN_ROWS) > 0:
+        notice("Warning", f"manifest.json lists {more:,} more.", "yellow")
+
+
+def _oov_share(facts: dict[str, Any]) -> str:
+    total = facts["token_count"] + facts["oov_count"]
+    return f"{facts['oov_count'] / total:.1%}" if total else "-"

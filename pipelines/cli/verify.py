@@ -1,0 +1,24 @@
+"""`featmill verify`."""
+
+import click
+
+from featmill.errors import DataError, counted
+from featmill.pipelines.cli.terminal import notice, result
+
+
+@click.command(short_help="Check a data set against its manifest and schema.")
+@click.argument("folder", metavar="DIR")
+def verify(folder: str) -> None:
+    """Check every file of the data set in DIR against the manifest, and every record against the schema."""
+    from featmill.dataset.dataset import Dataset
+    from featmill.dataset.folder import Folder
+    from featmill.dataset.verify import find_faults
+
+    data, faults = Dataset(folder), 0
+    for fault in find_faults(Folder(folder), data.manifest):
+        notice("Fault", fault, "red")
+        faults += 1
+    if faults:
+        raise DataError(f"{data.path} has {counted(faults, 'fault')}. Copy it again from its source, or rebuild it.")
+    shards = sum(len(data.files(split)) for split in data.splits)
+    result(f"{data.path} is whole: {counted(sum(data.splits.values()), 'record')} in {counted(shards, 'shard')}.")

@@ -1,0 +1,1 @@
+"""The settings of each runner, and the workers' Dockerfile."""

@@ -1,0 +1,58 @@
+"""The installed package claims only the name `featmill`: three top-level folders are mapped in below it."""
+
+import re
+from pathlib import Path
+
+from setuptools import setup
+
+ROOT = Path(__file__).parent
+MAPPED = {f"featmill.{folder}": folder for folder in ("pipelines", "transforms", "runner_configs")}
+
+REQUIREMENTS = [
+    # Beam's Flink runner is tested at this version; see docs/flink.md before widening it.
+    "apache-beam>=2.77,<2.78",
+    "tensorflow>=2.21,<2.22",
+    "tensorflow-transform>=1.21,<1.22",
+    "tensorflow-metadata>=1.21,<1.22",
+    "tfx-bsl>=1.21,<1.22",
+    "cachetools>=5,<8",
+    "click>=8.2,<9",
+    "google-crc32c>=1.6,<2",
+    "isal>=1.7,<2",
+    "numpy>=2,<3",
+    "pyarrow>=25,<26",
+    "pydantic>=2.11,<3",
+    "pyfarmhash>=0.4,<1",
+    "rich>=13,<16",
+    "ruamel.yaml>=0.18,<0.20",
+    "zlib-ng>=0.5,<2",
+]
+EXTRAS: dict[str, list[str]] = {}
+TEST = ["pytest>=8", "pytest-xdist>=3", "hypothesis>=6", "pandas>=2", "build>=1"]
+LINT = ["ruff", "mypy", "import-linter"]
+BENCH = ["polars>=1", "psutil>=6"]
+
+
+def packages(name: str, folder: str) -> list[str]:
+    """The packages in a folder. The symlinks in featmill/ are for editors and type checkers, and are left out."""
+    found = (init.parent.relative_to(ROOT / folder) for init in (ROOT / folder).rglob("__init__.py"))
+    return [".".join([name, *path.parts]) for path in found]
+
+
+setup(
+    name="featmill",
+    version=re.findall(r'__version__ = "(.+)"', (ROOT / "featmill/__init__.py").read_text())[0],
+    description="One spec and one command turn raw files into checked, encoded, split and sharded TFRecords.",
+    long_description=(ROOT / "README.md").read_text(encoding="utf-8"),
+    long_description_content_type="text/markdown",
+    python_requires=">=3.11",
+    packages=sorted(
+        {one for name, folder in ({"featmill": "featmill"} | MAPPED).items() for one in packages(name, folder)}
+    ),
+    package_dir=MAPPED,
+    package_data={"": ["py.typed", "*.yaml", "*.xml", "*.html", "*.j2", "*.css", "*.js", "Dockerfile"]},
+    install_requires=REQUIREMENTS,
+    extras_require=EXTRAS
+    | {"all": sorted({one for extra in EXTRAS.values() for one in extra}), "test": TEST, "lint": LINT, "bench": BENCH},
+    entry_points={"console_scripts": ["featmill = featmill.pipelines.cli.main:main"]},
+)

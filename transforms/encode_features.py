@@ -1,0 +1,102 @@
+"""Applies every step, and stages the records in compact form with their places in the shuffled splits."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import apache_beam as beam
+import numpy as np
+import pyarrow as pa
+
+from featmill.encoding.examples import ExampleEncoder
+from featmill.encoding.sharding import POSITION, in_position_order
+from featmill.plan.execution import bounded_batches, encode
+from featmill.splitting.permutation import permute
+from featmill.transforms import progress
+from featmill.transforms.fit_features import Fitted, load_fits
+from featmill.transforms.job import Job
+from featmill.transforms.number_records import SplitSizes
+from featmill.transforms.parts import Part
+from featmill.values.arrays import to_ipc
+from featmill.values.kinds import Kind
+
+
+@dataclass(frozen=True)
+class RecordKinds:
+    """What the records of each split hold."""
+
+    by_split: dict[str, dict[str, Kind]]
+
+    def encoder(self, job: Job, split: str) -> ExampleEncoder:
+        return job.remembered(("encoder", split), lambda: ExampleEncoder(self.by_split[split]))
+
+
+@dataclass(frozen=True)
+class Run:
+    """A staged file of compact records of one split, sorted by position."""
+
+    split: str
+    path: str
+    size: int
+    records: int
+    example_bytes: int = 0
+
+    @classmethod
+    def of(cls, job: Job, split: str, rows: pa.Table, example_bytes: int = 0) -> "Run":
+        staged = to_ipc(in_position_order(rows))
+        return cls(split, job.stage("runs", [staged]), len(staged), len(rows), example_bytes)
+
+
+class EncodeFeatures(beam.PTransform):
+    """Gives the `runs`, and the `kinds` of what they hold."""
+
+    def __init__(self, job: Job, fitted: beam.PCollection[Fitted], sizes: beam.PCollection[SplitSizes]) -> None:
+        super().__init__()
+        self.job = job
+        self.fitted = fitted
+        self.sizes = sizes
+
+    def expand(self, parts: beam.PCollection[Part]) -> Any:
+        fitted, sizes = beam.pvalue.AsList(self.fitted), beam.pvalue.AsSingleton(self.sizes)
+        kinds = self.sizes | "Kinds" >> beam.Map(_kinds, self.job, fitted)
+        runs = parts | "Encode" >> beam.FlatMap(_encode, self.job, fitted, sizes, beam.pvalue.AsSingleton(kinds))
+        return {"runs": runs, "kinds": kinds}
+
+
+def _kinds(sizes: SplitSizes, job: Job, fitted: list[Fitted]) -> RecordKinds:
+    kinds = job.plan.kinds(load_fits(job, fitted))
+    return RecordKinds(
+        {split: {one.name: kinds[one.name] for one in job.plan.features_of(split)} for split in sizes.rows}
+    )
+
+
+def _encode(part: Part, job: Job, fitted: list[Fitted], sizes: SplitSizes, kinds: RecordKinds) -> Iterator[Run]:
+    plan, fits, assignment = job.plan, load_fits(job, fitted), part.load_assignment()
+    writer = RunWriter(job, part, sizes, kinds)
+    for rows_at, rows in bounded_batches(plan, part.load(job), fits):
+        yield from writer.runs(encode(plan, part.given_split, rows, fits), assignment[rows_at])
+    progress.count_rows(job.id, progress.ENCODED, part.rows)
+
+
+class RunWriter:
+    """Turns one part's records, batch after batch in their order, into runs."""
+
+    def __init__(self, job: Job, part: Part, sizes: SplitSizes, kinds: RecordKinds) -> None:
+        self._job, self._sizes, self._kinds = job, sizes, kinds
+        self._next_records = list(part.first_records)
+
+    def runs(self, columns: Mapping[str, pa.Array], assignment: np.ndarray) -> Iterator[Run]:
+        job, spec = self._job, self._job.plan.spec
+        for index, split in enumerate(job.plan.splits.names):
+            rows = np.flatnonzero(assignment == index)
+            if not len(rows):
+                continue
+            positions = np.arange(len(rows)) + self._next_records[index]
+            self._next_records[index] += len(rows)
+            if spec.output.shuffle:
+                positions = permute(positions, self._sizes.records[split], spec.seed, f"shuffle:{split}")
+            encoder = self._kinds.encoder(job, split)
+            compact = encoder.compact({name: columns[name].take(rows) for name in self._kinds.by_split[split]})
+            yield Run.of(
+                job, split, compact.append_column(POSITION, pa.array(positions)), encoder.example_bytes(compact)
+            )

@@ -1,0 +1,87 @@
+"""Fits every step that learns, on `train` alone."""
+
+import math
+import pickle
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from typing import Any
+
+import apache_beam as beam
+
+from featmill.plan.execution import summarize
+from featmill.plan.sources import Fits
+from featmill.steps.base import Fit
+from featmill.transforms import progress
+from featmill.transforms.job import FILES, Job
+from featmill.transforms.number_rows import Totals
+from featmill.transforms.parts import Part
+from featmill.transforms.shuffle import Key, Shuffle, opened
+
+# More groups would mean more and smaller blocks; with this many, a billion distinct tokens are 16 million to each.
+_MOST_GROUPS = 64
+
+
+@dataclass(frozen=True)
+class Fitted:
+    """One fit. A vocabulary is staged, so that a side input carries only its path."""
+
+    key: str
+    fit: Fit | str
+
+    @classmethod
+    def of(cls, job: Job, key: str, fit: Fit) -> "Fitted":
+        return cls(key, fit if fit.vocabulary is None else job.stage("fits", [pickle.dumps(fit)]))
+
+    def load(self, job: Job) -> Fit:
+        if isinstance(fit := self.fit, Fit):
+            return fit
+        return job.remembered(("fit", self.key), lambda: pickle.loads(FILES.read(fit)))  # type: ignore[no-any-return]
+
+
+def load_fits(job: Job, fitted: Iterable[Fitted]) -> Fits:
+    return {one.key: one.load(job) for one in fitted}
+
+
+class FitFeatures(beam.PTransform):
+    """One pass for each phase, however many features there are. Gives a `Fitted` for each of the plan's learners."""
+
+    def __init__(self, job: Job, totals: beam.PCollection[Totals]) -> None:
+        super().__init__()
+        self.job = job
+        self.totals = totals
+
+    def expand(self, parts: beam.PCollection[Part]) -> beam.PCollection[Fitted]:
+        fitted = parts.pipeline | "No fits" >> beam.Create([]).with_output_types(Fitted)
+        for phase in range(self.job.plan.phases):
+            known = beam.pvalue.AsList(fitted)
+            totals = beam.pvalue.AsSingleton(self.totals)
+            new = (
+                parts
+                | f"Summarize {phase}" >> Shuffle(self.job, _summarize, phase, totals, known)
+                | f"Merge {phase}" >> Shuffle(self.job, _merge_group)
+                | f"Fit {phase}" >> beam.Map(_fit, self.job)
+            )
+            fitted = (fitted, new) | f"Fits to {phase}" >> beam.Flatten()
+        return fitted
+
+
+def _summarize(part: Part, job: Job, phase: int, totals: Totals, known: list[Fitted]) -> Iterator[tuple[Key, bytes]]:
+    plan = job.plan
+    train = plan.splits.names.index("train")
+    if not part.counts[train]:
+        return
+    groups = min(math.ceil(totals.size / job.tuning.fit_group_bytes), _MOST_GROUPS)
+    for key, summary in summarize(plan, phase, part.load(job), part.load_assignment() == train, load_fits(job, known)):
+        for group, share in summary.divide(groups, part.index):
+            yield (key, group), pickle.dumps(share)
+    progress.count_rows(job.id, progress.FITTED, part.counts[train])
+
+
+def _merge_group(group: tuple[Key, Iterable[Any]], job: Job) -> Iterator[tuple[Key, bytes]]:
+    (key, _), blocks = group
+    yield (key, 0), pickle.dumps(job.plan.learners[key].merge(map(pickle.loads, opened(blocks)), FILES))
+
+
+def _fit(groups: tuple[Key, Iterable[Any]], job: Job) -> Fitted:
+    (key, _), blocks = groups
+    return Fitted.of(job, key, job.plan.learners[key].fit(map(pickle.loads, opened(blocks)), FILES))

@@ -1,0 +1,109 @@
+"""What every stage of one build knows: the spec, the folders, and the sizes that the work is cut to."""
+
+import hashlib
+import json
+import threading
+import uuid
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, field
+from typing import Any, TypeVar
+
+from cachetools import LRUCache
+
+from featmill.plan.plan import Plan
+from featmill.spec.model import Spec
+from featmill.transforms.files import BeamFiles
+
+STAGING_PREFIX = ".featmill-"
+FILES = BeamFiles()
+
+T = TypeVar("T")
+_REMEMBERED: LRUCache[str, dict[Any, Any]] = LRUCache(maxsize=4)
+_REMEMBERING = threading.RLock()
+
+
+@dataclass(frozen=True)
+class Tuning:
+    """Tests shrink these to reach, with a few rows, the paths that large inputs take. None changes a record.
+
+    Attributes:
+        unit_bytes: the input that one worker reads at a time. The larger, the fewer distinct tokens for each row.
+        fit_group_bytes: the staged rows whose summaries one worker merges.
+        bucket_bytes: the records that one worker sorts in memory.
+        least_block_bytes: where blocks would be smaller than this, the shuffle takes two levels.
+        direct_fanout: but not while there are at most this many senders or buckets.
+        by_reference: whether blocks cross a shuffle as references to staged files. None lets the runner decide.
+    """
+
+    unit_bytes: int = 32 << 20
+    fit_group_bytes: int = 1 << 30
+    bucket_bytes: int = 64 << 20
+    least_block_bytes: int = 64 << 10
+    direct_fanout: int = 128
+    by_reference: bool | None = None
+
+
+@dataclass(frozen=True)
+class StagedFile:
+    """A file that will be part of the data set."""
+
+    path: str
+    size: int
+    sha256: str
+
+
+@dataclass(frozen=True)
+class Job:
+    """Small enough to travel with every function of the Beam graph: workers make the plan again from its text."""
+
+    spec_json: str = field(repr=False)
+    output: str
+    overwrite: bool = False
+    tuning: Tuning = Tuning()
+    id: str = field(default_factory=lambda: uuid.uuid4().hex[:16])
+
+    @classmethod
+    def of(cls, plan: Plan, output: str, overwrite: bool, tuning: Tuning) -> "Job":
+        job = cls(json.dumps(plan.spec.to_dict()), output, overwrite, tuning)
+        job.remembered("plan", lambda: plan)
+        return job
+
+    @property
+    def plan(self) -> Plan:
+        return self.remembered("plan", lambda: Plan.of(Spec.load(json.loads(self.spec_json))))
+
+    @property
+    def staging(self) -> str:
+        """Inside the output folder, so that publishing is a rename on one file system."""
+        return f"{self.output}/{STAGING_PREFIX}{self.id}"
+
+    def remembered(self, key: Any, make: Callable[[], T]) -> T:
+        """Makes a value once in each worker process."""
+        with _REMEMBERING:
+            values = _REMEMBERED.setdefault(self.id, {})
+            if key not in values:
+                values[key] = make()
+            return values[key]  # type: ignore[no-any-return]
+
+    def forget(self) -> None:
+        with _REMEMBERING:
+            _REMEMBERED.pop(self.id, None)
+
+    def stage(self, stage: str, chunks: Iterable[Any]) -> str:
+        """Writes a file under a new name, so that a bundle that runs twice, or dies halfway, harms nothing."""
+        path = f"{self.staging}/{stage}/{uuid.uuid4().hex}"
+        with FILES.create(path) as file:
+            for chunk in chunks:
+                file.write(chunk)
+        return path
+
+    def stage_for_dataset(self, chunks: Iterable[Any]) -> StagedFile:
+        digest, sizes = hashlib.sha256(), []
+
+        def measured(chunk: Any) -> Any:
+            digest.update(chunk)
+            sizes.append(len(chunk))
+            return chunk
+
+        path = self.stage("dataset", map(measured, chunks))
+        return StagedFile(path, sum(sizes), digest.hexdigest())

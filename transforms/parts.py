@@ -1,0 +1,62 @@
+"""A staged batch of accepted rows. Between the stages of a build only these descriptions travel."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import pyarrow as pa
+
+from featmill.plan.rejects import Reason
+from featmill.plan.rows import RECORD, Rows
+from featmill.readers.base import FileTally
+from featmill.transforms.job import FILES, Job
+from featmill.values.arrays import from_ipc, numbers
+
+LEFT_OUT = -1
+
+
+@dataclass(frozen=True)
+class Part:
+    """
+    Attributes:
+        order: sorts the parts as their rows are in the input.
+        given_split: the split that its files were given for.
+        record_offset: the rows of its file that lie before its piece.
+        index: its place among all parts.
+        first_number: the number of its first row among all accepted rows.
+        first_in_given_split: the same among those of its given split.
+        assignment: a staged int16 for each row: its split's index in the plan's names, or `LEFT_OUT`.
+        counts: its rows in each split.
+        first_records: for each split, how many records the earlier parts make.
+    """
+
+    order: tuple[int, ...]
+    given_split: str
+    path: str
+    rows: int
+    size: int
+    record_offset: int = 0
+    index: int = 0
+    first_number: int = 0
+    first_in_given_split: int = 0
+    assignment: str = ""
+    counts: tuple[int, ...] = ()
+    first_records: tuple[int, ...] = ()
+
+    def load(self, job: Job) -> Rows:
+        rows = Rows.from_table(from_ipc(FILES.read(self.path)), FILES, job.plan.spec.seed, self.first_number)
+        rows.arrays[RECORD] = pa.array(numbers(rows.arrays[RECORD]) + self.record_offset)
+        return rows
+
+    def load_assignment(self) -> np.ndarray:
+        return np.frombuffer(FILES.read(self.assignment), np.int16)
+
+
+@dataclass(frozen=True)
+class Outcome:
+    """What became of each row of one raw batch."""
+
+    part: Part
+    tallies: tuple[FileTally, ...]
+    filtered: int
+    reasons: tuple[Reason, ...]
+    rejects: str | None

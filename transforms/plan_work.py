@@ -1,0 +1,66 @@
+"""From the spec's patterns to units of work, inside the job, so that its graph doesn't grow with the files."""
+
+from collections.abc import Iterable, Iterator
+from typing import Any
+
+import apache_beam as beam
+
+from featmill.readers.base import InputFile, Piece, Reader
+from featmill.readers.units import WorkUnit, list_files, pack
+from featmill.transforms.job import FILES, Job
+
+_PIECES = "pieces"
+
+
+class PlanWork(beam.PTransform):
+    """On any one element, lists the files, packs the small ones and cuts the large ones."""
+
+    def __init__(self, job: Job) -> None:
+        super().__init__()
+        self.job = job
+
+    def expand(self, start: beam.PCollection[Any]) -> beam.PCollection[WorkUnit]:
+        units = (
+            start
+            | "List" >> beam.FlatMap(_list, self.job)
+            | "Spread files" >> beam.Reshuffle()
+            | "Cut" >> beam.FlatMap(_cut, self.job).with_outputs(_PIECES, main="whole")
+        )
+        mended = (
+            units[_PIECES]
+            | "Spread pieces" >> beam.Reshuffle()
+            | "Probe" >> beam.Map(_probe, self.job)
+            | "By file" >> beam.GroupByKey()
+            | "Mend" >> beam.FlatMap(_mend, self.job)
+        )
+        return (units.whole, mended) | beam.Flatten() | "Spread units" >> beam.Reshuffle()
+
+
+def _reader(job: Job, file: InputFile) -> Reader:
+    return job.plan.reader(file.split, FILES).reader(file)
+
+
+def _list(_: Any, job: Job) -> Iterator[WorkUnit]:
+    return pack(list_files(job.plan.spec, FILES), job.tuning.unit_bytes)
+
+
+def _cut(unit: WorkUnit, job: Job) -> Iterator[Any]:
+    file = unit.files[0]
+    if len(unit.files) > 1 or file.size <= job.tuning.unit_bytes:
+        yield unit
+        return
+    pieces = _reader(job, file).cut(job.plan.reader(file.split, FILES).whole(file), job.tuning.unit_bytes)
+    if len(pieces) == 1:
+        yield WorkUnit((file,), pieces[0])
+    else:
+        yield from (beam.pvalue.TaggedOutput(_PIECES, piece) for piece in pieces)
+
+
+def _probe(piece: Any, job: Job) -> tuple[int, Any]:
+    return piece.file.index, (piece, _reader(job, piece.file).probe(piece))
+
+
+def _mend(of_file: tuple[int, Iterable[Any]], job: Job) -> Iterator[WorkUnit]:
+    probed: list[tuple[Piece, Any]] = sorted(of_file[1], key=lambda pair: pair[0].start)
+    file = probed[0][0].file
+    return (WorkUnit((file,), piece) for piece in _reader(job, file).mend(probed))

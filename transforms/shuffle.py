@@ -1,0 +1,58 @@
+"""Moves blocks of bytes between workers, by key."""
+
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass
+from typing import Any
+
+import apache_beam as beam
+
+from featmill.transforms.job import FILES, Job
+
+Key = tuple[str, int]
+
+
+@dataclass(frozen=True)
+class _Reference:
+    path: str
+    start: int
+    length: int
+
+
+class Shuffle(beam.PTransform):
+    """Calls `send(element, job, *side_inputs)` for `(key, bytes)` pairs, and gives each key with its blocks.
+
+    Open those with `opened`. Beam's local runner holds a shuffle in memory at six times its size, so there a block
+    crosses as a reference to a staged file.
+    """
+
+    def __init__(self, job: Job, send: Callable[..., Iterable[tuple[Key, Any]]], *side_inputs: Any) -> None:
+        super().__init__()
+        self.job = job
+        self.send = send
+        self.arguments = side_inputs
+
+    def expand(self, elements: beam.PCollection[Any]) -> beam.PCollection[tuple[Key, Iterable[Any]]]:
+        return elements | "Send" >> beam.FlatMap(_send, self.job, self.send, *self.arguments) | beam.GroupByKey()
+
+
+def _send(element: Any, job: Job, send: Any, *side_inputs: Any) -> Iterator[tuple[Key, Any]]:
+    blocks = send(element, job, *side_inputs)
+    if not job.tuning.by_reference:
+        yield from ((key, bytes(block)) for key, block in blocks)
+        return
+    places: list[tuple[Key, int]] = []
+
+    def noted(pair: tuple[Key, Any]) -> Any:
+        places.append((pair[0], len(pair[1])))
+        return pair[1]
+
+    path, start = job.stage("shuffle", map(noted, blocks)), 0
+    for key, length in places:
+        yield key, _Reference(path, start, length)
+        start += length
+
+
+def opened(blocks: Iterable[Any]) -> Iterator[bytes]:
+    """The bytes of each block, one at a time."""
+    for block in blocks:
+        yield FILES.read(block.path, block.start, block.length) if isinstance(block, _Reference) else block

@@ -1,0 +1,94 @@
+"""Sends each record to the bucket that its position lies in."""
+
+import math
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from typing import Any
+
+import apache_beam as beam
+import pyarrow as pa
+
+from featmill.encoding.sharding import SplitShards
+from featmill.transforms.encode_features import Run
+from featmill.transforms.gather import Gather
+from featmill.transforms.job import FILES, Job
+from featmill.transforms.number_records import SplitSizes
+from featmill.transforms.shuffle import Key, Shuffle, opened
+from featmill.values.arrays import from_ipc, to_ipc
+
+Sharding = dict[str, SplitShards]
+
+
+@dataclass(frozen=True)
+class _Leg:
+    """A run, and how many buckets go together on its next trip."""
+
+    run: Run
+    shards: SplitShards
+    stride: int = 1
+
+
+class ShuffleRecords(beam.PTransform):
+    """Gives the `buckets`, each a key with its blocks, and the `sharding` of every split.
+
+    Every run has a block for every bucket, so blocks shrink as the input grows. Where they would be too small, the
+    records first go to groups of buckets.
+    """
+
+    def __init__(self, job: Job, sizes: beam.PCollection[SplitSizes]) -> None:
+        super().__init__()
+        self.job = job
+        self.sizes = sizes
+
+    def expand(self, runs: beam.PCollection[Run]) -> Any:
+        lay_out = beam.FlatMap(_lay_out, self.job, beam.pvalue.AsSingleton(self.sizes))
+        laid_out = runs | Gather() | "Lay out" >> lay_out.with_outputs("direct", "by_group", main="sharding")
+        regrouped = (
+            laid_out.by_group
+            | "Spread runs" >> beam.Reshuffle()
+            | "To groups" >> Shuffle(self.job, _route)
+            | "Regroup" >> beam.FlatMap(_regroup, self.job, beam.pvalue.AsSingleton(laid_out.sharding))
+        )
+        legs = (laid_out.direct, regrouped) | beam.Flatten() | "Spread legs" >> beam.Reshuffle()
+        return {"buckets": legs | "To buckets" >> Shuffle(self.job, _route), "sharding": laid_out.sharding}
+
+
+def _lay_out(runs: list[Run], job: Job, sizes: SplitSizes) -> Iterator[Any]:
+    sharding: Sharding = {}
+    for split, records in sizes.records.items():
+        of_split, tuning = [run for run in runs if run.split == split], job.tuning
+        example_bytes = sum(run.example_bytes for run in of_split)
+        shards = sharding[split] = SplitShards.of(
+            split, records, example_bytes, job.plan.spec.output, tuning.bucket_bytes
+        )
+        is_direct = (
+            min(len(of_split), shards.buckets) <= tuning.direct_fanout
+            or sum(run.size for run in of_split) >= len(of_split) * shards.buckets * tuning.least_block_bytes
+        )
+        tag, stride = ("direct", 1) if is_direct else ("by_group", math.isqrt(shards.buckets))
+        yield from (beam.pvalue.TaggedOutput(tag, _Leg(run, shards, stride)) for run in of_split)
+    yield sharding
+
+
+def _route(leg: _Leg, job: Job) -> Iterator[tuple[Key, Any]]:
+    for bucket, rows in leg.shards.route(from_ipc(FILES.read(leg.run.path)), leg.stride):
+        yield (leg.run.split, bucket), to_ipc(rows)
+
+
+def _regroup(group: tuple[Key, Iterable[Any]], job: Job, sharding: Sharding) -> Iterator[Any]:
+    (split, _), blocks = group
+    for tables in _bounded(map(from_ipc, opened(blocks)), job.tuning.bucket_bytes):
+        yield _Leg(Run.of(job, split, pa.concat_tables(tables)), sharding[split])
+
+
+def _bounded(tables: Iterable[pa.Table], limit: int) -> Iterator[list[pa.Table]]:
+    waiting: list[pa.Table] = []
+    size = 0
+    for table in tables:
+        waiting.append(table)
+        size += table.nbytes
+        if size >= limit:
+            yield waiting
+            waiting, size = [], 0
+    if waiting:
+        yield waiting

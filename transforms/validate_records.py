@@ -1,0 +1,44 @@
+"""Reads each unit of work, checks its rows, and stages those that are accepted."""
+
+from collections.abc import Iterator
+
+import apache_beam as beam
+
+from featmill.plan.rejects import tally
+from featmill.plan.validation import validate
+from featmill.readers.base import RawBatch
+from featmill.readers.units import WorkUnit
+from featmill.transforms import progress
+from featmill.transforms.job import FILES, Job
+from featmill.transforms.parts import Outcome, Part
+from featmill.values.arrays import to_ipc
+
+# Parsed cells take about one and a half times the bytes of their text, so that a unit is most often one batch.
+_BATCH_TO_UNIT = 2
+
+
+class ValidateRecords(beam.PTransform):
+    """Reading is part of this step, so that no runner ever has to encode a batch between the two."""
+
+    def __init__(self, job: Job) -> None:
+        super().__init__()
+        self.job = job
+
+    def expand(self, units: beam.PCollection[WorkUnit]) -> beam.PCollection[Outcome]:
+        return units | "Read and validate" >> beam.FlatMap(_validate_unit, self.job)
+
+
+def _validate_unit(unit: WorkUnit, job: Job) -> Iterator[Outcome]:
+    batches = job.plan.reader(unit.split, FILES).batches(unit, _BATCH_TO_UNIT * job.tuning.unit_bytes)
+    for index, batch in enumerate(batches):
+        yield validate_batch(job, batch, unit.split, (*unit.order, index))
+
+
+def validate_batch(job: Job, batch: RawBatch, given_split: str, order: tuple[int, ...]) -> Outcome:
+    validated = validate(job.plan, given_split, batch, FILES)
+    staged = to_ipc(validated.accepted.to_table())
+    part = Part(order, given_split, job.stage("rows", [staged]), len(validated.accepted), len(staged))
+    rejects = job.stage("rejects", [to_ipc(validated.rejects)]) if len(validated.rejects) else None
+    progress.count_rows(job.id, progress.READ, len(batch))
+    progress.count_rows(job.id, progress.REJECTED, len(validated.rejects))
+    return Outcome(part, batch.tallies, validated.filtered, tuple(tally(validated.rejects)), rejects)
