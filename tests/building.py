@@ -26,12 +26,18 @@ def write(path, content):
 
 
 def build(spec, output, workers=1, overwrite=False, **tuning):
-    """`featmill.build`, with the sizes of `Tuning` open to the test."""
+    """`featmill.build`, with the sizes of `Tuning` open to the test.
+
+    The serving graph and the report take seconds, so they are left out unless the spec itself asks for them.
+    """
     from featmill.pipelines.build_dataset import prepare_job
     from featmill.pipelines.run import run_job
     from featmill.transforms.job import Tuning
 
-    return run_job(prepare_job(Spec.load(spec), output, overwrite, Tuning(**tuning)), workers=workers)
+    spec = Spec.load(spec)
+    unasked = dict.fromkeys({"serving", "report"} - spec.output.model_fields_set, False)
+    spec = spec.model_copy(update={"output": spec.output.model_copy(update=unasked)})
+    return run_job(prepare_job(spec, output, overwrite, Tuning(**tuning)), workers=workers)
 
 
 def command(*arguments):

@@ -29,7 +29,7 @@ class BeamFiles:
 
     def open(self, path: str) -> BinaryIO:
         with explained("read", path):
-            return FileSystems.open(path, compression_type=CompressionTypes.UNCOMPRESSED)  # type: ignore[no-any-return]
+            return FileSystems.open(path, compression_type=CompressionTypes.UNCOMPRESSED)
 
     def read(self, path: str, start: int = 0, length: int = -1) -> bytes:
         with explained("read", path), self.open(path) as file:
@@ -62,7 +62,7 @@ def _is_file(found: FileMetadata) -> bool:
 
 def _matches(pattern: str) -> list[FileMetadata]:
     with explained("list", pattern):
-        return FileSystems.match([pattern])[0].metadata_list  # type: ignore[no-any-return]
+        return FileSystems.match([pattern])[0].metadata_list
 
 
 def _infos(found: list[FileMetadata], folder: str) -> list[FileInfo]:

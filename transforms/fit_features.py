@@ -35,7 +35,7 @@ class Fitted:
     def load(self, job: Job) -> Fit:
         if isinstance(fit := self.fit, Fit):
             return fit
-        return job.remembered(("fit", self.key), lambda: pickle.loads(FILES.read(fit)))  # type: ignore[no-any-return]
+        return job.remembered(("fit", self.key), lambda: pickle.loads(FILES.read(fit)))
 
 
 def load_fits(job: Job, fitted: Iterable[Fitted]) -> Fits:

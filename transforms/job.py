@@ -83,7 +83,7 @@ class Job:
             values = _REMEMBERED.setdefault(self.id, {})
             if key not in values:
                 values[key] = make()
-            return values[key]  # type: ignore[no-any-return]
+            return values[key]
 
     def forget(self) -> None:
         with _REMEMBERING:

@@ -10,7 +10,7 @@ import pyarrow as pa
 
 from featmill.encoding.sharding import in_position_order
 from featmill.encoding.tfrecord import gzip_member
-from featmill.errors import DataError
+from featmill.errors import DataError, SpecError
 from featmill.transforms import progress
 from featmill.transforms.additions import Addition
 from featmill.transforms.encode_features import RecordKinds
@@ -84,7 +84,8 @@ def _join(group: tuple[Key, Iterable[Any]], job: Job) -> _Shard:
 
 
 def _account(written: list[_Shard], job: Job, sizes: SplitSizes, sharding: Sharding) -> Addition:
-    files, splits = {}, {}
+    files: dict[str, StagedFile] = {}
+    splits = {}
     for split, shards in sharding.items():
         of_split = sorted((shard for shard in written if shard.split == split), key=lambda shard: shard.index)
         records = sum(shard.records for shard in of_split)
@@ -94,7 +95,10 @@ def _account(written: list[_Shard], job: Job, sizes: SplitSizes, sharding: Shard
         listed = []
         for shard in of_split:
             path = job.plan.spec.output.shard_path(split, shard.index, shards.shards)
-            files[path] = shard.file
+            if files.setdefault(path, shard.file) is not shard.file:
+                raise SpecError(
+                    f"`output.path_template` gives two shards the path {path}. Add {{split}} and {{shard}}."
+                )
             listed.append(
                 {"path": path, "records": shard.records, "bytes": shard.file.size, "sha256": shard.file.sha256}
             )

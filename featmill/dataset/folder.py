@@ -21,7 +21,7 @@ class Folder:
 
     def open(self, name: str) -> BinaryIO:
         try:
-            return self._system.open_input_file(f"{self._root}/{name}")  # type: ignore[no-any-return]
+            return self._system.open_input_file(f"{self._root}/{name}")
         except OSError as error:
             cause = "is missing" if isinstance(error, FileNotFoundError) else f"can't be read ({error})"
             raise DataError(f"{self.path_of(name)} {cause}.") from None
@@ -32,7 +32,7 @@ class Folder:
 
     def size(self, name: str) -> int | None:
         """None if there is no such file."""
-        return self._system.get_file_info(f"{self._root}/{name}").size  # type: ignore[no-any-return]
+        return self._system.get_file_info(f"{self._root}/{name}").size
 
     def names(self) -> list[str]:
         """Every file below the folder."""

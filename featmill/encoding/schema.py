@@ -50,7 +50,7 @@ def _describe_nesting(schema: Any, name: str, lengths: Sequence[str], lacking: S
 
 
 def schema_text(schema: Any) -> str:
-    return text_format.MessageToString(schema, as_utf8=True)  # type: ignore[no-any-return]
+    return text_format.MessageToString(schema, as_utf8=True)
 
 
 def parse_schema(text: str) -> Any:

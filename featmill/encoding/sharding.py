@@ -6,7 +6,7 @@ Every number here follows from the records alone, so the shards' bytes don't dep
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 import pyarrow as pa
@@ -42,8 +42,8 @@ class SplitShards:
     def buckets(self) -> int:
         return self.shards * self.buckets_in_shard
 
-    def start(self, bucket: int | np.ndarray) -> int | np.ndarray:
-        """The position of the bucket's first record."""
+    def start(self, bucket: Any) -> Any:
+        """The position of the first record of a bucket, or of each of an array of them."""
         return bucket * self.records // self.buckets
 
     def route(self, rows: pa.Table, stride: int = 1) -> Iterator[tuple[int, pa.Table]]:

@@ -23,7 +23,7 @@ def masked(crc: Any) -> Any:
 
 def checksums(records: pa.Array) -> np.ndarray:
     as_bytes = records.to_numpy(zero_copy_only=False)
-    return masked(np.fromiter(map(google_crc32c.value, as_bytes), np.uint64, len(records))).astype("<u4")  # type: ignore[no-any-return]
+    return masked(np.fromiter(map(google_crc32c.value, as_bytes), np.uint64, len(records))).astype("<u4")
 
 
 def frame_header(length: int) -> bytes:
@@ -39,4 +39,4 @@ def framed(records: pa.Array) -> np.ndarray:
 
 def gzip_member(data: Any, level: int) -> bytes:
     """Members laid end to end are one gzip file, so each can be made by another worker."""
-    return (igzip if level in _ISAL_LEVELS else gzip_ng).compress(data, level, mtime=0)  # type: ignore[no-any-return]
+    return (igzip if level in _ISAL_LEVELS else gzip_ng).compress(data, level, mtime=0)

@@ -44,8 +44,9 @@ class Plan:
         plan = cls(spec, features, labels, plan_learners(spec, features), plan_splits(spec, planner))
         _require_known(spec, ("labels",), labels, list(planner.declared), "feature")
         _require_known(spec, ("unlabeled",), spec.unlabeled, plan.splits.names, "split")
-        if isinstance(spec.output.shards, dict):
-            _require_known(spec, ("output", "shards"), list(spec.output.shards), plan.splits.names, "split")
+        for key, option in spec.output:
+            if isinstance(option, dict):
+                _require_known(spec, ("output", key), list(option), plan.splits.names, "split")
         if "train" in spec.unlabeled:
             raise spec_error(spec, ("unlabeled",), "train can't be unlabeled. Remove `labels` instead.")
         if plan.learners and "train" not in plan.splits.names:

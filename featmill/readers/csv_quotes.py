@@ -20,7 +20,7 @@ def first_merged_record(scan: Scan, columns: int, trusts_multiline: bool) -> tup
     if columns > 1 and not trusts_multiline:
         separators = scan.per_record(scan.separators)
         candidates = np.flatnonzero((lines > 1) & (separators >= 2 * (columns - 1)) & (separators % (columns - 1) == 0))
-        merged = next((record for record in candidates if _lines_are_rows(scan, record, columns)), None)
+        merged = next((record for record in candidates if _lines_are_rows(scan, int(record), columns)), None)
         if merged is not None:
             suspects.append((merged, "each of which looks like a row (if it is one cell, set `input.multiline: true`)"))
     return min(suspects, default=None)

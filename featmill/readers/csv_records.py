@@ -35,7 +35,7 @@ class Dialect:
 def _is_any(values: np.ndarray, members: bytes) -> np.ndarray:
     table = np.zeros(256, bool)
     table[list(members)] = True
-    return table[values]  # type: ignore[no-any-return]
+    return table[values]
 
 
 @dataclass(frozen=True)
@@ -175,4 +175,4 @@ class Scan:
             keep[np.setdiff1d(blanks[~self.quoting.inside(blanks)], between, assume_unique=True)] = False
             data = data.copy()
             data[between] = _TAB
-        return data[keep]  # type: ignore[no-any-return]
+        return data[keep]

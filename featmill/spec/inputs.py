@@ -2,15 +2,14 @@
 
 import codecs
 from collections import Counter
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Literal, Self
 
-from pydantic import BeforeValidator, Discriminator, Field, Tag, field_validator, model_validator
+from pydantic import BeforeValidator, field_validator, model_validator
 
 from featmill.errors import show
-from featmill.spec.options import Count, Glob, Name, Names, Options, SplitName, Text, as_list, expand_ranges
+from featmill.spec.input_files import Globs, InputFiles
+from featmill.spec.options import Count, Name, Names, Options, Text, as_list, expand_ranges
 from featmill.values.kinds import TypeName
-
-Globs = Annotated[list[Glob], Field(min_length=1), BeforeValidator(as_list, json_schema_input_type=list[Glob] | Glob)]
 
 
 def _is_one_symbol(text: str) -> bool:
@@ -82,21 +81,10 @@ class ReaderOptions(Options):
         return self
 
 
-def _files_form(files: Any) -> str:
-    return "<by split>" if isinstance(files, dict) else "<globs>"
-
-
 class Input(ReaderOptions):
     """Where the rows come from."""
 
-    files: (
-        Annotated[
-            Annotated[Globs, Tag("<globs>")]
-            | Annotated[dict[SplitName, Globs], Field(min_length=1), Tag("<by split>")],
-            Discriminator(_files_form),
-        ]
-        | None
-    ) = None
+    files: InputFiles | None = None
     """A glob, a list of globs, or a mapping from the name of a split to either."""
     types: dict[Name, TypeName] = {}
     """The types of columns that the spec uses but no feature reads. Those left out are inferred from the first rows."""
@@ -106,6 +94,6 @@ class Input(ReaderOptions):
         return isinstance(self.files, dict)
 
     @property
-    def files_by_split(self) -> dict[str, list[str]]:
+    def files_by_split(self) -> dict[str, Globs]:
         """Files that are given for no split count as `train`, which the `split` section then divides."""
         return self.files if isinstance(self.files, dict) else {"train": self.files or []}

@@ -26,8 +26,10 @@ from featmill.values.literals import SpelledFloat, exact_integer, literal_text, 
 MAX_NAMES_IN_RANGE = 100_000
 _RANGE = re.compile(r"\{(\d{1,18})\.\.(\d{1,18})\}")
 _SCALAR_SCHEMA = WithJsonSchema({"type": ["string", "number", "boolean"]})
-# Folders that a data set holds beside those of its splits, and the loader's word for every split.
-_NOT_SPLIT_NAMES = ("all", "metadata", "rejects", "stats", "transform_fn", "transformed_metadata", "vocab")
+_DATASET_FOLDERS = ("metadata", "rejects", "stats", "transform_fn", "transformed_metadata", "vocab")
+# What a data set holds beside its shards.
+DATASET_ENTRIES = (*_DATASET_FOLDERS, "manifest.json", "report.html", "schema.pbtxt", "spec.yaml")
+_NOT_SPLIT_NAMES = ("all", *_DATASET_FOLDERS)  # To the loader, `all` is every split.
 
 
 def key_error(key: object, message: str) -> PydanticCustomError:

@@ -1,20 +1,38 @@
 """The `rejects` and `output` sections."""
 
+import re
 from typing import Annotated, Any, Self
 
-from pydantic import ByteSize, Discriminator, Field, Tag, model_validator
+from pydantic import AfterValidator, ByteSize, Discriminator, Field, Tag, model_validator
 
-from featmill.spec.options import Options, SplitName
+from featmill.errors import show
+from featmill.spec.options import DATASET_ENTRIES, Options, SplitName, Text
 
 MAX_SHARDS = 99_999
 DEFAULT_SHARD_SIZE = 256_000_000
 DEFAULT_PATH_TEMPLATE = "{split}/{split}-{shard:05}-of-{shards:05}.tfrecord.gz"
+
+_TEMPLATE_FIELD = re.compile(r"\{split\}|\{shards?(:0\d?d?)?\}")
 
 ShardCount = Annotated[int, Field(ge=1, le=MAX_SHARDS, strict=True)]
 
 
 def _for_each_or_all(value: Any) -> str:
     return "<for each>" if isinstance(value, dict) else "<for all>"
+
+
+def _check_template(template: str) -> str:
+    if re.search("[{}]", _TEMPLATE_FIELD.sub("", template)):
+        raise ValueError(f"{show(template)} may hold only {{split}}, {{shard}} and {{shards}}, padded as {{shard:05}}.")
+    parts = template.split("/")
+    if any(not part or part.startswith(".") for part in parts) or re.search(r"[\x00-\x1f\\]", template):
+        raise ValueError(f"{show(template)} must be a path inside the data set, with no part that starts with a dot.")
+    if parts[0].lower() in DATASET_ENTRIES:
+        raise ValueError(f"the data set has a {show(parts[0])} of its own. Use another name.")
+    return template
+
+
+PathTemplate = Annotated[Text, AfterValidator(_check_template)]
 
 
 class Rejects(Options):
@@ -41,6 +59,15 @@ class Output(Options):
     """With `false`, records keep the order of the input."""
     compression_level: Annotated[int, Field(ge=0, le=9, strict=True)] = 2
     """0 stores; 1 to 3 are ISA-L's fast levels; 4 to 9 are zlib's, slower and smaller."""
+    path_template: Annotated[
+        Annotated[PathTemplate, Tag("<for all>")] | Annotated[dict[SplitName, PathTemplate], Tag("<for each>")],
+        Discriminator(_for_each_or_all),
+    ] = DEFAULT_PATH_TEMPLATE
+    """Each shard's path, from `{split}`, `{shard}` and `{shards}`: one template, or one for each split by name."""
+    serving: bool = True
+    """With `false`, no serving graph is exported, and none is checked for skew."""
+    report: bool = True
+    """With `false`, no `report.html` is written."""
 
     @model_validator(mode="after")
     def _check_one_way_to_shard(self) -> Self:
@@ -52,4 +79,6 @@ class Output(Options):
         return self.shards.get(split) if isinstance(self.shards, dict) else self.shards
 
     def shard_path(self, split: str, shard: int, shards: int) -> str:
-        return DEFAULT_PATH_TEMPLATE.format(split=split, shard=shard, shards=shards)
+        chosen = self.path_template
+        template = chosen.get(split, DEFAULT_PATH_TEMPLATE) if isinstance(chosen, dict) else chosen
+        return template.format(split=split, shard=shard, shards=shards)

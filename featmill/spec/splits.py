@@ -45,6 +45,6 @@ class Split(Options):
             raise ValueError("counts of rows need one split whose size is rest. Or use fractions, such as 0.8.")
         if rests and total >= 1:
             raise ValueError(f"the fractions add up to {float(total):g}, which leaves no rest. Make them smaller.")
-        if not rests and abs(total - 1) > 1e-9:
+        if not rests and abs(float(total) - 1) > 1e-9:
             raise ValueError(f"the fractions add up to {float(total):g}. Make that 1, or give one split the rest.")
         return sizes

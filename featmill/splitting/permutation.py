@@ -36,4 +36,4 @@ def _feistel(numbers: np.ndarray, side: int, rounds: list[np.ndarray]) -> np.nda
     for table in rounds:
         mixed = left + table[right]
         left, right = right, mixed - side * (mixed >= side)
-    return left * side + right  # type: ignore[no-any-return]
+    return left * side + right

@@ -15,7 +15,7 @@ def apportion(sizes: dict[str, Any], rows: int) -> dict[str, int]:
         for name, size in sizes.items()
         if size != REST
     }
-    asked = sum(quotas.values())
+    asked = sum(quotas.values(), Fraction(0))
     if REST not in sizes.values():
         quotas = {name: quota * rows / asked for name, quota in quotas.items()} if rows else quotas
     elif asked > rows:

@@ -144,7 +144,7 @@ class Step(Options):
 
     def narrow(self, summary: Any, context: FitContext) -> Summary:
         """Drops from one merged group of `Summary.divide` what the fit won't need."""
-        return summary  # type: ignore[no-any-return]
+        return summary
 
     def fit(self, summary: Any, context: FitContext) -> Fit:
         raise NotImplementedError
