@@ -1,16 +1,34 @@
-"""The `split` section."""
+"""The `split` and `sample` sections."""
 
 from fractions import Fraction
-from typing import Annotated, Any
+from itertools import combinations
+from typing import Annotated, Any, Self
 
-from pydantic import Field, PlainValidator, WithJsonSchema, field_validator
+from pydantic import BeforeValidator, Field, PlainValidator, WithJsonSchema, field_validator, model_validator
 
 from featmill.errors import show
-from featmill.spec.options import Options, SplitName
+from featmill.spec.options import Name, Names, Number, Options, Scalar, SplitName, Text, expand_ranges, key_error
+from featmill.spec.yaml_text import Where
 from featmill.values.literals import literal_text
 
 REST = "rest"
 DEFAULT_SIZES = {"train": 0.8, "val": 0.1, "test": 0.1}
+# The names that `by_column` knows with no `names`.
+USUAL_NAMES = ("train", "val", "valid", "validation", "dev", "eval", "test", "holdout")
+
+_RULES = ("stratify_by", "group_by", "in_order", "order_by", "by_column")
+_NEEDS = {"cutoffs": "order_by", "per": "order_by", "names": "by_column"}
+_CLASHES = {
+    ("stratify_by", "group_by"): "a group stays whole, so its classes can't be dealt out. Keep `group_by` if rows of "
+    "one key must not be in two splits.",
+    ("group_by", "order_by"): "`group_by` keeps a key in one split, and `order_by` spreads it over time. To hold out "
+    "each key's last rows, write `per` in place of `group_by`.",
+    ("stratify_by", "order_by"): "time alone decides a row's split. To hold out each class's last rows, write `per` in "
+    "place of `stratify_by`.",
+    ("sizes", "cutoffs"): "the cutoffs decide the sizes. Remove one of them.",
+    ("cutoffs", "per"): "a cutoff is the same for every key. Remove `per`, or give `sizes` in place of `cutoffs`.",
+    ("sizes", "by_column"): "the column decides the sizes. Remove `sizes`; `names` lists the splits.",
+}
 
 
 def _size(size: Any) -> int | float | str:
@@ -24,17 +42,86 @@ def _size(size: Any) -> int | float | str:
 Size = Annotated[Any, PlainValidator(_size), WithJsonSchema({"anyOf": [{"type": "number"}, {"const": REST}]})]
 
 
-class Split(Options):
-    """How the accepted rows are divided. Where `input.files` gives the splits, it divides `train` further."""
+def _by_value(names: Any) -> Any:
+    return {literal_text(name): name for name in names} if isinstance(names, list | tuple) else names
 
-    sizes: Annotated[dict[SplitName, Size], Field(min_length=1)] = DEFAULT_SIZES
-    """Each split's fraction of the rows; or its count of rows, with `rest` for one split."""
+
+Columns = Annotated[Names, Field(min_length=1)]
+NamesByValue = Annotated[
+    dict[Text, SplitName],
+    Field(min_length=1),
+    BeforeValidator(_by_value, json_schema_input_type=list[SplitName] | dict[Text, SplitName]),
+]
+
+
+class Split(Options):
+    """How the accepted rows are divided. Where `input.files` gives the splits, it divides `train` further.
+
+    With only `sizes`, rows go by a seeded permutation. A row that lacks a column which the rule reads is rejected.
+    """
+
+    sizes: Annotated[dict[SplitName, Size], Field(min_length=1)] | None = None
+    """Each split's fraction of the rows; or its count of rows, with `rest` for one split. The default is 0.8, 0.1 and
+    0.1 for train, val and test."""
+    stratify_by: Columns | None = None
+    """Gives every split its share of each class of this column, exact to a row."""
+    group_by: Columns | None = None
+    """Keeps the rows of each key in one split, where they stay when data is added. Sizes are approximate."""
     in_order: bool = False
     """Gives the first rows to the first split, and so on, in place of a seeded permutation."""
+    order_by: Name | None = None
+    """Gives the earliest rows by this time or number to the first split, and so on. Equal times stay together."""
+    cutoffs: Annotated[dict[SplitName, Scalar], Field(min_length=1)] | None = None
+    """With `order_by`, in place of `sizes`: the time from which each split runs. Earlier rows are train."""
+    per: Columns | None = None
+    """With `order_by`: applies the sizes to each key, so that every key's last rows are held out."""
+    by_column: Name | None = None
+    """Takes each row's split from this column."""
+    names: NamesByValue | None = None
+    """With `by_column`: the splits that the column names, or a mapping from its values to splits. Without this it may
+    hold any of train, val, valid, validation, dev, eval, test and holdout."""
+
+    def columns(self) -> dict[str, Where]:
+        """The columns that the rule reads, and where the spec names them."""
+        named = {key: getattr(self, key) for key in ("stratify_by", "group_by", "per", "order_by", "by_column")}
+        return {
+            column: ("split", key)
+            for key, value in named.items()
+            for column in ([value] if isinstance(value, str) else expand_ranges(value or []))
+        }
+
+    @property
+    def moves_rows(self) -> bool:
+        """Whether rows added after the old ones can move an old train row into another split."""
+        return not (self.group_by or self.in_order or self.order_by or self.by_column) and len(self.sizes or ()) > 1
+
+    @model_validator(mode="before")
+    @classmethod
+    def _fill_sizes(cls, given: Any) -> Any:
+        if isinstance(given, dict) and all(given.get(key) is None for key in ("sizes", "cutoffs", "by_column")):
+            return given | {"sizes": DEFAULT_SIZES}
+        return given
+
+    @model_validator(mode="after")
+    def _check_combination(self) -> Self:
+        clashes = dict.fromkeys(combinations(_RULES, 2), "each decides a row's split. Keep one of them.") | _CLASHES
+        for key, needed in _NEEDS.items():
+            if getattr(self, key) and not getattr(self, needed):
+                raise key_error(key, f"`{key}` needs `{needed}`, which names the column. Add it.")
+        for (first, second), why in clashes.items():
+            if getattr(self, first) and getattr(self, second):
+                raise key_error(second, f"`{first}` and `{second}` can't be combined: {why}")
+        if self.group_by and any(isinstance(size, int) for size in (self.sizes or {}).values()):
+            raise key_error("sizes", "`group_by` can't give a count of rows, as keys stay whole. Use fractions.")
+        if "train" in (self.cutoffs or ()):
+            raise key_error("cutoffs", "train has the rows before the first cutoff. To drop early rows, use `filter`.")
+        return self
 
     @field_validator("sizes")
     @classmethod
-    def _check_sizes(cls, sizes: dict[str, Any]) -> dict[str, Any]:
+    def _check_sizes(cls, sizes: dict[str, Any] | None) -> dict[str, Any] | None:
+        if sizes is None:
+            return None
         if list(sizes.values()) == [1]:
             return dict.fromkeys(sizes, 1.0)
         rests = list(sizes.values()).count(REST)
@@ -48,3 +135,26 @@ class Split(Options):
         if not rests and abs(float(total) - 1) > 1e-9:
             raise ValueError(f"the fractions add up to {float(total):g}. Make that 1, or give one split the rest.")
         return sizes
+
+
+class Sample(Options):
+    """Thins classes of `train` by the seed, after the fit. The rows that it drops count as filtered."""
+
+    by: Name
+    """The column that holds the class."""
+    rates: Annotated[dict[Text, Number], Field(min_length=1)]
+    """For each class to thin, the chance that a row is kept. Other classes are kept whole."""
+    weight: Name | None = None
+    """The name of a feature to write: 1/rate in train, and 1 in the other splits."""
+
+    def columns(self) -> dict[str, Where]:
+        """The column that it reads, and where the spec names it."""
+        return {self.by: ("sample", "by")}
+
+    @field_validator("rates")
+    @classmethod
+    def _check_rates(cls, rates: dict[str, float]) -> dict[str, float]:
+        for name, rate in rates.items():
+            if not 0 < rate <= 1:
+                raise key_error(name, f"a rate is above 0 and at most 1, not {rate}. To drop a class, use `filter`.")
+        return rates
