@@ -16,19 +16,40 @@ REQUIREMENTS = [
     "tensorflow-metadata>=1.21,<1.22",
     "tfx-bsl>=1.21,<1.22",
     "cachetools>=5,<8",
+    "chartkick>=1.2,<2",
     "click>=8.2,<9",
     "google-crc32c>=1.6,<2",
     "isal>=1.7,<2",
+    "jinja2>=3.1.6,<4",
     "numpy>=2,<3",
+    "packaging>=24",
+    "pillow>=11,<13",
     "pyarrow>=25,<26",
     "pydantic>=2.11,<3",
     "pyfarmhash>=0.4,<1",
+    "requests>=2.32,<3",
     "rich>=13,<16",
     "ruamel.yaml>=0.18,<0.20",
     "zlib-ng>=0.5,<2",
 ]
-EXTRAS: dict[str, list[str]] = {}
-TEST = ["pytest>=8", "pytest-xdist>=3", "hypothesis>=6", "pandas>=2", "build>=1"]
+EXTRAS = {
+    "dataflow": ["apache-beam[gcp]"],
+    "gcs": ["apache-beam[gcp]"],
+    "s3": ["apache-beam[aws]"],
+    "text": ["tensorflow-text>=2.21,<2.22"],
+}
+TEST = [
+    "pytest>=8",
+    "pytest-xdist>=3",
+    "hypothesis>=6",
+    "pandas>=2",
+    "build>=1",
+    "playwright>=1.50",
+    "psutil>=6",
+    "scipy>=1.13",
+    "tokenizers>=0.20",
+    "uv",
+]
 LINT = ["ruff", "mypy", "import-linter"]
 BENCH = ["polars>=1", "psutil>=6"]
 

@@ -4,7 +4,7 @@ import farmhash
 import numpy as np
 import pyarrow as pa
 
-from featmill.values.arrays import bytes_and_offsets
+from featmill.values.arrays import bytes_and_offsets, places_in_lists
 
 _LONGEST_HASHED_BY_WORDS = 64
 _LOW_BYTES = np.array([(1 << 8 * count) - 1 for count in range(9)], np.uint64)
@@ -24,6 +24,17 @@ def mix(numbers: np.ndarray) -> np.ndarray:
 def seeded_key(seed: int, purpose: str) -> np.uint64:
     """A key for one use of the spec's seed, unrelated to its other uses."""
     return np.uint64(farmhash.fingerprint64(f"{seed}:{purpose}"))
+
+
+def item_tickets(row_tickets: np.ndarray, lengths: np.ndarray, purpose: str) -> np.ndarray:
+    """For each item of each row's list, a hash of the row's ticket and the item's place."""
+    places = places_in_lists(lengths).astype(np.uint64)
+    return mix(np.repeat(row_tickets, lengths) + mix(places + seeded_key(0, purpose)))
+
+
+def uniform(hashes: np.ndarray) -> np.ndarray:
+    """Each hash as a number from 0 up to 1."""
+    return (hashes >> np.uint64(11)) * 2.0**-53
 
 
 def fingerprint64(tokens: pa.Array) -> np.ndarray:

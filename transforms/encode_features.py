@@ -10,7 +10,7 @@ import pyarrow as pa
 
 from featmill.encoding.examples import ExampleEncoder
 from featmill.encoding.sharding import POSITION, in_position_order
-from featmill.plan.execution import bounded_batches, encode
+from featmill.plan.execution import as_records, bounded_batches, encode
 from featmill.splitting.permutation import permute
 from featmill.transforms import progress
 from featmill.transforms.fit_features import Fitted, load_fits
@@ -64,17 +64,17 @@ class EncodeFeatures(beam.PTransform):
 
 
 def _kinds(sizes: SplitSizes, job: Job, fitted: list[Fitted]) -> RecordKinds:
-    kinds = job.plan.kinds(load_fits(job, fitted))
-    return RecordKinds(
-        {split: {one.name: kinds[one.name] for one in job.plan.features_of(split)} for split in sizes.rows}
-    )
+    fits = load_fits(job, fitted)
+    return RecordKinds({split: job.plan.kinds(fits, split) for split in sizes.rows})
 
 
 def _encode(part: Part, job: Job, fitted: list[Fitted], sizes: SplitSizes, kinds: RecordKinds) -> Iterator[Run]:
     plan, fits, assignment = job.plan, load_fits(job, fitted), part.load_assignment()
     writer = RunWriter(job, part, sizes, kinds)
     for rows_at, rows in bounded_batches(plan, part.load(job), fits):
-        yield from writer.runs(encode(plan, part.given_split, rows, fits), assignment[rows_at])
+        encoded = encode(plan, part.given_split, rows, fits)
+        for columns, splits in as_records(plan, rows, encoded, assignment[rows_at]):
+            yield from writer.runs(columns, splits)
     progress.count_rows(job.id, progress.ENCODED, part.rows)
 
 

@@ -8,6 +8,7 @@ from typing import Any
 
 import apache_beam as beam
 
+from featmill.plan.earlier import EarlierBuild
 from featmill.plan.execution import summarize
 from featmill.plan.sources import Fits
 from featmill.steps.base import Fit
@@ -16,6 +17,7 @@ from featmill.transforms.job import FILES, Job
 from featmill.transforms.number_rows import Totals
 from featmill.transforms.parts import Part
 from featmill.transforms.shuffle import Key, Shuffle, opened
+from featmill.vocabulary.tokens import TokenIds
 
 # More groups would mean more and smaller blocks; with this many, a billion distinct tokens are 16 million to each.
 _MOST_GROUPS = 64
@@ -51,7 +53,7 @@ class FitFeatures(beam.PTransform):
         self.totals = totals
 
     def expand(self, parts: beam.PCollection[Part]) -> beam.PCollection[Fitted]:
-        fitted = parts.pipeline | "No fits" >> beam.Create([]).with_output_types(Fitted)
+        fitted = parts.pipeline | beam.Impulse() | "Earlier fits" >> beam.FlatMap(_earlier_fits, self.job)
         for phase in range(self.job.plan.phases):
             known = beam.pvalue.AsList(fitted)
             totals = beam.pvalue.AsSingleton(self.totals)
@@ -63,6 +65,20 @@ class FitFeatures(beam.PTransform):
             )
             fitted = (fitted, new) | f"Fits to {phase}" >> beam.Flatten()
         return fitted
+
+
+def _earlier(job: Job) -> EarlierBuild | None:
+    return job.remembered("earlier build", lambda: EarlierBuild.of(job.plan.spec, FILES))
+
+
+def _earlier_fits(_: bytes, job: Job) -> Iterator[Fitted]:
+    if (earlier := _earlier(job)) is not None:
+        yield from (Fitted.of(job, key, earlier.fit(key)) for key in job.plan.learners if key not in job.plan.to_fit)
+
+
+def _to_extend(job: Job, key: str) -> TokenIds | None:
+    earlier = _earlier(job)
+    return None if earlier is None else earlier.fit(key).vocabulary
 
 
 def _summarize(part: Part, job: Job, phase: int, totals: Totals, known: list[Fitted]) -> Iterator[tuple[Key, bytes]]:
@@ -79,9 +95,11 @@ def _summarize(part: Part, job: Job, phase: int, totals: Totals, known: list[Fit
 
 def _merge_group(group: tuple[Key, Iterable[Any]], job: Job) -> Iterator[tuple[Key, bytes]]:
     (key, _), blocks = group
-    yield (key, 0), pickle.dumps(job.plan.learners[key].merge(map(pickle.loads, opened(blocks)), FILES))
+    merged = job.plan.learners[key].merge(map(pickle.loads, opened(blocks)), FILES, _to_extend(job, key))
+    yield (key, 0), pickle.dumps(merged)
 
 
 def _fit(groups: tuple[Key, Iterable[Any]], job: Job) -> Fitted:
     (key, _), blocks = groups
-    return Fitted.of(job, key, job.plan.learners[key].fit(map(pickle.loads, opened(blocks)), FILES))
+    fit = job.plan.learners[key].fit(map(pickle.loads, opened(blocks)), FILES, _to_extend(job, key))
+    return Fitted.of(job, key, fit)

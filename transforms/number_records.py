@@ -7,6 +7,7 @@ from typing import Any
 import apache_beam as beam
 import numpy as np
 
+from featmill.errors import DataError, counted, show
 from featmill.transforms.gather import Gather
 from featmill.transforms.job import Job
 from featmill.transforms.parts import Part
@@ -16,6 +17,7 @@ from featmill.transforms.parts import Part
 class SplitSizes:
     rows: dict[str, int]
     records: dict[str, int]
+    left_out: int = 0
 
 
 class NumberRecords(beam.PTransform):
@@ -31,12 +33,21 @@ class NumberRecords(beam.PTransform):
 
 
 def _count(parts: list[Part], job: Job) -> Iterator[Any]:
-    splits = job.plan.splits
-    ordered, so_far = [], np.zeros(len(splits.names), np.int64)
+    names = job.plan.splits.names
+    ordered, rows, records = [], np.zeros(len(names), np.int64), np.zeros(len(names), np.int64)
     for part in sorted(parts, key=lambda part: part.index):
-        ordered.append(replace(part, first_records=tuple(so_far.tolist())))
-        so_far += part.counts
-    counts = dict(zip(splits.names, so_far.tolist(), strict=True))
-    splits.require_rows(counts)
-    yield beam.pvalue.TaggedOutput("sizes", SplitSizes(counts, counts))
+        ordered.append(replace(part, first_records=tuple(records.tolist())))
+        rows += part.counts
+        records += part.record_counts or part.counts
+    sizes = SplitSizes(
+        dict(zip(names, rows.tolist(), strict=True)),
+        dict(zip(names, records.tolist(), strict=True)),
+        sum(part.rows for part in parts) - int(rows.sum()),
+    )
+    job.plan.splits.require_rows(sizes.rows)
+    for name in names:
+        if not sizes.records[name]:
+            found = f"The split {show(name)} gets no records: its {counted(sizes.rows[name], 'row')} make none"
+            raise DataError(f"{found}. Keep more of their tokens, or give the split more rows.")
+    yield beam.pvalue.TaggedOutput("sizes", sizes)
     yield from ordered

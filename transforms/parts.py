@@ -26,6 +26,7 @@ class Part:
         first_in_given_split: the same among those of its given split.
         assignment: a staged int16 for each row: its split's index in the plan's names, or `LEFT_OUT`.
         counts: its rows in each split.
+        record_counts: its records in each split, where those are not one for each row.
         first_records: for each split, how many records the earlier parts make.
     """
 
@@ -40,6 +41,7 @@ class Part:
     first_in_given_split: int = 0
     assignment: str = ""
     counts: tuple[int, ...] = ()
+    record_counts: tuple[int, ...] = ()
     first_records: tuple[int, ...] = ()
 
     def load(self, job: Job) -> Rows:

@@ -96,9 +96,7 @@ def _account(written: list[_Shard], job: Job, sizes: SplitSizes, sharding: Shard
         for shard in of_split:
             path = job.plan.spec.output.shard_path(split, shard.index, shards.shards)
             if files.setdefault(path, shard.file) is not shard.file:
-                raise SpecError(
-                    f"`output.path_template` gives two shards the path {path}. Add {{split}} and {{shard}}."
-                )
+                raise SpecError(f"`output.path_template` gives {path} to two shards. Add {{split}} and {{shard}}.")
             listed.append(
                 {"path": path, "records": shard.records, "bytes": shard.file.size, "sha256": shard.file.sha256}
             )

@@ -42,7 +42,7 @@ def _write_fit(fitted: Fitted, job: Job) -> Addition:
         paths["parquet"]: job.stage_for_dataset([storage.parquet_bytes(vocabulary)]),
     }
     sections = {
-        "fitted": {fitted.key: {"vocabulary": vocabulary.name}},
+        "fitted": {fitted.key: fit.values | {"vocabulary": vocabulary.name}},
         "vocabularies": {vocabulary.name: vocabulary.facts() | fit.values | paths},
     }
     return Addition(files, sections, fit.warnings)

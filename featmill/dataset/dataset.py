@@ -1,6 +1,7 @@
 """`featmill.open`, and the data set that it gives."""
 
 import os
+from collections.abc import Sequence
 from functools import cached_property
 from typing import Any
 
@@ -61,11 +62,20 @@ class Dataset:
         labelled = {name: facts for name, facts in self._manifest["features"].items() if "classes" in facts}
         return list(kind_from_facts(named(labelled, feature, "feature with classes named")).classes or ())
 
-    def load(self, split: str = "train", **options: Any) -> Any:
+    def load(self, split: str | Sequence[str] = "train", *arguments: Any, **options: Any) -> Any:
         """The same as `featmill.load` on this data set."""
         from featmill.loading.load import load
 
-        return load(self.path, split, **options)
+        return load(self.path, split, *arguments, **options)
+
+    def numpy(self, split: str | Sequence[str] = "train", *arguments: Any, **options: Any) -> Any:
+        """Batches of NumPy arrays, read without TensorFlow. The arguments are those of `load`, bar hooks and buckets.
+
+        The result can be iterated many times, with a new shuffle each time, and has a `len`.
+        """
+        from featmill.loading.numpy_batches import load_numpy
+
+        return load_numpy(self.path, split, *arguments, **options)
 
     def __repr__(self) -> str:
         return f"<Dataset {self.path!r}: {', '.join(f'{name} {count:,}' for name, count in self.splits.items())}>"

@@ -33,27 +33,27 @@ class ExampleEncoder:
 
     def __init__(self, kinds: Mapping[str, Kind]) -> None:
         self._kinds = kinds
-        self._widths = {name: width for name, kind in kinds.items() if (width := _value_width(kind))}
-        self._has_tails = len(self._widths) < len(kinds)
+        self.widths = {name: width for name, kind in kinds.items() if (width := _value_width(kind))}
+        self.has_tails = len(self.widths) < len(kinds)
         body, slots = bytearray(), [np.zeros(0, np.int64)]
-        for name, width in self._widths.items():
+        for name, width in self.widths.items():
             size = width * kinds[name].values_in_row
             body += entry_header(name, list_field(kinds[name]), size)
             slots.append(np.arange(len(body), len(body) + size))
             body += bytes(size)
-        header = b"" if self._has_tails else field_header(1, len(body))
-        self._template = np.frombuffer(header + body, np.uint8)
-        self._slots = np.concatenate(slots) + len(header)
+        header = b"" if self.has_tails else field_header(1, len(body))
+        self.template = np.frombuffer(header + body, np.uint8)
+        self.slots = np.concatenate(slots) + len(header)
 
     def compact(self, columns: Mapping[str, pa.Array]) -> pa.Table:
         """A table with the columns `slots` and `tail`, or the one of them that is needed."""
         table = {}
-        if self._widths:
-            count = len(columns[next(iter(self._widths))])
-            slots = np.concatenate([self._slot(name, columns[name], count) for name in self._widths], axis=1)
+        if self.widths:
+            count = len(columns[next(iter(self.widths))])
+            slots = np.concatenate([self._slot(name, columns[name], count) for name in self.widths], axis=1)
             table["slots"] = matrix_rows(slots)
-        if self._has_tails:
-            others = (name for name in self._kinds if name not in self._widths)
+        if self.has_tails:
+            others = (name for name in self._kinds if name not in self.widths)
             table["tail"] = joined(
                 *(part for name in others for part in entries(name, columns[name], self._kinds[name]))
             )
@@ -73,22 +73,22 @@ class ExampleEncoder:
                 raise DataError(
                     f"The feature {show(name)} is declared as {low} to {high}, but has values outside that."
                 )
-            matrix = padded_varints(values, self._widths[name])
-        return matrix.reshape(rows, self._widths[name] * kind.values_in_row)
+            matrix = padded_varints(values, self.widths[name])
+        return matrix.reshape(rows, self.widths[name] * kind.values_in_row)
 
     def example_bytes(self, compact: pa.Table) -> int:
         """The size of these rows as Examples, but for the few bytes that say a tail's length."""
-        tails = pc.sum(pc.binary_length(compact["tail"]), min_count=0).as_py() if self._has_tails else 0
-        return int(len(compact) * len(self._template) + tails)
+        tails = pc.sum(pc.binary_length(compact["tail"]), min_count=0).as_py() if self.has_tails else 0
+        return int(len(compact) * len(self.template) + tails)
 
     def examples(self, compact: pa.Table) -> pa.Array:
         parts = []
-        if self._widths:
-            matrix = np.tile(self._template, (len(compact), 1))
+        if self.widths:
+            matrix = np.tile(self.template, (len(compact), 1))
             slots = bytes_and_offsets(whole(compact["slots"]))[0]
-            matrix[:, self._slots] = slots.reshape(len(compact), len(self._slots))
+            matrix[:, self.slots] = slots.reshape(len(compact), len(self.slots))
             parts.append(matrix_rows(matrix))
-        if not self._has_tails:
+        if not self.has_tails:
             return parts[0]
         bodies = joined(*parts, whole(compact["tail"]))
         return joined(by_length(bodies, partial(field_header, 1)), bodies)

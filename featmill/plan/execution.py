@@ -20,7 +20,7 @@ def summarize(plan: Plan, phase: int, rows: Rows, train: np.ndarray, fits: Fits)
     problems = Problems(len(rows))
     for feature in plan.features:
         for index, planned in enumerate(feature.steps):
-            due = {key for key in planned.fit_keys if plan.learners[key].phase == phase}
+            due = {key for key in planned.fit_keys if key in plan.to_fit and plan.to_fit[key].phase == phase}
             if due and planned.step.adds_to_fit:
                 for key, observed in observe(feature, index, rows, train, fits, problems):
                     require_no_problems(problems, rows)
@@ -39,3 +39,25 @@ def encode(plan: Plan, given_split: str, rows: Rows, fits: Fits) -> dict[str, pa
     encoded = {feature.name: feature.value(rows, fits, problems) for feature in plan.features_of(given_split)}
     require_no_problems(problems, rows)
     return encoded
+
+
+def count_records(plan: Plan, rows: Rows, fits: Fits) -> np.ndarray:
+    """How many records each row makes."""
+    feature = plan.expanding
+    if feature is None or feature.record_step is None:
+        return np.ones(len(rows), np.int64)
+    return feature.record_step.count(feature.value(rows, fits, Problems(len(rows))), rows.tickets())
+
+
+def as_records(
+    plan: Plan, rows: Rows, encoded: dict[str, pa.Array], assignment: np.ndarray
+) -> Iterator[tuple[dict[str, pa.Array], np.ndarray]]:
+    """Batches of the records that encoded rows make, with each record's split."""
+    feature = plan.expanding
+    if feature is None or feature.record_step is None:
+        yield encoded, assignment
+        return
+    names = list(feature.written_kinds({}))
+    for row_of, fields in feature.record_step.records(encoded[feature.name], rows.tickets()):
+        others = {name: values.take(row_of) for name, values in encoded.items() if name != feature.name}
+        yield others | dict(zip(names, fields, strict=True)), assignment[row_of]

@@ -12,7 +12,7 @@ from featmill.plan.rows import Column, Problems, Rows
 from featmill.plan.sources import Fits, Graph, Source
 from featmill.spec.checks import Check
 from featmill.spec.yaml_text import Where
-from featmill.steps.base import Context, GapStep, Step
+from featmill.steps.base import Context, GapStep, RecordStep, Step
 from featmill.values.arrays import (
     flags,
     interleave,
@@ -103,6 +103,24 @@ class PlannedFeature:
         """Where the result of the steps before the first fit is staged, if it is worth keeping."""
         return f"prepared:{self.name}" if any(one.step.costly for one in self.steps[: self.first_fit]) else None
 
+    @property
+    def serves(self) -> bool:
+        """A feature that only makes training data stays out of the serving graph."""
+        return all(planned.step.serves for planned in self.steps)
+
+    @property
+    def record_step(self) -> RecordStep | None:
+        """Its last step, if that makes several records of a row."""
+        last = self.steps[-1].step if self.steps else None
+        return last if isinstance(last, RecordStep) else None
+
+    def written_kinds(self, fits: Fits) -> dict[str, Kind]:
+        """What it adds to each record."""
+        kind = self.kinds(fits)[-1]
+        if self.record_step is None:
+            return {self.name: kind}
+        return {f"{self.name}/{field}": replace(kind, shape=(), optional=False) for field in self.record_step.fields}
+
     def columns(self) -> list[Column]:
         sources = [self.source, *(other for planned in self.steps for other in planned.others)]
         return [column for source in sources for column in source.columns()]
@@ -162,6 +180,29 @@ class PlannedFeature:
         if inner is not values and inner.null_count:
             has_gap = rows_with(values, flags(inner.is_null()))
             problems.add(has_gap, self.name, "missing a value inside its list", values, "Add a `fill` step.")
+
+
+@dataclass(frozen=True, eq=False)
+class Derived(Source):
+    """A column of `derive`. Where its input is missing so is it, and whatever uses it decides what that means."""
+
+    feature: PlannedFeature
+    kind: Kind
+
+    @cached_property
+    def _columns(self) -> list[Column]:
+        return list(dict.fromkeys(self.feature.columns()))
+
+    def columns(self) -> list[Column]:
+        return self._columns
+
+    def evaluate(self, rows: Rows, problems: Problems) -> pa.Array:
+        if self.feature.name not in rows.derived:
+            rows.derived[self.feature.name] = self.feature.validate(rows, problems.everywhere())
+        return rows.derived[self.feature.name]
+
+    def serve(self, graph: Graph) -> "Tensors":
+        return self.feature.serve(graph)
 
 
 def check_values(check: Check, kind: Kind, values: pa.Array, problems: Problems, feature: str) -> None:

@@ -11,7 +11,7 @@ import pyarrow as pa
 
 from featmill.errors import show
 from featmill.files import Files
-from featmill.hashing import mix, seeded_key
+from featmill.hashing import item_tickets
 from featmill.plan.feature import PlannedFeature, PlannedStep, positions
 from featmill.plan.rows import Problems, Rows
 from featmill.plan.sources import Fits
@@ -20,6 +20,7 @@ from featmill.steps.base import Fit, FitContext, Observed, Step
 from featmill.summaries.base import Summary
 from featmill.values.arrays import is_list, leaf_rows, leaves
 from featmill.values.kinds import Kind
+from featmill.vocabulary.tokens import TokenIds
 
 
 @dataclass(frozen=True, eq=False)
@@ -32,15 +33,15 @@ class Learner:
     kind: Kind
     phase: int
 
-    def merge(self, summaries: Iterable[Summary], files: Files) -> Summary:
+    def merge(self, summaries: Iterable[Summary], files: Files, earlier: TokenIds | None = None) -> Summary:
         """Merges summaries that hold all that there is to know of their values."""
         rest = iter(summaries)
         first = next(rest)
         merged = type(first).merge(chain([first], rest))
-        return self.step.narrow(merged, FitContext(self.name, self.kind, files))
+        return self.step.narrow(merged, FitContext(self.name, self.kind, files, earlier))
 
-    def fit(self, summaries: Iterable[Summary], files: Files) -> Fit:
-        return self.step.fit(self.merge(summaries, files), FitContext(self.name, self.kind, files))
+    def fit(self, summaries: Iterable[Summary], files: Files, earlier: TokenIds | None = None) -> Fit:
+        return self.step.fit(self.merge(summaries, files, earlier), FitContext(self.name, self.kind, files, earlier))
 
 
 def fit_key(step: Step, feature: str, index: int, position: int | None) -> str:
@@ -111,7 +112,7 @@ def observe(
     tickets = partial(_leaf_tickets, values, rows, train, feature.name)
     count = len(planned.fit_keys)
     if count == 1:
-        yield planned.fit_keys[0], Observed(leaves(values), tickets)
+        yield planned.fit_keys[0], Observed(leaves(values), tickets, rows.files)
         return
     row_tickets = tickets()[::count]
     for key, column in zip(planned.fit_keys, positions(leaves(values), count), strict=True):
@@ -122,6 +123,4 @@ def _leaf_tickets(values: pa.Array, rows: Rows, train: np.ndarray, feature: str)
     tickets = rows.tickets()[train]
     if not is_list(values):
         return tickets
-    row_of = leaf_rows(values)
-    place_in_row = np.arange(len(row_of)) - np.searchsorted(row_of, row_of)
-    return mix(tickets[row_of] + mix(place_in_row.astype(np.uint64) + seeded_key(0, feature)))
+    return item_tickets(tickets, np.bincount(leaf_rows(values), minlength=len(values)), feature)

@@ -1,11 +1,13 @@
 """Everything that follows from a spec alone."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Self
 
 from featmill.errors import show, suggest
 from featmill.files import Files
 from featmill.plan.feature import PlannedFeature
+from featmill.plan.filters import PlannedFilter
 from featmill.plan.learners import Learner, plan_learners
 from featmill.plan.planner import Planner
 from featmill.plan.rows import Column
@@ -15,6 +17,7 @@ from featmill.spec.model import Spec, spec_error
 from featmill.spec.options import expand_ranges
 from featmill.spec.yaml_text import Where
 from featmill.splitting.plan import SplitPlan, plan_splits
+from featmill.steps.vocabulary import Vocabulary
 from featmill.values.kinds import Kind
 
 
@@ -31,6 +34,7 @@ class ColumnUse:
 class Plan:
     spec: Spec
     features: list[PlannedFeature]
+    filters: list[PlannedFilter]
     labels: list[str]
     learners: dict[str, Learner]
     splits: SplitPlan
@@ -41,23 +45,38 @@ class Plan:
         planner = Planner(spec)
         features = planner.features()
         labels = expand_ranges(spec.labels)
-        plan = cls(spec, features, labels, plan_learners(spec, features), plan_splits(spec, planner))
-        _require_known(spec, ("labels",), labels, list(planner.declared), "feature")
+        plan = cls(spec, features, planner.filters(), labels, plan_learners(spec, features), plan_splits(spec, planner))
+        _require_known(spec, ("labels",), labels, _written_names(spec, features), "feature")
         _require_known(spec, ("unlabeled",), spec.unlabeled, plan.splits.names, "split")
         for key, option in spec.output:
             if isinstance(option, dict):
                 _require_known(spec, ("output", key), list(option), plan.splits.names, "split")
         if "train" in spec.unlabeled:
             raise spec_error(spec, ("unlabeled",), "train can't be unlabeled. Remove `labels` instead.")
-        if plan.learners and "train" not in plan.splits.names:
-            where = next(one.where for feature in features for one in feature.steps if one.fit_keys)
+        if plan.to_fit and "train" not in plan.splits.names:
+            where = next(
+                one.where for feature in features for one in feature.steps if plan.to_fit.keys() & one.fit_keys
+            )
             raise spec_error(spec, where, "this step learns from the split named train, but there is none. Add one.")
         return plan
+
+    @cached_property
+    def to_fit(self) -> dict[str, Learner]:
+        """The fits that this build makes. An earlier build gives the others."""
+        earlier = self.spec.fitted
+        if earlier is None:
+            return self.learners
+        return {key: one for key, one in self.learners.items() if earlier.extend and isinstance(one.step, Vocabulary)}
 
     @property
     def phases(self) -> int:
         """How many passes over `train` the fits take."""
-        return max((learner.phase + 1 for learner in self.learners.values()), default=0)
+        return max((learner.phase + 1 for learner in self.to_fit.values()), default=0)
+
+    @cached_property
+    def expanding(self) -> PlannedFeature | None:
+        """The feature that makes several records of a row, if there is one."""
+        return next((feature for feature in self.features if feature.record_step), None)
 
     def features_of(self, split: str) -> list[PlannedFeature]:
         if split not in self.spec.unlabeled:
@@ -65,7 +84,7 @@ class Plan:
         return [feature for feature in self.features if feature.name not in self.labels]
 
     def columns_of(self, given_split: str) -> list[ColumnUse]:
-        """The input columns that the files of this split must have."""
+        """The input columns that are staged for the files of this split."""
         uses: dict[Column, ColumnUse] = {}
         for feature in self.features_of(given_split):
             for column in feature.columns():
@@ -75,15 +94,35 @@ class Plan:
                 uses.setdefault(column, ColumnUse(column, column.name, where))
         return list(uses.values())
 
+    def filter_columns(self) -> list[ColumnUse]:
+        return [ColumnUse(column, one.name, one.where) for one in self.filters for column in one.source.columns()]
+
     def reader(self, given_split: str, files: Files) -> InputReader:
         wanted: dict[str, list[Kind | None]] = {}
-        for use in self.columns_of(given_split):
-            wanted.setdefault(use.column.name, []).append(use.column.kind)
+        for use in [*self.columns_of(given_split), *self.filter_columns()]:
+            column = use.column
+            wanted.setdefault(column.name, []).append(
+                Kind("string", column.kind.shape) if column.folder else column.kind
+            )
         return InputReader(files, self.spec.input, wanted)
 
-    def kinds(self, fits: Fits) -> dict[str, Kind]:
-        """What the records hold."""
-        return {feature.name: feature.kinds(fits)[-1] for feature in self.features}
+    def kinds(self, fits: Fits, split: str = "train") -> dict[str, Kind]:
+        """What the records of a split hold."""
+        absent = self.labels if split in self.spec.unlabeled else []
+        written = (item for feature in self.features for item in feature.written_kinds(fits).items())
+        return {name: kind for name, kind in written if name not in absent}
+
+
+def _written_names(spec: Spec, features: list[PlannedFeature]) -> list[str]:
+    names: dict[str, None] = {}
+    for feature in features:
+        for name in feature.written_kinds({}):
+            if name in names:
+                raise spec_error(spec, feature.where, f"two features are written as {show(name)}. Rename one.")
+            names[name] = None
+    for second in [feature for feature in features if feature.record_step][1:]:
+        raise spec_error(spec, second.where, "only one feature can make several records of a row. Remove this step.")
+    return list(names)
 
 
 def _require_known(spec: Spec, where: Where, names: list[str], known: list[str], noun: str) -> None:

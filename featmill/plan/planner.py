@@ -2,52 +2,24 @@
 
 import math
 from dataclasses import replace
+from typing import get_args
 
 from featmill.errors import OptionError, show
-from featmill.plan.feature import PlannedFeature, PlannedStep
+from featmill.expressions.compiler import Compiler, as_type, constant
+from featmill.expressions.syntax import parse
+from featmill.plan.declarations import columns_without_a_type, declared, declared_kind, gathers, source_names
+from featmill.plan.feature import Derived, PlannedFeature, PlannedStep
+from featmill.plan.filters import PlannedFilter
 from featmill.plan.learners import fit_key
 from featmill.plan.sources import Gathered, InputColumn, Source
 from featmill.readers.batches import FILE_COLUMN
 from featmill.spec.features import Feature
 from featmill.spec.model import Spec, mistakes_at, spec_error
-from featmill.spec.options import expand_range, expand_ranges, is_range
 from featmill.spec.yaml_text import Where
-from featmill.steps.base import GapStep, Positional, Step
-from featmill.values.kinds import Kind
+from featmill.steps.base import GapStep, Positional, RecordStep, Step
+from featmill.values.kinds import Kind, TypeName
 
-
-def declared_features(spec: Spec) -> dict[str, tuple[Feature, Where]]:
-    """The features with each range of names written out."""
-    declared: dict[str, tuple[Feature, Where]] = {}
-    for pattern, feature in spec.features.items():
-        where = ("features", pattern)
-        try:
-            names = expand_range(pattern)
-        except ValueError as error:
-            raise spec_error(spec, where, str(error)) from None
-        if is_range(pattern) and feature.source is not None:
-            sources = _source_names(feature, pattern)
-            if len(sources) != len(names):
-                found = f"{len(names)} features are declared here, but `from` has {len(sources)} columns"
-                raise spec_error(spec, (*where, "from"), f"{found}. Give one column for each.")
-            features = [feature.model_copy(update={"source": source}) for source in sources]
-        else:
-            features = [feature] * len(names)
-        for name, one in zip(names, features, strict=True):
-            if name in declared or "$row_lengths_" in name:
-                raise spec_error(spec, where, f"the name {show(name)} is taken. Rename this feature.")
-            declared[name] = one, where
-    return declared
-
-
-def _gathers(feature: Feature) -> bool:
-    return isinstance(feature.source, list) or is_range(feature.source or "")
-
-
-def _source_names(feature: Feature, name: str) -> list[str]:
-    if feature.source is None:
-        return [name]
-    return expand_ranges(feature.source if isinstance(feature.source, list) else [feature.source])
+_LONGEST_CHAIN_OF_DERIVED = 12
 
 
 class Planner:
@@ -55,57 +27,107 @@ class Planner:
 
     def __init__(self, spec: Spec) -> None:
         self.spec = spec
-        self.declared = declared_features(spec)
-        self._kinds = {FILE_COLUMN: Kind("string")} | {name: Kind(type) for name, type in spec.input.types.items()}
-        for name, (feature, _) in reversed(self.declared.items()):
-            kind = Kind(feature.type, () if _gathers(feature) else tuple(feature.shape))
-            self._kinds |= dict.fromkeys(_source_names(feature, name), kind)
+        self.declared = declared(spec, "features", spec.features)
+        self._to_derive = declared(spec, "derive", spec.derive)
+        self._derived: dict[str, Derived] = {}
+        self._deriving: list[str] = []
+        self._kinds = {FILE_COLUMN: Kind("string")}
+        for name, (feature, _) in reversed([*self.declared.items(), *self._to_derive.items()]):
+            if feature.type is not None:
+                kind = Kind("string") if feature.read else declared_kind(feature, feature.type)
+                self._kinds |= dict.fromkeys(source_names(feature, name), kind)
+        self._kinds |= {name: Kind(type) for name, type in spec.input.types.items()}
 
     def untyped_columns(self) -> dict[str, Where]:
-        """The columns that the spec uses without saying their type, and where it does."""
-        used = {
-            column: (*where, "steps", index)
-            for feature, where in self.declared.values()
-            for index, step in enumerate(feature.steps)
-            for column in step.columns()
-        }
-        return {name: where for name, where in used.items() if name not in self._kinds}
+        """The input columns that the spec uses without saying their type, and where it does."""
+        used: dict[str, Where] = {name: ("filter", name) for name in self.spec.filter}
+        for feature, where in [*self._to_derive.values(), *self.declared.values()]:
+            used |= columns_without_a_type(feature, where)
+        return {name: where for name, where in used.items() if name not in self._kinds and name not in self._to_derive}
 
-    def column(self, name: str, kind: Kind | None = None) -> Source:
-        """A column as `kind`; by default, as a feature reads it or as `input.types` says."""
-        if kind is None and name not in self._kinds:
+    def column(self, name: str) -> Source:
+        """A derived column; or an input column as `input.types` says, or else as a feature reads it."""
+        if name in self._to_derive:
+            return self._derive(name)
+        if name not in self._kinds:
             raise OptionError(f"the type of the column {show(name)} is not known. Add it to `input.types`.")
-        return InputColumn(name, kind or self._kinds[name])
+        return InputColumn(name, self._kinds[name])
 
     def features(self) -> list[PlannedFeature]:
-        return [self.feature(name, feature, where) for name, (feature, where) in self.declared.items()]
+        for name in self._to_derive:
+            self._derive(name)
+        return [self._feature(name, feature, where) for name, (feature, where) in self.declared.items()]
 
-    def feature(self, name: str, feature: Feature, where: Where) -> PlannedFeature:
-        with mistakes_at(self.spec, *where):
+    def filters(self) -> list[PlannedFilter]:
+        planned = []
+        for name, condition in self.spec.filter.items():
+            with mistakes_at(self.spec, "filter", name):
+                planned.append(PlannedFilter(name, self.column(name), condition, ("filter", name)))
+                condition.value_rules(planned[-1].source.kind)
+        return planned
+
+    def _derive(self, name: str) -> Derived:
+        if name in self._derived:
+            return self._derived[name]
+        feature, where = self._to_derive[name]
+        if name in self._deriving:
+            raise spec_error(self.spec, where, f"{show(name)} is made from itself. Give it a name that no column has.")
+        if len(self._deriving) > _LONGEST_CHAIN_OF_DERIVED:
+            raise spec_error(
+                self.spec, where, f"at most {_LONGEST_CHAIN_OF_DERIVED} derived columns can build on each other."
+            )
+        for index, step in enumerate(feature.steps):
+            if step.learns or not step.serves:
+                message = f"a derived column is made before the split, so `{step.keyword}` belongs in a feature."
+                raise spec_error(self.spec, (*where, "steps", index), message)
+        self._deriving.append(name)
+        planned = self._feature(name, feature.model_copy(update={"optional": True}), where)
+        self._deriving.pop()
+        return self._derived.setdefault(name, Derived(planned, replace(planned.kinds({})[-1], optional=False)))
+
+    def _feature(self, name: str, feature: Feature, where: Where) -> PlannedFeature:
+        with mistakes_at(self.spec, *where, *(["compute"] if feature.compute else [])):
             source = self._source(name, feature)
         with mistakes_at(self.spec, *where, "check"):
             feature.check.value_rules(source.kind)
             fills = any(isinstance(step, GapStep) for step in feature.steps)
-            raw = replace(source.kind, optional=feature.optional or fills, bounds=feature.check.bounds(source.kind))
+            bounds = feature.check.bounds(source.kind) or source.kind.bounds
+            raw = replace(source.kind, optional=feature.optional or fills, bounds=bounds)
         steps, kind = [], raw
         for index, step in enumerate(feature.steps):
             place = (*where, "steps", index)
             with mistakes_at(self.spec, *place):
+                if isinstance(step, RecordStep) and index + 1 < len(feature.steps):
+                    raise OptionError(f"`{step.keyword}` makes the records, so it must be the last step.")
                 others = tuple(self._operand(step, column) for column in step.columns())
                 steps.append(PlannedStep(step, kind, place, _fit_keys(name, feature, index, kind), others))
                 kind = _output(step, kind)
-                if others and feature.optional:
-                    kind = replace(kind, optional=True)
         return PlannedFeature(name, source, raw, feature.check, tuple(steps), feature.optional, where)
 
     def _source(self, name: str, feature: Feature) -> Source:
-        names, shape = _source_names(feature, name), tuple(feature.shape)
-        if not _gathers(feature):
-            return self.column(names[0], Kind(feature.type, shape))
-        shape = (len(names),) if shape in ((), (None,)) else shape
-        if None in shape or math.prod(size or 0 for size in shape) != len(names):
-            raise OptionError(f"`from` has {len(names)} columns, which don't fill the shape {list(shape)}. Change one.")
-        return Gathered(tuple(self.column(one, Kind(feature.type)) for one in names), Kind(feature.type, shape))
+        if feature.value is not None:
+            return constant(feature.value, feature.type)
+        if feature.compute is not None:
+            return as_type(Compiler(name, self.column).compile(parse(feature.compute)), feature.type, name)
+        parts = tuple(self._read(column, feature, name) for column in source_names(feature, name))
+        if not gathers(feature):
+            return parts[0]
+        shape = (len(parts),) if feature.shape in ([], [None]) or feature.type == "image" else tuple(feature.shape)
+        if None in shape or math.prod(size or 0 for size in shape) != len(parts):
+            raise OptionError(f"`from` has {len(parts)} columns, which don't fill the shape {list(shape)}. Change one.")
+        if any(part.kind.shape or part.kind.type != parts[0].kind.type for part in parts):
+            raise OptionError("the columns in `from` must be single values of one type. State the `type`.")
+        kind = replace(parts[0].kind, shape=shape, bounds=None, categorical=False, classes=None)
+        return Gathered(parts, replace(kind, inexact=any(part.kind.inexact for part in parts)))
+
+    def _read(self, column: str, feature: Feature, name: str) -> Source:
+        if column in self._to_derive:
+            if feature.read:
+                raise OptionError("`read` takes an input column, not a derived one.")
+            return as_type(self._derive(column), feature.type, name)
+        if feature.type is None:
+            raise OptionError(f"`type` is required. Add one of: {', '.join(get_args(TypeName))}.")
+        return InputColumn(column, declared_kind(feature, feature.type), feature.read)
 
     def _operand(self, step: Step, name: str) -> Source:
         source = self.column(name)

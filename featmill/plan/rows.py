@@ -1,5 +1,6 @@
 """A batch of typed rows, and the problems found in it."""
 
+import copy
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from typing import Self
@@ -18,14 +19,19 @@ RECORD = "record"
 
 @dataclass(frozen=True)
 class Column:
-    """An input column, read as one type and shape. Two features may read one column in two ways."""
+    """An input column, read as one type and shape. Two features may read one column in two ways.
+
+    With a `folder`, the cells are paths in it, and the values are those files' contents.
+    """
 
     name: str
     kind: Kind
+    folder: str | None = None
 
     @property
     def key(self) -> str:
-        return f"{self.kind}:{self.name}"
+        particulars = "".join(f"{one}:" for one in (self.kind.item_shape, self.folder) if one)
+        return f"{self.kind}:{particulars}{self.name}"
 
 
 @dataclass(frozen=True, eq=False)
@@ -92,6 +98,18 @@ class Problems:
     def __init__(self, rows: int) -> None:
         self.found: list[Problem] = []
         self.settled = np.zeros(rows, bool)
+        self._active: np.ndarray | bool = True
+
+    def within(self, mask: np.ndarray) -> Self:
+        """The same collection, taking only problems of the marked rows: those for which a branch is chosen."""
+        view = copy.copy(self)
+        view._active = mask & self._active
+        return view
+
+    def everywhere(self) -> Self:
+        view = copy.copy(self)
+        view._active = True
+        return view
 
     def add(
         self,
@@ -110,6 +128,6 @@ class Problems:
         """Ends the search for problems in these rows. Returns those that had none yet."""
         if mask is None or not mask.any():
             return np.zeros(0, np.int64)
-        rows = np.flatnonzero(mask & ~self.settled)
+        rows = np.flatnonzero(mask & self._active & ~self.settled)
         self.settled[rows] = True
         return rows

@@ -53,9 +53,10 @@ class Source(ABC):
 class InputColumn(Source):
     name: str
     kind: Kind
+    folder: str | None = None
 
     def columns(self) -> list[Column]:
-        return [Column(self.name, self.kind)]
+        return [Column(self.name, self.kind, self.folder)]
 
     def evaluate(self, rows: Rows, problems: Problems) -> pa.Array:
         return rows.arrays[self.columns()[0].key]

@@ -1,18 +1,21 @@
 """Decides the fate of each row of a raw batch: accepted, rejected or filtered."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from featmill.files import Files
-from featmill.plan.plan import ColumnUse, Plan
+from featmill.plan.plan import Plan
 from featmill.plan.rejects import rejects_table
-from featmill.plan.rows import PATH, RECORD, Problems, Rows
+from featmill.plan.rows import PATH, RECORD, Column, Problems, Rows
 from featmill.readers.base import RawBatch
 from featmill.values.arrays import flags, whole
 from featmill.values.convert import convert
+
+# A reason, the rows that it holds for, and the cells.
+_Fault = tuple[str, np.ndarray, pa.ChunkedArray]
 
 
 @dataclass(frozen=True)
@@ -32,21 +35,49 @@ def validate(plan: Plan, given_split: str, batch: RawBatch, files: Files) -> Val
 
     places = {PATH: whole(batch.places["path"]), RECORD: whole(batch.places["record"])}
     rows = Rows(places, files, plan.spec.seed)
-    _convert_columns(plan.columns_of(given_split), batch, rows, problems)
+    columns = _Columns(batch, rows)
+    filtered = 0
+    for one in plan.filters:
+        faults = [fault for column in one.source.columns() for fault in columns.read(column)]
+        unreadable = np.logical_or.reduce([np.zeros(len(batch), bool), *(mask for _, mask, _ in faults)])
+        if not one.condition.tests_presence_only:
+            _reject(faults, one.name, problems)
+        filtered += len(problems.settle(one.fails(rows, problems, unreadable)))
+
+    uses = plan.columns_of(given_split)
+    for use in uses:
+        _reject(columns.read(use.column), use.user, problems)
+    staged = {key: rows.arrays[key] for key in (PATH, RECORD, *(use.column.key for use in uses))}
     for feature in plan.features_of(given_split):
         prepared = feature.validate(rows, problems)
         if feature.staged_key:
-            rows.arrays[feature.staged_key] = prepared
+            staged[feature.staged_key] = prepared
     plan.splits.validate(given_split, rows, problems)
 
-    accepted = rows.take(np.flatnonzero(~problems.settled)) if problems.settled.any() else rows
-    return Validated(accepted, rejects_table(problems.found, batch.places), 0)
+    accepted = replace(rows, arrays=staged)
+    if problems.settled.any():
+        accepted = accepted.take(np.flatnonzero(~problems.settled))
+    return Validated(accepted, rejects_table(problems.found, batch.places), filtered)
 
 
-def _convert_columns(uses: list[ColumnUse], batch: RawBatch, rows: Rows, problems: Problems) -> None:
-    for use in uses:
-        cells = batch.cells[use.column.name]
-        converted = convert(cells, use.column.kind, batch.conventions)
-        rows.arrays[use.column.key] = converted.values
-        for reason, mask in converted.bad.items():
-            problems.add(mask, use.user, reason, cells, "Mend the cell, change the `type`, or list it in `missing`.")
+class _Columns:
+    """Converts each of a batch's columns once, into `rows`."""
+
+    def __init__(self, batch: RawBatch, rows: Rows) -> None:
+        self._batch, self._rows = batch, rows
+        self._faults: dict[Column, list[_Fault]] = {}
+
+    def read(self, column: Column) -> list[_Fault]:
+        if column not in self._faults:
+            cells = self._batch.cells[column.name]
+            converted = convert(cells, column.kind, self._batch.conventions)
+            self._rows.arrays[column.key] = converted.values
+            self._faults[column] = [(reason, mask, cells) for reason, mask in converted.bad.items()]
+        return self._faults[column]
+
+
+def _reject(faults: list[_Fault], feature: str, problems: Problems) -> None:
+    for reason, mask, cells in faults:
+        problems.add(
+            mask, feature, reason, cells, "Mend the cell, change the column's type, or add to `input.missing`."
+        )

@@ -2,11 +2,11 @@
 
 import math
 from collections.abc import Callable
-from typing import Annotated, Any
+from typing import Annotated, Any, Self
 
 import pyarrow as pa
 import pyarrow.compute as pc
-from pydantic import AfterValidator, Field
+from pydantic import AfterValidator, Field, model_validator
 
 from featmill.errors import OptionError, listing, show
 from featmill.spec.options import Count, Options, Scalar, Text
@@ -108,6 +108,25 @@ class Check(Options):
         if kind.type == "int" and exact_integer(literal_text(limit)) is None:
             return max(INT64_RANGE[0], min(to_integer(parse_literal(limit, "float")), INT64_RANGE[1]))
         return parse_literal(limit, kind.type)
+
+
+class Condition(Check):
+    """What a row must meet to be kept: any of the keys of a `check`, which a missing value fails, or `present`."""
+
+    present: bool | None = None
+    """Keeps only the rows that have a value, or with `false` only those that have none."""
+
+    @model_validator(mode="after")
+    def _check_stated(self) -> Self:
+        if self.present is None and self.tests_presence_only:
+            raise ValueError("give a condition, such as {min: 0} or {present: true}.")
+        if self.present is False and not self.tests_presence_only:
+            raise ValueError("no row can be missing and meet a check too. Remove one.")
+        return self
+
+    @property
+    def tests_presence_only(self) -> bool:
+        return all(getattr(self, key) is None for key in Check.model_fields)
 
 
 def _require_text(kind: Kind, key: str) -> None:

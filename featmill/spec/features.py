@@ -1,19 +1,28 @@
 """An entry of the `features` section."""
 
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal, Self
 
-from pydantic import BeforeValidator, Discriminator, Field, Tag, field_validator
+from pydantic import AfterValidator, BeforeValidator, Discriminator, Field, Tag, field_validator, model_validator
 
+from featmill.expressions.syntax import parse
 from featmill.spec.checks import Check
-from featmill.spec.options import Name, Names, Options, PositiveCount, as_list, expand_range
+from featmill.spec.options import Name, Names, Options, Path, PositiveCount, Scalar, Text, as_list, expand_range
 from featmill.steps.table import AnyStep
 from featmill.values.kinds import TypeName
 
+Dtype = Literal[
+    "float16", "float32", "float64", "int8", "int16", "int32", "int64", "uint8", "uint16", "uint32", "uint64", "bool"
+]
 _TYPE_SPELLINGS = {"integer": "int", "int64": "int", "float32": "float", "double": "float", "str": "string"}
 
 
 def _from_form(source: Any) -> str:
     return "<columns>" if isinstance(source, list | tuple) else "<column>"
+
+
+def _check_expression(text: str) -> str:
+    parse(text)
+    return text
 
 
 class Feature(Options):
@@ -27,10 +36,22 @@ class Feature(Options):
         | None
     ) = Field(None, alias="from")
     """The input column, by default the feature's name. A range or a list gathers columns into one vector."""
-    type: TypeName
-    """The type of the raw value."""
+    compute: Annotated[Text, AfterValidator(_check_expression)] | None = None
+    """In place of `from`: an expression over columns, such as `tips > 0.2 * fare`."""
+    value: Scalar | None = None
+    """In place of `from`: a constant."""
+    read: Path | None = None
+    """A folder. The column then holds paths in it, and the value is that file's content."""
+    type: TypeName | None = None
+    """The type of the raw value. Required for an input column."""
     shape: list[PositiveCount | None] = []
     """The raw value's shape, with `null` for a length that varies."""
+    dtype: Dtype | None = None
+    """The type of a tensor's values (default `float32`), or `uint16` for grey images of 16 bits."""
+    max_pixels: Annotated[PositiveCount, Field(le=178_000_000)] | None = None
+    """An image with more pixels is rejected before it is decoded. The default is 64 million."""
+    palette: Literal["colors", "ids"] | None = None
+    """How an image with a palette is read. By default a mask gives its ids, and any other image its colors."""
     check: Check = Check()
     """Conditions on the raw value. A row that fails one is rejected."""
     optional: bool = False
@@ -53,3 +74,11 @@ class Feature(Options):
         if isinstance(name, str) and name in _TYPE_SPELLINGS:
             raise ValueError(f"unknown type {name!r}. Did you mean {_TYPE_SPELLINGS[name]!r}?")
         return name
+
+    @model_validator(mode="after")
+    def _check_one_source(self) -> Self:
+        if sum(given is not None for given in (self.source, self.compute, self.value)) > 1:
+            raise ValueError("give only one of `from`, `compute` and `value`.")
+        if (self.compute is not None or self.value is not None) and (self.shape or self.read):
+            raise ValueError("`compute` and `value` give single values. Remove `shape` and `read`.")
+        return self

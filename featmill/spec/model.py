@@ -10,10 +10,11 @@ from pydantic import Field, PrivateAttr, ValidationError
 from pydantic_core import ErrorDetails
 
 from featmill.errors import OptionError, SpecError, show, suggest
+from featmill.spec.checks import Condition
 from featmill.spec.features import Feature
 from featmill.spec.inputs import Input
 from featmill.spec.options import Name, Names, Options
-from featmill.spec.outputs import Output, Rejects
+from featmill.spec.outputs import Earlier, Output, Rejects
 from featmill.spec.splits import Split
 from featmill.spec.yaml_text import Where, dump_yaml, parse_yaml
 
@@ -29,6 +30,10 @@ class Spec(Options):
 
     input: Input = Field(default_factory=Input)
     """Where the rows come from."""
+    derive: dict[Name, Feature] = {}
+    """Columns that are worked out like features but not written. They can stand wherever a column can."""
+    filter: dict[Name, Condition] = {}
+    """Rows that fail a column's condition are left out on purpose, and counted as filtered."""
     features: Annotated[dict[Name, Feature], Field(min_length=1)]
     """The features of the records, by name. `I{1..13}` declares thirteen."""
     labels: Names = []
@@ -41,6 +46,8 @@ class Spec(Options):
     """How many bad rows a build may set aside."""
     output: Output = Field(default_factory=Output)
     """How the records are written."""
+    fitted: Earlier | None = None
+    """An earlier build whose fitted values encode this data. `--fitted` and `--extend` set it."""
     seed: Annotated[int, Field(strict=True)] = 0
     """Decides the split and the shuffle."""
 

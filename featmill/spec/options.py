@@ -100,7 +100,10 @@ def absolute(path: str, folder: str, is_glob: bool = False) -> str:
 
 def _anchored(is_glob: bool) -> AfterValidator:
     def anchor(path: str, info: ValidationInfo) -> str:
-        return absolute(path, (info.context or {}).get("folder", "."), is_glob)
+        context = info.context or {}
+        anchored = absolute(path, context.get("folder", "."), is_glob)
+        context.get("paths", []).append((anchored, is_glob))  # For callers that list what a spec reads.
+        return anchored
 
     return AfterValidator(anchor)
 

@@ -1,4 +1,4 @@
-"""The `rejects` and `output` sections."""
+"""The `rejects`, `fitted` and `output` sections."""
 
 import re
 from typing import Annotated, Any, Self
@@ -6,7 +6,7 @@ from typing import Annotated, Any, Self
 from pydantic import AfterValidator, ByteSize, Discriminator, Field, Tag, model_validator
 
 from featmill.errors import show
-from featmill.spec.options import DATASET_ENTRIES, Options, SplitName, Text
+from featmill.spec.options import DATASET_ENTRIES, Options, Path, SplitName, Text
 
 MAX_SHARDS = 99_999
 DEFAULT_SHARD_SIZE = 256_000_000
@@ -40,6 +40,15 @@ class Rejects(Options):
 
     max_fraction: Annotated[float, Field(ge=0, le=1)] = 0
     """The share of the rows read that may be rejected. Past it the build fails."""
+
+
+class Earlier(Options):
+    """New data with old ids."""
+
+    dataset: Path
+    """The folder of the earlier data set."""
+    extend: bool = False
+    """Adds the new input's tokens to the vocabularies, and moves no id."""
 
 
 class Output(Options):

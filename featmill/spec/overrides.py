@@ -1,5 +1,6 @@
 """Changes that the command line, or a look at the input, makes to a spec."""
 
+import os
 import re
 from collections.abc import Sequence
 from typing import Any
@@ -9,6 +10,7 @@ from pydantic import TypeAdapter, ValidationError
 from featmill.errors import SpecError
 from featmill.spec.model import Spec
 from featmill.spec.options import SplitName, absolute
+from featmill.spec.outputs import Earlier
 
 
 def with_input_options(spec: Spec, **options: Any) -> Spec:
@@ -28,6 +30,16 @@ def with_inputs(spec: Spec, arguments: Sequence[str]) -> Spec:
     if not by_split:
         return with_input_options(spec, files=unnamed) if unnamed else spec
     return with_input_options(spec, files=(spec.input.files_by_split if spec.input.gives_splits else {}) | by_split)
+
+
+def with_fitted(spec: Spec, dataset: str | os.PathLike[str] | None, extend: bool) -> Spec:
+    """Applies `--fitted DIR` and `--extend`."""
+    if dataset is None and not extend:
+        return spec
+    folder = dataset or (spec.fitted and spec.fitted.dataset)
+    if not folder:
+        raise SpecError("--extend needs --fitted DIR, the data set whose vocabularies it extends.")
+    return spec.model_copy(update={"fitted": Earlier(dataset=os.fspath(folder), extend=extend)})
 
 
 def _split_name(name: str) -> str:

@@ -1,7 +1,7 @@
 """What a step is: its options, what it learns, its Arrow form and its TensorFlow form."""
 
 from abc import abstractmethod
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Any, ClassVar
 
@@ -33,6 +33,12 @@ class Fit:
     def __getitem__(self, name: str) -> Any:
         return self.values[name]
 
+    @property
+    def token_ids(self) -> TokenIds:
+        if self.vocabulary is None:
+            raise RuntimeError("The fit holds no vocabulary.")
+        return self.vocabulary
+
 
 @dataclass(frozen=True)
 class Context:
@@ -59,6 +65,11 @@ class Context:
             raise RuntimeError("A step was applied before its fit.")
         return self.fitted
 
+    def row_tickets(self) -> np.ndarray:
+        if self.tickets is None:
+            raise RuntimeError("Rows have no tickets in the serving graph.")
+        return self.tickets()
+
 
 @dataclass(frozen=True)
 class Observed:
@@ -66,6 +77,7 @@ class Observed:
 
     values: pa.Array
     tickets: Callable[[], np.ndarray] = field(repr=False)
+    files: Files | None = None
 
     def numbers(self) -> np.ndarray:
         """Those that are present."""
@@ -77,11 +89,12 @@ class Observed:
 
 @dataclass(frozen=True)
 class FitContext:
-    """`name` is the feature's name, or the shared name of what is learned."""
+    """`name` is the feature's name, or the shared name of what is learned. `earlier` is a vocabulary to extend."""
 
     name: str
     kind: Kind
     files: Files
+    earlier: TokenIds | None = None
 
     def require_values(self, count: int, step: "Step") -> None:
         if not count:
@@ -98,6 +111,8 @@ class Step(Options):
     accepts: ClassVar[tuple[TypeName, ...]]
     # The result is staged rather than worked out again in each pass.
     costly: ClassVar[bool] = False
+    # False for a step that only makes training data.
+    serves: ClassVar[bool] = True
     # Why a value that the step turned into a null is wrong, and what to change.
     failure: ClassVar[str] = "has no result"
     cure: ClassVar[str] = "Add a `check` that rejects such rows."
@@ -114,9 +129,9 @@ class Step(Options):
     def run(self, values: pa.Array, context: Context) -> tuple[pa.Array, np.ndarray | None]:
         """The Arrow form: the result for a whole column, and which rows failed, if any did."""
 
-    @abstractmethod
     def run_graph(self, values: "Tensors", context: Context) -> "Tensors":
-        """The TensorFlow form."""
+        """The TensorFlow form, which every step that `serves` has."""
+        raise NotImplementedError
 
     @property
     def learns(self) -> bool:
@@ -194,6 +209,25 @@ class GapStep(Step):
 
 class RowStep(Step):
     """A step that sees each row's whole value, and may change its shape. It writes `run` and `run_graph` itself."""
+
+
+class RecordStep(Step):
+    """A last step that makes any number of records from a row's list. The row's other features repeat in each."""
+
+    serves = False
+    # Each record gets the features `NAME/field`.
+    fields: ClassVar[tuple[str, ...]]
+
+    @abstractmethod
+    def count(self, lists: pa.Array, tickets: np.ndarray) -> np.ndarray:
+        """How many records each row makes."""
+
+    @abstractmethod
+    def records(self, lists: pa.Array, tickets: np.ndarray) -> Iterator[tuple[np.ndarray, tuple[pa.Array, ...]]]:
+        """Batches of bounded size, in order: the row of each record, and its `fields`."""
+
+    def run(self, values: pa.Array, context: Context) -> tuple[pa.Array, None]:
+        return values, None
 
 
 class Positional(Options):

@@ -86,30 +86,37 @@ class Vocabulary(ValueStep, Positional):
     def summarize(self, observed: Observed) -> Counts:
         return Counts.of(observed.values)
 
+    def _frequent(self, counts: pa.Table, kind: Kind) -> pa.Table:
+        return selection.frequent(counts, self._reserved(kind), self.min_count, self.top_k)
+
     def narrow(self, summary: Counts, context: FitContext) -> Counts:
-        kept = selection.frequent(summary.table, self._reserved(context.kind), self.min_count, self.top_k)
+        kept = self._frequent(summary.table, context.kind)
+        if context.earlier is not None:  # An old token keeps its id however rare it has become, and needs its count.
+            tokens = summary.table["value"]
+            kept = summary.table.filter(
+                pc.or_(pc.is_in(tokens, kept["value"]), pc.is_in(tokens, context.earlier.tokens))
+            )
         return replace(summary, table=kept)
 
     def fit(self, summary: Counts, context: FitContext) -> Fit:
         if self.file:
             tokens, counts = self._supplied(self.file, summary, context)
-            covered = int(selection.counts_of(tokens, summary.table).sum())
         else:
-            table = selection.in_id_order(summary.table, self._reserved(context.kind), summary.total, self.coverage)
+            frequent = self._frequent(summary.table, context.kind)
+            table = selection.in_id_order(frequent, self._reserved(context.kind), summary.total, self.coverage)
             tokens, counts = whole(table["value"]), table["count"].to_numpy()
-            covered = int(counts.sum())
-        buckets = self.oov_buckets if self.unknown is None else 0
-        unknown_id = self._unknown_id(tokens, context)
-        ids = TokenIds(context.name, context.kind.type, tokens, counts, len(tokens), buckets, unknown_id)
+        if context.earlier is None:
+            buckets, unknown_id = self.oov_buckets if self.unknown is None else 0, self._unknown_id(tokens, context)
+            ids = TokenIds(context.name, context.kind.type, tokens, counts, len(tokens), buckets, unknown_id)
+        else:
+            ids = selection.extended(context.earlier, tokens, summary.table)
+        covered = int((selection.counts_of(ids.tokens, summary.table) if self.file else ids.counts).sum())
         warnings: tuple[str, ...] = ()
         if not covered:
             cause = "no token in train passes its options" if summary.total else "it has no token in train"
             warnings = (f"Every value of {show(context.name)} is out of vocabulary: {cause}.",)
-        return Fit(
-            {"token_count": covered, "oov_count": summary.total - covered, "missing_count": summary.missing},
-            ids,
-            warnings,
-        )
+        shares = {"token_count": covered, "oov_count": summary.total - covered, "missing_count": summary.missing}
+        return Fit(shares, ids, warnings)
 
     def _supplied(self, file: str, summary: Counts, context: FitContext) -> tuple[pa.Array, np.ndarray]:
         listed, stated_counts = read_supplied(context.files, file, context.kind.type)
@@ -128,13 +135,7 @@ class Vocabulary(ValueStep, Positional):
         return position
 
     def apply(self, values: pa.Array, context: Context) -> pa.Array:
-        return _fitted(context).ids(values)
+        return context.fit.token_ids.ids(values)
 
     def serve(self, values: Tensor, context: Context) -> Tensor:
-        return context.graph.look_up(_fitted(context), values)
-
-
-def _fitted(context: Context) -> TokenIds:
-    if context.fit.vocabulary is None:
-        raise RuntimeError("The fit holds no vocabulary.")
-    return context.fit.vocabulary
+        return context.graph.look_up(context.fit.token_ids, values)

@@ -77,6 +77,12 @@ def offsets_of(lengths: np.ndarray) -> np.ndarray:
     return np.concatenate([[0], np.cumsum(lengths, dtype=np.int64)])
 
 
+def places_in_lists(lengths: np.ndarray) -> np.ndarray:
+    """For each item of lists of these lengths, its place in its list."""
+    offsets = offsets_of(lengths)
+    return np.arange(offsets[-1]) - np.repeat(offsets[:-1], lengths)
+
+
 def make_lists(items: pa.Array, lengths: np.ndarray, gaps_of: pa.Array | None = None) -> pa.Array:
     """Cuts `items` into lists, null wherever `gaps_of` is."""
     mask = gaps_of.is_null() if gaps_of is not None and gaps_of.null_count else None

@@ -37,6 +37,7 @@ class Kind:
         inexact: NumPy and TensorFlow may differ in its last bit, so comparisons round it to float32 first.
         item_shape: the shape of each image or tensor, which is stored as one string of bytes.
         item_format: how each image or tensor is stored.
+        item_dtype: NumPy's name for the type of its values.
     """
 
     type: TypeName
@@ -48,6 +49,7 @@ class Kind:
     inexact: bool = False
     item_shape: Shape | None = None
     item_format: str | None = None
+    item_dtype: str | None = None
 
     def holding(self, type: TypeName, **known: Any) -> "Kind":
         """The same shape and presence, with other values in it."""

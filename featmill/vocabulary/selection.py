@@ -1,6 +1,7 @@
 """Chooses and orders the tokens of a vocabulary from their counts."""
 
 import math
+from dataclasses import replace
 from fractions import Fraction
 
 import numpy as np
@@ -8,7 +9,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from featmill.values.arrays import numbers, whole
-from featmill.vocabulary.tokens import token_bytes
+from featmill.vocabulary.tokens import TokenIds, token_bytes
 
 
 def ranked(counts: pa.Table) -> pa.Table:
@@ -40,3 +41,11 @@ def in_id_order(counts: pa.Table, reserved: pa.Array, total: int, coverage: floa
         needed = math.ceil(Fraction(str(coverage)) * total) - first["count"].to_numpy().sum()
         rest = rest[: 0 if needed <= 0 else np.searchsorted(np.cumsum(rest["count"].to_numpy()), needed) + 1]
     return pa.concat_tables([first, rest])
+
+
+def extended(earlier: TokenIds, selected: pa.Array, counts: pa.Table) -> TokenIds:
+    """Adds the selected tokens that are new. Nulls hold the places of the OOV buckets, so that no id moves."""
+    new = selected.filter(pc.invert(pc.is_in(selected, earlier.tokens)))
+    buckets = pa.nulls(earlier.num_ids - len(earlier.tokens) if len(new) else 0, new.type)
+    tokens = pa.concat_arrays([earlier.tokens, buckets, new])
+    return replace(earlier, tokens=tokens, counts=counts_of(tokens, counts))

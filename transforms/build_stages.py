@@ -1,0 +1,54 @@
+"""The stages of a build that follow validation, wired."""
+
+from dataclasses import replace
+
+import apache_beam as beam
+
+from featmill.dataset.manifest import Manifest
+from featmill.transforms.count_records import CountRecords
+from featmill.transforms.encode_features import EncodeFeatures
+from featmill.transforms.fit_features import FitFeatures
+from featmill.transforms.job import Job
+from featmill.transforms.number_records import NumberRecords
+from featmill.transforms.number_rows import NumberRows
+from featmill.transforms.parts import Outcome
+from featmill.transforms.publish import Publish
+from featmill.transforms.shuffle_records import ShuffleRecords
+from featmill.transforms.split_records import SplitRecords
+from featmill.transforms.write_buckets import WriteBuckets
+from featmill.transforms.write_metadata import WriteMetadata
+
+_RUNNERS_THAT_SHUFFLE_IN_MEMORY = ("Direct", "FnApi", "Prism")
+
+
+def settled(job: Job, pipeline: beam.Pipeline) -> Job:
+    """The job with the choices made that depend on the runner."""
+    if job.tuning.by_reference is not None:
+        return job
+    in_memory = any(name in type(pipeline.runner).__name__ for name in _RUNNERS_THAT_SHUFFLE_IN_MEMORY)
+    return replace(job, tuning=replace(job.tuning, by_reference=in_memory))
+
+
+class BuildStages(beam.PTransform):
+    """Splits, fits, encodes, shuffles, writes and publishes. The graph grows with neither files nor features."""
+
+    def __init__(self, job: Job) -> None:
+        super().__init__()
+        self.job = job
+
+    def expand(self, outcomes: beam.PCollection[Outcome]) -> beam.PCollection[Manifest]:
+        job = self.job
+        rows = outcomes | NumberRows(job)
+        records = rows["parts"] | SplitRecords(job, rows["totals"]) | NumberRecords(job)
+        fitted = records["parts"] | FitFeatures(job, rows["totals"])
+        if job.plan.expanding:
+            records = records["parts"] | CountRecords(job, fitted) | "Renumber" >> NumberRecords(job)
+        parts, sizes = records["parts"], records["sizes"]
+        encoded = parts | EncodeFeatures(job, fitted, sizes)
+        shuffled = encoded["runs"] | ShuffleRecords(job, sizes)
+        additions = [
+            rows["additions"],
+            fitted | WriteMetadata(job, encoded["kinds"]),
+            shuffled["buckets"] | WriteBuckets(job, sizes, encoded["kinds"], shuffled["sharding"]),
+        ]
+        return additions | beam.Flatten() | Publish(job)
