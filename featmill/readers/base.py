@@ -31,6 +31,7 @@ class InputFile(FileInfo):
 
     split: str
     index: int
+    partners: tuple[tuple[str, FileInfo], ...] = ()  # For `aligned`: each column's file, this one first.
 
 
 @dataclass(frozen=True)

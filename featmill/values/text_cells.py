@@ -4,11 +4,12 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from featmill.values.arrays import bytes_and_offsets, map_distinct, null_where
+from featmill.values.arrays import bytes_and_offsets, flags, map_distinct, null_where
 from featmill.values.literals import FALSE_WORDS, TRUE_WORDS, exact_integer
 
 _NUMBER = r"^[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?$"
 _SHORT_INTEGER = r"^-?\d{1,18}$"
+_SPACES = " '\u00a0\u2009\u202f\u2019"  # Between groups of three digits, none of these can be a decimal mark.
 
 
 def _only(cells: pa.Array, pattern: str) -> pa.Array:
@@ -24,6 +25,38 @@ def cast_if_clean(cells: pa.Array, arrow_type: pa.DataType) -> pa.Array | None:
         return cells.cast(arrow_type)
     except pa.ArrowInvalid:
         return None
+
+
+def other_mark(decimal: str) -> str:
+    return "," if decimal == "." else "."
+
+
+def grouped_pattern(decimal: str, marks: str) -> str:
+    """Numbers such as 1,234,567.5 and India's 12,34,567."""
+    return rf"^[+-]?[1-9]\d{{0,2}}([{marks}]\d{{3}})*[{marks}]\d{{3}}([{decimal}]\d*)?$" + (
+        r"|^[+-]?[1-9]\d?(,\d\d)+,\d{3}(\.\d*)?$" if "," in marks else ""
+    )
+
+
+def plain_numbers(cells: pa.Array, decimal: str, grouped: bool) -> pa.Array:
+    """Numbers with a point, a plain minus and no marks between thousands. Only if `grouped` may . or , be such."""
+    if not pc.any(pc.match_substring_regex(cells, f"[{_SPACES},\u2212]")).as_py() and decimal == ".":
+        return cells
+    cells = pc.replace_substring(cells, "\u2212", "-")
+    marks = _SPACES + (other_mark(decimal) if grouped else "")
+    is_grouped = pc.match_substring_regex(cells, grouped_pattern(decimal, marks))
+    if pc.any(is_grouped).as_py():
+        cells = pc.if_else(is_grouped, pc.replace_substring_regex(cells, f"[{marks}]", ""), cells)
+    if decimal == ".":
+        return cells
+    return pc.replace_substring(null_where(cells, pc.match_substring(cells, ".")), decimal, ".")
+
+
+def has_other_mark(cells: pa.Array, decimal: str) -> np.ndarray:
+    """Which cells would be numbers if the decimal mark were the other one."""
+    other = other_mark(decimal)
+    is_number = parse_floats(plain_numbers(cells, other, True)).is_valid()
+    return flags(pc.and_(is_number, pc.match_substring(cells, other)))
 
 
 def parse_floats(cells: pa.Array) -> pa.Array:
