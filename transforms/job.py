@@ -33,6 +33,7 @@ class Tuning:
         least_block_bytes: where blocks would be smaller than this, the shuffle takes two levels.
         direct_fanout: but not while there are at most this many senders or buckets.
         by_reference: whether blocks cross a shuffle as references to staged files. None lets the runner decide.
+        statistics: with False, no statistics, warnings from them or report. Only for measuring what they cost.
     """
 
     unit_bytes: int = 32 << 20
@@ -41,6 +42,7 @@ class Tuning:
     least_block_bytes: int = 64 << 10
     direct_fanout: int = 128
     by_reference: bool | None = None
+    statistics: bool = True
 
 
 @dataclass(frozen=True)
