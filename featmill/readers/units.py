@@ -1,16 +1,19 @@
 """Lists the input's files, and groups them into the units of work that workers take."""
 
 from collections.abc import Iterator
-from dataclasses import astuple, dataclass
+from dataclasses import dataclass
 
-from featmill.files import Files
+from featmill.files import FileInfo, Files
 from featmill.readers.base import InputFile, Piece
+from featmill.readers.pairing import Partners, pair_files
 from featmill.readers.streams import split_suffixes
+from featmill.spec.input_files import Aligned
 from featmill.spec.model import Spec, spec_error
 
 # Opening a file costs about as much as parsing this many bytes, and text shrinks to about a quarter.
 _BYTES_TO_OPEN = 64 << 10
 _EXPANSION = 4
+_WHERE = ("input", "files")
 
 
 @dataclass(frozen=True)
@@ -31,22 +34,32 @@ class WorkUnit:
 
 def list_files(spec: Spec, files: Files) -> list[InputFile]:
     """The input's files, in the order that their rows are numbered in."""
-    where = ("input", "files")
     if not spec.input.files:
-        raise spec_error(spec, where, "there is no input. Add this key, or pass --input FILES.")
-    listed: dict[str, InputFile] = {}
+        raise spec_error(spec, _WHERE, "there is no input. Add this key, or pass --input FILES.")
+    listed: dict[tuple[str, ...], InputFile] = {}
     for split, patterns in spec.input.files_by_split.items():
-        for pattern in patterns:
-            matches = files.match(pattern)
-            if not matches:
-                advice = "Paths in a spec start from its folder, and those on the command line from the working folder."
-                raise spec_error(spec, where, f"no file matches {pattern}. {advice}")
-            for info in matches:
-                if (earlier := listed.get(info.path)) is not None:
-                    both = f"for {earlier.split} and for {split}" if earlier.split != split else "twice"
-                    raise spec_error(spec, where, f"{info.path} is given {both}. Narrow the patterns.")
-                listed[info.path] = InputFile(*astuple(info), split, len(listed))  # type: ignore[call-arg]
+        for info, partners in (found for pattern in patterns for found in _found(pattern, spec, files)):
+            paths = tuple(partner.path for _, partner in partners) or (info.path,)
+            if (earlier := listed.get(paths)) is not None:
+                both = f"for {earlier.split} and for {split}" if earlier.split != split else "twice"
+                raise spec_error(spec, _WHERE, f"{info.path} is given {both}. Narrow the patterns.")
+            listed[paths] = InputFile(info.path, info.name, info.size, info.modified, split, len(listed), partners)
     return list(listed.values())
+
+
+def _found(pattern: str | Aligned, spec: Spec, files: Files) -> list[tuple[FileInfo, Partners]]:
+    if isinstance(pattern, str):
+        return [(info, ()) for info in _matches(pattern, spec, files)]
+    matches = {column: _matches(glob, spec, files) for column, glob in pattern.aligned.items()}
+    return [(partners[0][1], partners) for partners in pair_files(pattern.aligned, matches)]
+
+
+def _matches(pattern: str, spec: Spec, files: Files) -> list[FileInfo]:
+    matches = files.match(pattern)
+    if not matches:
+        advice = "Paths in a spec start from its folder, and those on the command line from the working folder."
+        raise spec_error(spec, _WHERE, f"no file matches {pattern}. {advice}")
+    return matches
 
 
 def pack(input_files: list[InputFile], unit_bytes: int) -> Iterator[WorkUnit]:
@@ -54,7 +67,7 @@ def pack(input_files: list[InputFile], unit_bytes: int) -> Iterator[WorkUnit]:
     packed: list[InputFile] = []
     size = 0
     for file in input_files:
-        cost = max(_BYTES_TO_OPEN, file.size * (_EXPANSION if split_suffixes(file.path)[1] else 1))
+        cost = sum(map(_cost, [partner for _, partner in file.partners] or [file]))
         if packed and (size + cost > unit_bytes or file.split != packed[0].split):
             yield WorkUnit(tuple(packed))
             packed, size = [], 0
@@ -62,3 +75,7 @@ def pack(input_files: list[InputFile], unit_bytes: int) -> Iterator[WorkUnit]:
         size += cost
     if packed:
         yield WorkUnit(tuple(packed))
+
+
+def _cost(file: FileInfo) -> int:
+    return max(_BYTES_TO_OPEN, file.size * (_EXPANSION if split_suffixes(file.path)[1] else 1))

@@ -10,6 +10,7 @@ from featmill.steps.base import Step
 from featmill.steps.bucketize import Bucketize
 from featmill.steps.clip import Clip
 from featmill.steps.cross import Cross
+from featmill.steps.date_part import DatePart
 from featmill.steps.fill import Fill
 from featmill.steps.hash import Hash
 from featmill.steps.is_missing import IsMissing
@@ -18,12 +19,16 @@ from featmill.steps.log1p import Log1p
 from featmill.steps.lookup import Lookup
 from featmill.steps.one_hot import OneHot
 from featmill.steps.scaling import MinMax, ZScore
+from featmill.steps.skip_grams import SkipGrams
+from featmill.steps.subsample import Subsample
 from featmill.steps.threshold import Threshold
 from featmill.steps.vocabulary import Vocabulary
 
 STEP_GROUPS: dict[str, list[type[Step]]] = {
     "Numbers": [Fill, Clip, Log1p, ZScore, MinMax, Bucketize, Threshold, IsMissing],
     "Categories": [Vocabulary, Label, Lookup, Hash, Cross, OneHot],
+    "Time": [DatePart],
+    "Word2vec": [Subsample, SkipGrams],
 }
 STEPS = {step.keyword: step for group in STEP_GROUPS.values() for step in group}
 _ADAPTERS: dict[str, TypeAdapter[dict[str, Step]]] = {}
