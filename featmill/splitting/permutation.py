@@ -9,6 +9,8 @@ from featmill.hashing import mix, seeded_key
 _ROUNDS = 6
 # With fewer values than this, six rounds reach only some of the permutations, and not evenly.
 _SMALLEST_SIDE = 16
+# A number stays where it was through every round with a chance of one in 2 to this power.
+_SWAP_ROUNDS = 24
 
 
 def permute(numbers: np.ndarray, count: int, seed: int, purpose: str) -> np.ndarray:
@@ -37,3 +39,17 @@ def _feistel(numbers: np.ndarray, side: int, rounds: list[np.ndarray]) -> np.nda
         mixed = left + table[right]
         left, right = right, mixed - side * (mixed >= side)
     return left * side + right
+
+
+def permute_each(numbers: np.ndarray, counts: np.ndarray, keys: np.ndarray) -> np.ndarray:
+    """Where each number goes in the permutation of `range(count)` that its key picks.
+
+    The swap-or-not shuffle of Hoang, Morris and Rogaway. Unlike `permute` it costs no more for a tiny count.
+    """
+    places, sizes = numbers.astype(np.uint64), counts.astype(np.uint64)
+    for round in range(_SWAP_ROUNDS):
+        round_keys = mix(keys + seeded_key(round, "swap"))
+        partners = ((round_keys >> np.uint64(1)) + sizes - places) % sizes
+        swaps = mix(round_keys ^ np.maximum(places, partners)) >= np.uint64(2**63)
+        places = np.where(swaps, partners, places)
+    return places.astype(np.int64)

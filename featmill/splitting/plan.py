@@ -3,12 +3,15 @@
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
-from featmill.errors import DataError, counted, show
+from featmill.errors import DataError, show
 from featmill.plan.rows import Problems, Rows
 from featmill.plan.sources import Source
 from featmill.spec.model import Spec, spec_error
 from featmill.spec.splits import Split
 from featmill.spec.yaml_text import Where
+from featmill.splitting.base import Rule
+from featmill.splitting.sampling import Sampler
+from featmill.splitting.table import rule_for
 
 if TYPE_CHECKING:
     from featmill.plan.planner import Planner
@@ -18,51 +21,65 @@ DIVIDED = "train"
 
 @dataclass(frozen=True, eq=False)
 class SplitPlan:
-    """`rule` divides the rows of the files given for `DIVIDED`; the other `given` splits stand as they are.
+    """`divider` carries out `rule` on the rows of the files given for `DIVIDED`; the other `given` splits stand.
 
-    `names` has the rule's splits first, so a rule's own index of a split is also its index in `names`.
+    `names` has the rule's splits first, so a rule's own index of a split is also its index in `names`. It may list
+    splits that the data set won't have: see `require_rows`.
     """
 
     names: list[str]
     given: list[str]
     rule: Split | None
-    sources: tuple[tuple[Source, Where], ...] = ()
+    divider: Rule | None
+    sample: Sampler | None
 
     def divides(self, given_split: str) -> bool:
-        return self.rule is not None and given_split == DIVIDED
+        return self.divider is not None and given_split == DIVIDED
 
     def sources_of(self, given_split: str) -> tuple[tuple[Source, Where], ...]:
-        """The columns that the rule reads in these files."""
-        return self.sources if self.divides(given_split) else ()
+        """The columns that the rule and `sample` read in these files."""
+        keys = [*(self.divider.keys if self.divider else ()), *([self.sample.key] if self.sample else ())]
+        return tuple((key.source, key.where) for key in keys) if given_split == DIVIDED else ()
 
     def validate(self, given_split: str, rows: Rows, problems: Problems) -> None:
         """Rejects the rows that the rule can't place."""
-        for source, where in self.sources_of(given_split):
-            missing = source.evaluate(rows, problems).is_null().to_numpy(zero_copy_only=False)
-            problems.add(missing, None, f"missing the key of `{'.'.join(map(str, where))}`")
+        if self.divider and given_split == DIVIDED:
+            self.divider.validate(rows, problems)
+        if self.sample and given_split == DIVIDED:
+            self.sample.key.source.evaluate(rows, problems)
 
-    def require_rows(self, counts: dict[str, int]) -> None:
+    def describe(self) -> dict[str, str]:
+        """A few words on what each split gets."""
+        divided = {name: self.divider.describe(name) for name in self.divider.names} if self.divider else {}
+        return {name: divided.get(name, "as given") for name in self.names}
+
+    def require_rows(self, counts: dict[str, int]) -> dict[str, int]:
+        """The counts of the splits that the data set has. One that was asked for and has no row is an error."""
+        rule = self.divider
         for name in self.names:
-            if counts[name]:
+            if counts[name] or (rule and name in rule.optional):
                 continue
-            if self.rule is None or name not in self.rule.sizes:
-                cause = "its files have no row that was accepted. Check them, or remove the split from `input.files`"
+            if rule and name in rule.names:
+                cause = rule.why_empty(name, sum(counts[other] for other in rule.names))
             else:
-                total = counted(sum(counts[other] for other in self.rule.sizes), "accepted row")
-                cause = f"its size, {self.rule.sizes[name]}, comes to none of the {total}. Change `split.sizes`"
+                cause = "its files have no row that was accepted. Check them, or remove the split from `input.files`"
             raise DataError(f"The split {show(name)} gets no rows: {cause}.")
+        return {name: count for name, count in counts.items() if count}
 
 
 def plan_splits(spec: Spec, planner: "Planner") -> SplitPlan:
     given = list(spec.input.files_by_split)
-    rule = spec.split or (None if spec.input.gives_splits else Split())
-    if rule is None:
-        return SplitPlan(given, given, None)
-    if DIVIDED not in given:
+    split = spec.split or (None if spec.input.gives_splits else Split())
+    if split and DIVIDED not in given:
         raise spec_error(spec, ("split",), "this divides train, but `input.files` gives no train. Remove it.")
-    standing = [name for name in given if name != DIVIDED]
-    for name in standing:
-        if name in rule.sizes:
-            message = f"`input.files` already gives the split {show(name)}. List only the parts of train in `sizes`."
-            raise spec_error(spec, ("split", "sizes", name), message)
-    return SplitPlan([*rule.sizes, *standing], given, rule)
+    rule = rule_for(split, planner) if split else None
+    names = [*rule.names, *(name for name in given if name != DIVIDED)] if rule else given
+    for name in names:
+        if names.count(name) > 1:
+            option = next(option for option in ("sizes", "cutoffs", "names") if getattr(split, option))
+            message = f"`input.files` already gives the split {show(name)}. List only the parts of train in `{option}`."
+            raise spec_error(spec, ("split", option, name), message)
+    sample = getattr(spec, "sample", None)
+    if sample and "train" not in names:
+        raise spec_error(spec, ("sample",), "this thins the split named train, but there is none. Remove it.")
+    return SplitPlan(names, given, split, rule, Sampler(sample, planner) if sample else None)

@@ -1,0 +1,140 @@
+"""What every split rule can do."""
+
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pyarrow as pa
+
+from featmill.errors import OptionError, counted, show
+from featmill.plan.rows import Problems, Rows
+from featmill.plan.sources import Source
+from featmill.spec.model import mistakes_at
+from featmill.spec.options import expand_ranges
+from featmill.spec.splits import Split
+from featmill.spec.yaml_text import Where
+from featmill.splitting.ranks import Census, Ranks
+from featmill.values.kinds import Kind
+
+if TYPE_CHECKING:
+    from featmill.plan.planner import Planner
+
+
+@dataclass(frozen=True)
+class Key:
+    """A column that a rule or `sample` reads."""
+
+    name: str
+    source: Source
+    where: Where
+
+    @classmethod
+    def of(cls, planner: "Planner", name: str, where: Where) -> "Key":
+        with mistakes_at(planner.spec, *where):
+            source = planner.column(name)
+            if source.kind.shape or source.kind.type in ("image", "tensor"):
+                found = f"{show(name)} is {source.kind}, but this needs one number, time or text for each row"
+                raise OptionError(f"{found}. Name another column, or make one with `derive`.")
+        return cls(name, source, where)
+
+    def values(self, rows: Rows) -> pa.Array:
+        """For validated rows."""
+        return self.source.evaluate(rows, Problems(len(rows)))
+
+
+def keys_of(planner: "Planner", option: str, names: list[str] | None) -> list[Key]:
+    return [Key.of(planner, name, ("split", option)) for name in expand_ranges(names or [])]
+
+
+def time_key(planner: "Planner", name: str) -> Key:
+    """The column of `order_by`. Text is read as a time: in the order of its letters, 10/1 would come before 9/30."""
+    key = Key.of(planner, name, ("split", "order_by"))
+    with mistakes_at(planner.spec, *key.where):
+        if key.source.kind.type == "string":
+            key = Key(name, planner.column(name, Kind("timestamp")), key.where)
+        if key.source.kind.type not in ("timestamp", "int", "float"):
+            raise OptionError(f"{show(name)} is {key.source.kind}, but this needs a time or a number.")
+    return key
+
+
+class Rule:
+    """Divides rows among `names`. Its constructor raises `SpecError` for columns that don't suit it.
+
+    Attributes:
+        keys: the columns that it reads.
+        optional: the splits that are left out of the data set if they get no row.
+    """
+
+    def __init__(self, split: Split, planner: "Planner") -> None:
+        self.sizes: dict[str, Any] = split.sizes or {}
+        self.names = list(self.sizes)
+        self.seed = planner.spec.seed
+        self.keys: list[Key] = []
+        self.optional: list[str] = []
+
+    def validate(self, rows: Rows, problems: Problems) -> None:
+        """Rejects the rows that it can't place."""
+        for key in self.keys:
+            missing = key.source.evaluate(rows, problems).is_null().to_numpy(zero_copy_only=False)
+            cure = f"To leave such rows out, add `filter: {{{key.name}: {{present: true}}}}`."
+            problems.add(missing, key.name, f"missing, but `split.{key.where[-1]}` needs it", cure=cure)
+
+    def describe(self, name: str) -> str:
+        """A few words on what a split gets."""
+        return str(self.sizes[name])
+
+    def why_empty(self, name: str, rows: int) -> str:
+        """Why a split got none of the `rows` rows, and what to change."""
+        return (
+            f"its size, {self.sizes[name]}, comes to none of the {counted(rows, 'accepted row')}. Change `split.sizes`"
+        )
+
+    def warnings(self) -> list[str]:
+        """What looks like a mistake in the spec, but may be meant."""
+        return []
+
+
+class LocalRule(Rule, ABC):
+    """A rule that places a row by its own values."""
+
+    @abstractmethod
+    def assign(self, rows: Rows) -> np.ndarray:
+        """Each row's index in `names`."""
+
+
+@dataclass(frozen=True)
+class Placed:
+    """Each row's index in `names`, and whether its group is too small to reach every split."""
+
+    assignment: np.ndarray
+    short: np.ndarray
+
+
+class RankedRule(Rule, ABC):
+    """A rule that needs each row's rank in its group, among all rows."""
+
+    groups: list[Key]
+
+    @abstractmethod
+    def sort_keys(self, rows: Rows) -> tuple[np.ndarray, np.ndarray]:
+        """Each row's group, as a hash, and the integer by which the group is sorted."""
+
+    def prepare(self, census: Census) -> Any:
+        """What `assign` needs to know of all groups. It is worked out once in each worker."""
+        return None
+
+    @abstractmethod
+    def assign(self, ranks: Ranks, prepared: Any) -> Placed:
+        """Places the rows of one batch."""
+
+    def short_warning(self, groups: int, example: str, rows: int) -> str:
+        """Says that some groups miss a split. `example` is the first of them, and `rows` its size."""
+        raise NotImplementedError
+
+
+def reversed_time_warning(names: list[str]) -> list[str]:
+    """A tool that sorts a mapping's keys puts test before train, and a model would then learn from the future."""
+    if "train" not in names or names[0] == "train":
+        return []
+    return [f"`split.sizes` lists {show(names[0])} before 'train', so train gets later rows. If not meant, reorder it."]
