@@ -1,7 +1,7 @@
 """What every split rule can do."""
 
 from abc import ABC, abstractmethod
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -9,7 +9,7 @@ import pyarrow as pa
 
 from featmill.errors import OptionError, counted, show
 from featmill.plan.rows import Problems, Rows
-from featmill.plan.sources import Source
+from featmill.plan.sources import InputColumn, Source
 from featmill.spec.model import mistakes_at
 from featmill.spec.options import expand_ranges
 from featmill.spec.splits import Split
@@ -51,8 +51,8 @@ def time_key(planner: "Planner", name: str) -> Key:
     """The column of `order_by`. Text is read as a time: in the order of its letters, 10/1 would come before 9/30."""
     key = Key.of(planner, name, ("split", "order_by"))
     with mistakes_at(planner.spec, *key.where):
-        if key.source.kind.type == "string":
-            key = Key(name, planner.column(name, Kind("timestamp")), key.where)
+        if key.source.kind.type == "string" and isinstance(key.source, InputColumn):
+            key = replace(key, source=InputColumn(name, Kind("timestamp")))
         if key.source.kind.type not in ("timestamp", "int", "float"):
             raise OptionError(f"{show(name)} is {key.source.kind}, but this needs a time or a number.")
     return key
