@@ -4,22 +4,27 @@ import hashlib
 import json
 import threading
 import uuid
-from collections.abc import Callable, Iterable
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import Any, TypeVar
 
 from cachetools import LRUCache
 
+from featmill.errors import DataError
 from featmill.plan.plan import Plan
 from featmill.spec.model import Spec
-from featmill.transforms.files import BeamFiles
-
-STAGING_PREFIX = ".featmill-"
-FILES = BeamFiles()
+from featmill.transforms.files import FILES as FILES
+from featmill.transforms.files import STAGING_PREFIX
+from featmill.transforms.swap import standing_build
 
 T = TypeVar("T")
 _REMEMBERED: LRUCache[str, dict[Any, Any]] = LRUCache(maxsize=4)
 _REMEMBERING = threading.RLock()
+_WRITERS: Counter[str] = Counter()
+_STOPPED: set[str] = set()
+_WRITING = threading.Condition()
 
 
 @dataclass(frozen=True)
@@ -56,17 +61,23 @@ class StagedFile:
 
 @dataclass(frozen=True)
 class Job:
-    """Small enough to travel with every function of the Beam graph: workers make the plan again from its text."""
+    """Small enough to travel with every function of the Beam graph: workers make the plan again from its text.
+
+    Attributes:
+        replaces: the id of the build whose data set was in the folder when this one began.
+    """
 
     spec_json: str = field(repr=False)
     output: str
     overwrite: bool = False
     tuning: Tuning = Tuning()
     id: str = field(default_factory=lambda: uuid.uuid4().hex[:16])
+    replaces: str | None = None
 
     @classmethod
     def of(cls, plan: Plan, output: str, overwrite: bool, tuning: Tuning) -> "Job":
-        job = cls(json.dumps(plan.spec.to_dict()), output, overwrite, tuning)
+        replaces = standing_build(output) if overwrite else None
+        job = cls(json.dumps(plan.spec.to_dict()), output, overwrite, tuning, replaces=replaces)
         job.remembered("plan", lambda: plan)
         return job
 
@@ -91,11 +102,34 @@ class Job:
         with _REMEMBERING:
             _REMEMBERED.pop(self.id, None)
 
+    def stop(self) -> None:
+        """Makes `stage` fail in this process from now on, and waits for the files that are being written."""
+        with _WRITING:
+            _STOPPED.add(self.id)
+            _WRITING.wait_for(lambda: not _WRITERS[self.id])
+
+    @contextmanager
+    def _writing(self) -> Iterator[None]:
+        with _WRITING:
+            self._require_running()
+            _WRITERS[self.id] += 1
+        try:
+            yield
+        finally:
+            with _WRITING:
+                _WRITERS[self.id] -= 1
+                _WRITING.notify_all()
+
+    def _require_running(self) -> None:
+        if self.id in _STOPPED:
+            raise DataError("The build was stopped.")
+
     def stage(self, stage: str, chunks: Iterable[Any]) -> str:
         """Writes a file under a new name, so that a bundle that runs twice, or dies halfway, harms nothing."""
         path = f"{self.staging}/{stage}/{uuid.uuid4().hex}"
-        with FILES.create(path) as file:
+        with self._writing(), FILES.create(path) as file:
             for chunk in chunks:
+                self._require_running()
                 file.write(chunk)
         return path
 

@@ -2,68 +2,142 @@
 
 import contextlib
 import os
-import shutil
+from collections.abc import Callable, Iterator
+from pathlib import Path
 
-from apache_beam.io.filesystems import FileSystems
-
-from featmill.dataset.manifest import MANIFEST, Manifest, listed_files, manifest_bytes, parse_manifest
+from featmill.dataset.manifest import MANIFEST, Manifest, listed_files, manifest_bytes
 from featmill.errors import DataError, SpecError
 from featmill.spec.options import is_url
-from featmill.transforms.files import explained
-from featmill.transforms.job import FILES, STAGING_PREFIX, Job, StagedFile
-
-
-def _names(output: str) -> set[str]:
-    return {file.name for file in FILES.below(output) if not file.name.startswith(STAGING_PREFIX)}
+from featmill.transforms.files import FILES, STAGING_NAME, STAGING_PREFIX
+from featmill.transforms.folder_locks import build_lock, swap_lock
+from featmill.transforms.job import Job, StagedFile
+from featmill.transforms.swap import Swap, parents, published
 
 
 def earlier_files(output: str, overwrite: bool) -> set[str]:
-    """The files of the data set that this build will replace. Raises `SpecError` if it may not."""
-    if not is_url(output) and os.path.isfile(output):
-        raise SpecError(f"The output {output} is a file. Give a folder that is new or empty.")
-    names = _names(output)
-    if not names:
-        return set()
-    not_ours = f"{output} holds files that are not a featmill data set, such as {min(names)}"
-    if MANIFEST not in names:
-        raise SpecError(f"{not_ours}. Give a folder that is new or empty; --overwrite replaces only a data set.")
+    """The files of the data set that a build would replace. Raises `SpecError` if it may not. Writes nothing."""
+    if not is_url(output) and (not output or (os.path.lexists(output) and not os.path.isdir(output))):
+        raise SpecError(f"The output {output or '/'} can't be a data set's folder. Give one that is new or empty.")
+    swap = Swap.begun(output)
     try:
-        manifest = parse_manifest(FILES.read(f"{output}/{MANIFEST}"), output)
+        manifest = published(output)
     except DataError as error:
         raise SpecError(f"{error} Give a folder that is new or empty.") from None
-    if not overwrite:
-        raise SpecError(f"{output} already holds a data set. Pass --overwrite to replace it, or give another folder.")
-    return names & listed_files(manifest).keys()
+    if manifest or (swap and swap.going):
+        if not overwrite:
+            advice = "Pass --overwrite to replace it, or give another folder."
+            raise SpecError(f"{output} already holds a data set. {advice}")
+        return set(listed_files(manifest) if manifest else swap.coming if swap else ())
+    for name, _ in FILES.sizes(output):
+        if not name.startswith(".") and not (swap and name in swap.coming):
+            not_ours = f"{output} holds files that are not a featmill data set, such as {name}"
+            raise SpecError(f"{not_ours}. Give a folder that is new or empty; --overwrite replaces only a data set.")
+    return set()
 
 
-def swap_in(job: Job, files: dict[str, StagedFile], manifest: Manifest) -> None:
-    """Replaces the earlier data set, if there is one. The manifest goes first and comes last."""
+@contextlib.contextmanager
+def claimed(job: Job) -> Iterator[None]:
+    """Surrounds a job: locks a local folder, clears up after builds that died, and in the end after this one."""
     output = job.output
-    earlier = earlier_files(output, job.overwrite)
-    for name in sorted(files.keys() & _names(output) - earlier):
-        raise DataError(f"{output}/{name} is in the way, and is not part of the earlier data set. Move it.")
-    staged_manifest = job.stage("dataset", [manifest_bytes(manifest)])
-    with explained("publish to", output):
-        if earlier:
-            FileSystems.delete([f"{output}/{name}" for name in [MANIFEST, *earlier]])
-        _tidy_folders(output, {os.path.dirname(name) for name in earlier}, {os.path.dirname(name) for name in files})
-        FileSystems.rename([file.path for file in files.values()], [f"{output}/{name}" for name in files])
-        FileSystems.rename([staged_manifest], [f"{output}/{MANIFEST}"])
+    made = [] if is_url(output) else [one for one in (Path(output), *Path(output).parents) if not os.path.exists(one)]
+    try:
+        with build_lock(output):
+            if not is_url(output):  # On a store, what looks like leftovers may be a build at work.
+                with swap_lock(output) as require_lock:
+                    _settle(output, require_lock)
+                    _clear(output, _others_staging(job))
+                _require_no_rival(job, published(output))
+            try:
+                yield
+            except BaseException:
+                job.stop()
+                with contextlib.suppress(DataError):  # The first error says more, and the next run clears up.
+                    clear_staging(job)
+                raise
+            clear_staging(job)
+    finally:
+        job.forget()
+        for folder in made:
+            with contextlib.suppress(OSError):
+                os.rmdir(folder)
 
 
-def _tidy_folders(output: str, old: set[str], new: set[str]) -> None:
-    if is_url(output):
-        return
-    for folder in sorted(old - new - {""}, reverse=True):
-        with contextlib.suppress(OSError):  # The user has put something there.
-            os.rmdir(f"{output}/{folder}")
-    for folder in new:
-        os.makedirs(f"{output}/{folder}", exist_ok=True)
+def swap_in(job: Job, files: dict[str, StagedFile], manifest: Manifest) -> Manifest:
+    """Replaces the earlier data set, if there is one. Safe to repeat. Returns the manifest that is in place."""
+    output = job.output
+    with swap_lock(output) as require_lock:
+        _settle(output, require_lock, finishing=job.id)
+        earlier = published(output)
+        if earlier and earlier.get("build_id") == job.id:
+            return earlier
+        _require_no_rival(job, earlier)
+        going = sorted(listed_files(earlier)) if earlier else []
+        _require_room(output, {MANIFEST, *files}, {MANIFEST, *going} if earlier else set())
+        # Any build that has begun by now would find ours in its way, so it can't miss its files.
+        leftovers = _others_staging(job)
+
+        def below(path: str) -> str:
+            return path.removeprefix(f"{output}/")
+
+        coming = {name: (below(file.path), file.size) for name, file in _distinct(job, files)}
+        swap = Swap(job.id, below(job.stage("dataset", [manifest_bytes(manifest)])), going, coming)
+        swap.begin(output, job.stage("dataset", [swap.to_bytes()]))
+        swap.finish(output, require_lock)
+        _clear(output, leftovers)
+    return manifest
 
 
 def clear_staging(job: Job) -> None:
-    if not is_url(job.staging):
-        shutil.rmtree(job.staging, ignore_errors=True)
-    elif FILES.below(job.staging):
-        with explained("remove", job.staging):
-            FileSystems.delete([f"{job.staging}/"])
+    """A swap of this job's that was cut off is settled first, because it needs the staged files."""
+    if (swap := Swap.begun(job.output)) and swap.build == job.id:
+        with swap_lock(job.output) as require_lock:
+            _settle(job.output, require_lock)
+    FILES.delete_folder(job.staging)
+
+
+def _settle(output: str, require_lock: Callable[[], None], finishing: str | None = None) -> None:
+    """Ends a swap that was cut off. One that has harmed an earlier data set is finished, any other undone."""
+    if not (swap := Swap.begun(output)):
+        return
+    if FILES.info(f"{output}/{MANIFEST}"):
+        swap.close(output)
+    elif (swap.going or swap.build == finishing) and swap.can_finish(output):
+        swap.finish(output, require_lock)
+    else:
+        swap.discard(output, require_lock)
+
+
+def _require_no_rival(job: Job, found: Manifest | None) -> None:
+    if found and not (job.overwrite and found.get("build_id") == job.replaces):
+        advice = "That one stands. Give another folder, or run this build again with --overwrite."
+        raise DataError(f"Another build has published a data set in {job.output} since this one began. {advice}")
+
+
+def _require_room(output: str, coming: set[str], going: set[str]) -> None:
+    staying = dict(FILES.sizes(output)).keys() - going
+    in_the_way = (staying & (coming | parents(coming))) | (parents(staying) & coming)
+    if not is_url(output):
+        in_the_way |= {name for name in coming - parents(going) if os.path.isdir(f"{output}/{name}")}
+    if in_the_way:
+        raise DataError(f"{output}/{min(in_the_way)} is in the way, and is no part of an earlier data set. Move it.")
+
+
+def _distinct(job: Job, files: dict[str, StagedFile]) -> Iterator[tuple[str, StagedFile]]:
+    """A file can be moved only once, so one that has two names is copied."""
+    seen = set()
+    for name, file in files.items():
+        yield name, job.stage_for_dataset([FILES.read(file.path)]) if file.path in seen else file
+        seen.add(file.path)
+
+
+def _others_staging(job: Job) -> set[str]:
+    if is_url(job.output):
+        names = {name.split("/")[0] for name, _ in FILES.sizes(job.output, STAGING_PREFIX)}
+    else:
+        names = set(os.listdir(job.output))
+    return set(filter(STAGING_NAME.fullmatch, names)) - {os.path.basename(job.staging)}
+
+
+def _clear(output: str, folders: set[str]) -> None:
+    for folder in folders:
+        FILES.delete_folder(f"{output}/{folder}")

@@ -6,8 +6,10 @@ import apache_beam as beam
 
 from featmill.dataset.manifest import FORMAT_VERSION, Manifest, listed_files, merged
 from featmill.errors import DataError
+from featmill.files import FileInfo
 from featmill.transforms.additions import Addition
 from featmill.transforms.gather import Gather
+from featmill.transforms.input_changes import require_unchanged
 from featmill.transforms.job import Job, StagedFile
 from featmill.transforms.output_folder import clear_staging, swap_in
 
@@ -30,7 +32,10 @@ def _publish(additions: list[Addition], job: Job) -> Manifest:
     files = {name: file for addition in additions for name, file in addition.files.items()}
     manifest = make_manifest(job, additions, files)
     _require_every_row(manifest)
-    swap_in(job, files, manifest)
+    require_unchanged(
+        FileInfo(one["path"], "", one["bytes"], one["modified"]) for one in manifest["inputs"] if one["modified"]
+    )
+    manifest = swap_in(job, files, manifest)
     clear_staging(job)
     return manifest
 

@@ -69,9 +69,9 @@ def _extra_shards(folder: Folder, manifest: Manifest) -> Iterator[str]:
     listed = listed_files(manifest)
     shards = [shard["path"] for split in manifest["splits"].values() for shard in split["shards"]]
     folders = {os.path.dirname(path) for path in shards}
-    for path in folder.names():
+    for path in (path for parent in sorted(folders) for path in folder.names(parent)):
         parent, name = os.path.split(path)
-        if path not in listed and parent in folders and not name.startswith(".") and (parent or ".tfrecord" in name):
+        if path not in listed and not name.startswith(".") and (parent or ".tfrecord" in name):
             yield f"{path} is extra: it lies among the shards, but the manifest doesn't list it."
 
 

@@ -1,0 +1,54 @@
+"""Lists a local folder only as deep as it must. Beam's matching always walks the whole tree, and hides its errors."""
+
+import os
+import stat
+from collections.abc import Callable, Iterator
+
+from featmill.errors import DataError
+from featmill.files import FileInfo
+from featmill.globs import Glob
+
+
+def _entries(folder: str) -> list[os.DirEntry[str]]:
+    try:
+        with os.scandir(folder) as entries:
+            return list(entries)
+    except (FileNotFoundError, NotADirectoryError):
+        return []
+
+
+def entries_below(folder: str, wanted: Callable[[str], bool]) -> Iterator[tuple[str, int]]:
+    """The path and size of all but folders. Links are entries like any other, and are not followed."""
+    for entry in filter(lambda entry: wanted(entry.path), _entries(folder)):
+        if entry.is_dir(follow_symlinks=False):
+            yield from entries_below(entry.path, wanted)
+        else:
+            yield entry.path, entry.stat(follow_symlinks=False).st_size
+
+
+def matching(glob: Glob, folder: str, visited: frozenset[str] = frozenset()) -> Iterator[FileInfo]:
+    """Follows links, except those that lead back to a folder on the way here."""
+    real = os.path.realpath(folder)
+    if real in visited:
+        return
+    for entry in _entries(folder):
+        if entry.is_dir():
+            if glob.reaches_into(entry.path):
+                yield from matching(glob, entry.path, visited | {real})
+        elif glob.matches(entry.path):
+            if not (info := file_info(entry.path, glob.folder)):
+                raise DataError(f"{entry.path} is a link to nothing, or has just been removed. Mend it or remove it.")
+            yield info
+
+
+def file_info(path: str, folder: str) -> FileInfo | None:
+    """None for a folder, and where there is nothing."""
+    try:
+        facts = os.stat(path)
+    except (FileNotFoundError, NotADirectoryError):
+        return None
+    if stat.S_ISDIR(facts.st_mode):
+        return None
+    if not stat.S_ISREG(facts.st_mode):
+        raise DataError(f"{path} is a pipe or a device, and a build reads its input more than once. Save it as a file.")
+    return FileInfo(path, path.removeprefix(folder), facts.st_size, facts.st_mtime)
