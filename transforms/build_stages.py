@@ -10,9 +10,10 @@ from featmill.transforms.encode_features import EncodeFeatures
 from featmill.transforms.fit_features import FitFeatures
 from featmill.transforms.job import Job
 from featmill.transforms.number_records import NumberRecords
-from featmill.transforms.number_rows import NumberRows
-from featmill.transforms.parts import Outcome
+from featmill.transforms.number_rows import NumberRows, row_counts
+from featmill.transforms.parts import Outcome, Part
 from featmill.transforms.publish import Publish
+from featmill.transforms.sample_records import SampleRecords
 from featmill.transforms.shuffle_records import ShuffleRecords
 from featmill.transforms.split_records import SplitRecords
 from featmill.transforms.write_buckets import WriteBuckets
@@ -39,16 +40,32 @@ class BuildStages(beam.PTransform):
     def expand(self, outcomes: beam.PCollection[Outcome]) -> beam.PCollection[Manifest]:
         job = self.job
         rows = outcomes | NumberRows(job)
-        records = rows["parts"] | SplitRecords(job, rows["totals"]) | NumberRecords(job)
-        fitted = records["parts"] | FitFeatures(job, rows["totals"])
+        split = SplitRecords(job, rows["totals"])
+        records = rows["parts"] | split | NumberRecords(job)
+        additions = [rows["additions"], split.additions]
+
+        parts = records["parts"]
+        fitted = parts | FitFeatures(job, rows["totals"])
+        if job.plan.splits.sample:
+            sampled = parts | SampleRecords(job)
+            parts = sampled["parts"]
+            additions.append(sampled["additions"])
         if job.plan.expanding:
-            records = records["parts"] | CountRecords(job, fitted) | "Renumber" >> NumberRecords(job)
+            parts = parts | CountRecords(job, fitted)
+        if parts is not records["parts"]:
+            records = parts | "Renumber" >> NumberRecords(job)
         parts, sizes = records["parts"], records["sizes"]
+        sampled_out = beam.pvalue.AsIter(parts | "Sampled out" >> beam.Map(_sampled_out))
+
         encoded = parts | EncodeFeatures(job, fitted, sizes)
         shuffled = encoded["runs"] | ShuffleRecords(job, sizes)
-        additions = [
-            rows["additions"],
+        additions += [
+            rows["totals"] | "Row counts" >> beam.Map(row_counts, sampled_out),
             fitted | WriteMetadata(job, encoded["kinds"]),
             shuffled["buckets"] | WriteBuckets(job, sizes, encoded["kinds"], shuffled["sharding"]),
         ]
         return additions | beam.Flatten() | Publish(job)
+
+
+def _sampled_out(part: Part) -> int:
+    return part.rows - sum(part.counts)

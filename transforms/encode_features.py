@@ -10,7 +10,7 @@ import pyarrow as pa
 
 from featmill.encoding.examples import ExampleEncoder
 from featmill.encoding.sharding import POSITION, in_position_order
-from featmill.plan.execution import as_records, bounded_batches, encode
+from featmill.plan.execution import as_records, bounded_batches, encode, weights
 from featmill.splitting.permutation import permute
 from featmill.transforms import progress
 from featmill.transforms.fit_features import Fitted, load_fits
@@ -26,6 +26,7 @@ class RecordKinds:
     """What the records of each split hold."""
 
     by_split: dict[str, dict[str, Kind]]
+    labels: list[str]
 
     def encoder(self, job: Job, split: str) -> ExampleEncoder:
         return job.remembered(("encoder", split), lambda: ExampleEncoder(self.by_split[split]))
@@ -65,7 +66,7 @@ class EncodeFeatures(beam.PTransform):
 
 def _kinds(sizes: SplitSizes, job: Job, fitted: list[Fitted]) -> RecordKinds:
     fits = load_fits(job, fitted)
-    return RecordKinds({split: job.plan.kinds(fits, split) for split in sizes.rows})
+    return RecordKinds({split: job.plan.kinds(fits, split) for split in sizes.rows}, job.plan.labels)
 
 
 def _encode(part: Part, job: Job, fitted: list[Fitted], sizes: SplitSizes, kinds: RecordKinds) -> Iterator[Run]:
@@ -73,6 +74,7 @@ def _encode(part: Part, job: Job, fitted: list[Fitted], sizes: SplitSizes, kinds
     writer = RunWriter(job, part, sizes, kinds)
     for rows_at, rows in bounded_batches(plan, part.load(job), fits):
         encoded = encode(plan, part.given_split, rows, fits)
+        encoded |= weights(plan, part.given_split, rows, assignment[rows_at])
         for columns, splits in as_records(plan, rows, encoded, assignment[rows_at]):
             yield from writer.runs(columns, splits)
     progress.count_rows(job.id, progress.ENCODED, part.rows)

@@ -17,7 +17,6 @@ from featmill.transforms.parts import Part
 class SplitSizes:
     rows: dict[str, int]
     records: dict[str, int]
-    left_out: int = 0
 
 
 class NumberRecords(beam.PTransform):
@@ -39,13 +38,9 @@ def _count(parts: list[Part], job: Job) -> Iterator[Any]:
         ordered.append(replace(part, first_records=tuple(records.tolist())))
         rows += part.counts
         records += part.record_counts or part.counts
-    sizes = SplitSizes(
-        dict(zip(names, rows.tolist(), strict=True)),
-        dict(zip(names, records.tolist(), strict=True)),
-        sum(part.rows for part in parts) - int(rows.sum()),
-    )
-    job.plan.splits.require_rows(sizes.rows)
-    for name in names:
+    counts = job.plan.splits.require_rows(dict(zip(names, rows.tolist(), strict=True)))
+    sizes = SplitSizes(counts, {name: int(records[names.index(name)]) for name in counts})
+    for name in counts:
         if not sizes.records[name]:
             found = f"The split {show(name)} gets no records: its {counted(sizes.rows[name], 'row')} make none"
             raise DataError(f"{found}. Keep more of their tokens, or give the split more rows.")

@@ -1,7 +1,7 @@
 """Adds up what became of the rows, and gives each accepted row its number."""
 
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import asdict, dataclass, replace
 from typing import Any
 
@@ -18,15 +18,16 @@ from featmill.values.arrays import from_ipc
 
 @dataclass(frozen=True)
 class Totals:
-    """The accepted rows of each given split, and the bytes and number of the parts that hold them."""
+    """What became of the `rows` read; those accepted in each given split; the bytes and number of their parts."""
 
+    rows: dict[str, int]
     accepted: dict[str, int]
     size: int
     parts: int
 
 
 class NumberRows(beam.PTransform):
-    """Gives `parts` that know their rows' numbers, their `totals`, and the `additions`: the counts and the rejects.
+    """Gives `parts` that know their rows' numbers, their `totals`, and the `additions`: the inputs and the rejects.
 
     One worker sees a description of every batch, some hundred bytes for each 32 MB of input, and no row.
     """
@@ -57,7 +58,12 @@ def _count(unordered: list[Outcome], job: Job) -> Iterator[Any]:
     outcomes = list(_numbered(sorted(unordered, key=lambda outcome: outcome.part.order)))
     reasons = merge_tallies(reason for outcome in outcomes for reason in outcome.reasons)
     ledger = _ledger(outcomes, reasons)
-    rows = ledger.manifest["rows"]
+    rows = {
+        "read": sum(facts["rows"] for facts in ledger.manifest["inputs"]),
+        "accepted": sum(outcome.part.rows for outcome in outcomes),
+        "rejected": sum(reason.count for reason in reasons),
+        "filtered": sum(outcome.filtered for outcome in outcomes),
+    }
     if not rows["read"]:
         files = [file["path"] for file in ledger.manifest["inputs"]]
         which = f"{files[0]} has" if len(files) == 1 else f"The input's {counted(len(files), 'file')} have"
@@ -67,7 +73,7 @@ def _count(unordered: list[Outcome], job: Job) -> Iterator[Any]:
 
     parts = [outcome.part for outcome in outcomes]
     accepted = {split: sum(part.rows for part in parts if part.given_split == split) for split in job.plan.splits.given}
-    yield beam.pvalue.TaggedOutput("totals", Totals(accepted, sum(part.size for part in parts), len(parts)))
+    yield beam.pvalue.TaggedOutput("totals", Totals(rows, accepted, sum(part.size for part in parts), len(parts)))
     yield from (beam.pvalue.TaggedOutput("parts", part) for part in parts if part.rows)
     with_rejects = [(outcome.rejects, outcome.part.record_offset) for outcome in outcomes if outcome.rejects]
     yield from (beam.pvalue.TaggedOutput("rejects", (index, *one)) for index, one in enumerate(with_rejects))
@@ -103,14 +109,8 @@ def _ledger(outcomes: list[Outcome], reasons: list[Reason]) -> Addition:
         facts = inputs.setdefault(file.index, blank | {"rows": 0, "empty_rows": 0, "settings": tally.settings})
         facts["rows"] += tally.rows
         facts["empty_rows"] += tally.empty_rows
-    rows = {
-        "read": sum(facts["rows"] for facts in inputs.values()),
-        "accepted": sum(outcome.part.rows for outcome in outcomes),
-        "rejected": sum(reason.count for reason in reasons),
-        "filtered": sum(outcome.filtered for outcome in outcomes),
-    }
     rejects = [{key: value for key, value in asdict(reason).items() if key != "cure"} for reason in reasons]
-    sections = {"rows": rows, "inputs": list(inputs.values()), "rejects": rejects}
+    sections = {"inputs": list(inputs.values()), "rejects": rejects}
     return Addition(manifest=sections, warnings=tuple(_input_warnings(list(inputs.values()))))
 
 
@@ -120,6 +120,14 @@ def _input_warnings(inputs: list[dict[str, Any]]) -> Iterator[str]:
     if gappy := [facts for facts in inputs if facts["empty_rows"]]:
         lines = counted(sum(facts["empty_rows"] for facts in gappy), "line")
         yield f"Passed over {lines} of nothing but separators, first in {gappy[0]['path']}."
+
+
+def row_counts(totals: Totals, sampled_out: Iterable[int]) -> Addition:
+    """The manifest's `rows`. Those that `sample` drops were accepted at first, and end as filtered."""
+    rows, dropped = totals.rows, sum(sampled_out)
+    return Addition(
+        manifest={"rows": rows | {"accepted": rows["accepted"] - dropped, "filtered": rows["filtered"] + dropped}}
+    )
 
 
 def _write_rejects(staged: Any, job: Job) -> Addition:

@@ -10,6 +10,7 @@ from featmill.plan.rows import RECORD, Rows
 from featmill.readers.base import FileTally
 from featmill.transforms.job import FILES, Job
 from featmill.values.arrays import from_ipc, numbers
+from featmill.values.convert import Conventions
 
 LEFT_OUT = -1
 
@@ -20,6 +21,7 @@ class Part:
     Attributes:
         order: sorts the parts as their rows are in the input.
         given_split: the split that its files were given for.
+        conventions: how its files spell their values, which the serving graph must know.
         record_offset: the rows of its file that lie before its piece.
         index: its place among all parts.
         first_number: the number of its first row among all accepted rows.
@@ -35,6 +37,7 @@ class Part:
     path: str
     rows: int
     size: int
+    conventions: Conventions
     record_offset: int = 0
     index: int = 0
     first_number: int = 0

@@ -37,7 +37,9 @@ def _validate_unit(unit: WorkUnit, job: Job) -> Iterator[Outcome]:
 def validate_batch(job: Job, batch: RawBatch, given_split: str, order: tuple[int, ...]) -> Outcome:
     validated = validate(job.plan, given_split, batch, FILES)
     staged = to_ipc(validated.accepted.to_table())
-    part = Part(order, given_split, job.stage("rows", [staged]), len(validated.accepted), len(staged))
+    part = Part(
+        order, given_split, job.stage("rows", [staged]), len(validated.accepted), len(staged), batch.conventions
+    )
     rejects = job.stage("rejects", [to_ipc(validated.rejects)]) if len(validated.rejects) else None
     progress.count_rows(job.id, progress.READ, len(batch))
     progress.count_rows(job.id, progress.REJECTED, len(validated.rejects))

@@ -9,6 +9,7 @@ import apache_beam as beam
 import featmill
 from featmill.dataset.manifest import SCHEMA, SPEC, kind_facts
 from featmill.encoding.schema import make_schema, schema_text
+from featmill.plan.earlier import leak_warnings
 from featmill.transforms.additions import Addition
 from featmill.transforms.encode_features import RecordKinds
 from featmill.transforms.fit_features import Fitted
@@ -57,13 +58,13 @@ def _write_schema(kinds: RecordKinds, job: Job) -> Addition:
     fullest = max(kinds.by_split.values(), key=len)
     sections = {
         "features": {name: kind_facts(kind) for name, kind in fullest.items()},
-        "labels": job.plan.labels,
+        "labels": kinds.labels,
         "unlabeled": spec.unlabeled,
         "compression": {"type": "GZIP", "level": spec.output.compression_level},
         "seed": spec.seed,
         "versions": _versions(),
     }
-    return Addition(files, sections)
+    return Addition(files, sections, tuple(leak_warnings(job.plan)))
 
 
 def _versions() -> dict[str, Any]:

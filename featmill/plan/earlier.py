@@ -1,6 +1,7 @@
 """An earlier build, whose fitted values encode new data."""
 
 import os
+from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import zip_longest
 from typing import Any, Self
@@ -66,6 +67,14 @@ class EarlierBuild:
             if difference := _difference(step, old_step):
                 where = step.where if step else (*new.where, "steps")
                 raise spec_error(spec, where, f"step {index + 1} {difference} in {self.folder}. {_CURE}")
+
+
+def leak_warnings(plan: Plan) -> Iterator[str]:
+    if plan.spec.fitted and plan.splits.rule and plan.splits.rule.moves_rows and len(plan.splits.rule.sizes or ()) > 1:
+        yield (
+            "This split rule can move a row that the earlier build trained on into another split. "
+            "To keep old rows where they were, split by `group_by`, or by `order_by` with `cutoffs`."
+        )
 
 
 def _difference(new: PlannedStep | None, old: PlannedStep | None) -> str | None:

@@ -61,3 +61,13 @@ def as_records(
     for row_of, fields in feature.record_step.records(encoded[feature.name], rows.tickets()):
         others = {name: values.take(row_of) for name, values in encoded.items() if name != feature.name}
         yield others | dict(zip(names, fields, strict=True)), assignment[row_of]
+
+
+def weights(plan: Plan, given_split: str, rows: Rows, assignment: np.ndarray) -> dict[str, pa.Array]:
+    """The feature that `sample.weight` names, if it names one."""
+    sampler, values = plan.splits.sample, np.ones(len(rows))
+    if plan.weight is None or sampler is None:
+        return {}
+    if given_split == "train":
+        values = np.where(assignment == plan.splits.names.index("train"), 1 / sampler.rates_of(rows), values)
+    return {plan.weight: pa.array(values)}

@@ -11,7 +11,7 @@ from featmill.plan.filters import PlannedFilter
 from featmill.plan.learners import Learner, plan_learners
 from featmill.plan.planner import Planner
 from featmill.plan.rows import Column
-from featmill.plan.sources import Fits
+from featmill.plan.sources import Fits, InputColumn
 from featmill.readers.batches import InputReader
 from featmill.spec.model import Spec, spec_error
 from featmill.spec.options import expand_ranges
@@ -94,23 +94,31 @@ class Plan:
                 uses.setdefault(column, ColumnUse(column, column.name, where))
         return list(uses.values())
 
-    def filter_columns(self) -> list[ColumnUse]:
-        return [ColumnUse(column, one.name, one.where) for one in self.filters for column in one.source.columns()]
-
     def reader(self, given_split: str, files: Files) -> InputReader:
         wanted: dict[str, list[Kind | None]] = {}
-        for use in [*self.columns_of(given_split), *self.filter_columns()]:
-            column = use.column
+        columns = [use.column for use in self.columns_of(given_split)]
+        for one in self.filters:
+            if one.condition.tests_presence_only and isinstance(one.source, InputColumn):
+                wanted[one.name] = [None]  # Any type will do, and a file of JSON may lack the key altogether.
+            else:
+                columns += one.source.columns()
+        for column in columns:
             wanted.setdefault(column.name, []).append(
                 Kind("string", column.kind.shape) if column.folder else column.kind
             )
         return InputReader(files, self.spec.input, wanted)
 
+    @property
+    def weight(self) -> str | None:
+        """The feature that makes up for `sample`. It is not in the serving graph."""
+        return self.spec.sample.weight if self.spec.sample else None
+
     def kinds(self, fits: Fits, split: str = "train") -> dict[str, Kind]:
         """What the records of a split hold."""
         absent = self.labels if split in self.spec.unlabeled else []
         written = (item for feature in self.features for item in feature.written_kinds(fits).items())
-        return {name: kind for name, kind in written if name not in absent}
+        weight = {self.weight: Kind("float")} if self.weight else {}
+        return {name: kind for name, kind in written if name not in absent} | weight
 
 
 def _written_names(spec: Spec, features: list[PlannedFeature]) -> list[str]:
@@ -120,6 +128,8 @@ def _written_names(spec: Spec, features: list[PlannedFeature]) -> list[str]:
             if name in names:
                 raise spec_error(spec, feature.where, f"two features are written as {show(name)}. Rename one.")
             names[name] = None
+    if spec.sample and spec.sample.weight in names:
+        raise spec_error(spec, ("sample", "weight"), "a feature has this name. Give the weight another.")
     for second in [feature for feature in features if feature.record_step][1:]:
         raise spec_error(spec, second.where, "only one feature can make several records of a row. Remove this step.")
     return list(names)

@@ -70,7 +70,7 @@ class _Columns:
     def read(self, column: Column) -> list[_Fault]:
         if column not in self._faults:
             cells = self._batch.cells[column.name]
-            converted = convert(cells, column.kind, self._batch.conventions)
+            converted = convert(cells, column.kind, self._batch.conventions.of(column.name))
             self._rows.arrays[column.key] = converted.values
             self._faults[column] = [(reason, mask, cells) for reason, mask in converted.bad.items()]
         return self._faults[column]

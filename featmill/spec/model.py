@@ -15,7 +15,7 @@ from featmill.spec.features import Feature
 from featmill.spec.inputs import Input
 from featmill.spec.options import Name, Names, Options
 from featmill.spec.outputs import Earlier, Output, Rejects
-from featmill.spec.splits import Split
+from featmill.spec.splits import Sample, Split
 from featmill.spec.yaml_text import Where, dump_yaml, parse_yaml
 
 MAX_SPEC_BYTES = 2_000_000
@@ -42,6 +42,8 @@ class Spec(Options):
     """The splits that have no labels. Their files need no label columns."""
     split: Split | None = None
     """How the rows are divided. The default is 0.8, 0.1 and 0.1, unless `input.files` gives the splits."""
+    sample: Sample | None = None
+    """Thins classes of `train`."""
     rejects: Rejects = Field(default_factory=Rejects)
     """How many bad rows a build may set aside."""
     output: Output = Field(default_factory=Output)
