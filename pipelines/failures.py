@@ -5,15 +5,49 @@ import re
 from featmill.errors import DataError, FeatmillError, SpecError
 
 _STEP_NOTE = re.compile(r" \[while running '.*", re.DOTALL)
-_IN_TRACEBACK = re.compile(r"featmill\.[\w.]+\.(\w+Error): (.*?)(?: \[while running '|\n\n|\Z)", re.DOTALL)
+# Beam raises a step's error again with this note after it, so the note marks the end of a message of any length.
+_IN_TRACEBACK = re.compile(
+    r"^(?:RuntimeError: )?(featmill\.[\w.]+): ((?:(?!^Traceback \(most recent).)*?) \[while running '",
+    re.DOTALL | re.MULTILINE,
+)
+_JAVA_FRAMES = re.compile(r"\n\s+(at |\.\.\. \d+ ).*")
+_MOST_SHOWN_CHARACTERS = 600
+_CURES = {
+    "No module named 'featmill": "The workers lack featmill. Give them the wheel of `featmill runner package DIR`.",
+    "Connection refused": "Is `featmill runner pool` running beside each TaskManager, at --environment_config?",
+    "cancelled": "A Python worker may have died, most often for want of memory. Try fewer --workers.",
+    "NoResourceAvailableException": "The cluster has too few free slots. Try fewer --workers.",
+    "network buffers": "Raise `taskmanager.memory.network.max` on the cluster, or try fewer --workers.",
+}
 
 
 def user_error(error: BaseException) -> FeatmillError | None:
     cause: BaseException | None = error
     while cause is not None:
         if isinstance(cause, FeatmillError):
-            return (SpecError if isinstance(cause, SpecError) else DataError)(_STEP_NOTE.sub("", str(cause)))
+            return _like(type(cause), _STEP_NOTE.sub("", str(cause)))
         cause = cause.__cause__ or cause.__context__
-    if found := _IN_TRACEBACK.search(str(error)):
-        return (SpecError if found[1] == "SpecError" else DataError)(found[2].strip())
-    return None
+    return error_in_text(str(error))
+
+
+def error_in_text(text: str) -> FeatmillError | None:
+    """The first of featmill's own errors in a worker's traceback."""
+    kinds = {f"{kind.__module__}.{kind.__qualname__}": kind for kind in _descendants(FeatmillError)}
+    found = (match for match in _IN_TRACEBACK.finditer(text) if match[1] in kinds)
+    return next((_like(kinds[match[1]], match[2]) for match in found), None)
+
+
+def runner_failure(runner: str, cause: str, details: str) -> DataError:
+    """A failure that is no mistake of the user's: its last line, and where the rest is."""
+    text = _JAVA_FRAMES.sub("", cause).strip()
+    reason = _STEP_NOTE.sub("", text).splitlines()[-1] if "Traceback" in text else text
+    cure = next((f"{cure}\n" for sign, cure in _CURES.items() if sign in reason), "")
+    return DataError(f"The {runner} job failed: {reason[:_MOST_SHOWN_CHARACTERS]}\n{cure}The details are in {details}")
+
+
+def _like(kind: type[FeatmillError], message: str) -> FeatmillError:
+    return (SpecError if issubclass(kind, SpecError) else DataError)(message)
+
+
+def _descendants(kind: type[FeatmillError]) -> list[type[FeatmillError]]:
+    return [kind, *(one for child in kind.__subclasses__() for one in _descendants(child))]

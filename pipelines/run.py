@@ -2,53 +2,74 @@
 
 import contextlib
 import os
+from collections.abc import Sequence
+
+from apache_beam.io.filesystems import FileSystems
 
 from featmill.dataset.dataset import Dataset
-from featmill.errors import SpecError
-from featmill.pipelines.build_dataset import RunJob, prepare_job
+from featmill.pipelines.build_dataset import prepare_job
 from featmill.pipelines.failures import user_error
-from featmill.pipelines.runners.direct import direct_pipeline
+from featmill.pipelines.runners.base import Runner
+from featmill.pipelines.runners.config import choose_runner
 from featmill.spec.model import Spec, SpecLike
-from featmill.transforms.job import Job
+from featmill.spec.options import absolute
+from featmill.spec.overrides import with_fitted
+from featmill.transforms.job import Job, Tuning
 from featmill.transforms.output_folder import clear_staging
 
 
 def build(
     spec: SpecLike,
     output: str | os.PathLike[str],
-    runner: str = "direct",
+    runner: str | os.PathLike[str] = "direct",
     *,
     workers: int | None = None,
     overwrite: bool = False,
+    fitted: str | os.PathLike[str] | None = None,
+    extend: bool = False,
+    beam_args: Sequence[str] = (),
 ) -> Dataset:
     """Builds the data set that a spec describes, and opens it.
 
     Args:
         spec: a path, a dict or a `featmill.Spec`.
         output: a folder that is new or empty, or with `overwrite` one that holds a data set.
-        workers: by default, the machine's cores.
+        runner: `direct`, `flink`, `dataflow`, or the path of a runner's YAML file.
+        workers: by default, the machine's cores, a Flink cluster's free slots, or the machines of Dataflow's file.
+        fitted: an earlier data set, whose fitted values encode this one.
+        extend: with `fitted`, add the new tokens to its vocabularies.
+        beam_args: Beam's flags, such as `["--flink_master=localhost:8081"]`. They override the runner's file.
 
     Raises:
         SpecError: the spec or an argument is wrong.
         DataError: the data or the run failed. Nothing is published.
     """
-    return run_job(prepare_job(Spec.load(spec), output, overwrite), runner, workers)
+    checked = with_fitted(Spec.load(spec), fitted, extend)
+    chosen = choose_runner(runner, workers, beam_args)
+    return run_job(prepare_for(chosen, checked, output, overwrite), chosen)
 
 
-def run_job(job: Job, runner: str = "direct", workers: int | None = None) -> Dataset:
-    if runner != "direct":
-        raise SpecError(f"There is no runner {runner!r}. Use direct.")
+def prepare_for(
+    runner: Runner, spec: Spec, output: str | os.PathLike[str], overwrite: bool, tuning: Tuning | None = None
+) -> Job:
+    """Finds the mistakes that can be found before any work starts on this runner. Writes nothing."""
+    runner.check_paths(spec, absolute(os.fspath(output), "."))
+    FileSystems.set_options(runner.options())  # They may say how to reach an object store.
+    return prepare_job(spec, output, overwrite, tuning)
+
+
+def run_job(job: Job, runner: Runner | None = None, workers: int | None = None) -> Dataset:
+    """By default on the direct runner, with this many workers."""
+    runner = runner or choose_runner("direct", workers)
     is_new = not os.path.exists(job.output)
     try:
-        pipeline = direct_pipeline(workers or os.cpu_count() or 1)
-        _ = pipeline | "BuildDataset" >> RunJob(job)
-        pipeline.run().wait_until_finish()
+        runner.run(job)
     except BaseException as error:
         clear_staging(job)
         if is_new:
             with contextlib.suppress(OSError):
                 os.rmdir(job.output)
-        if found := user_error(error):
+        if isinstance(error, Exception) and (found := user_error(error)):
             raise found from None
         raise
     finally:

@@ -1,45 +1,92 @@
 """`featmill build`."""
 
+import signal
+import sys
+import threading
 import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
 
 import click
 
+from featmill.pipelines.cli.terminal import notice
 
-@click.command(short_help="Build a data set from a spec.")
+_INTERRUPTED = 130
+
+
+@click.command(short_help="Build a data set from a spec.", context_settings={"ignore_unknown_options": True})
 @click.argument("spec_file", metavar="SPEC")
+@click.argument("beam_args", metavar="[BEAM FLAGS]", nargs=-1, type=click.UNPROCESSED)
 @click.option("-o", "--output", required=True, metavar="DIR", help="The folder to write: new, or empty.")
 @click.option("--input", "inputs", multiple=True, metavar="[SPLIT=]FILES", help="Read these in place of the spec's.")
-@click.option("--runner", default="direct", show_default=True, help="Where the job runs.")
+@click.option(
+    "--runner", default="direct", metavar="NAME", help="direct (the default), flink, dataflow or a YAML file."
+)
 @click.option("--workers", type=click.IntRange(min=1), metavar="N", help="By default, this machine's cores.")
 @click.option("--overwrite", is_flag=True, help="Replace the data set in DIR.")
 @click.option("--dry-run", is_flag=True, help="Check the spec against the input, show the plan, and write nothing.")
+@click.option("--fitted", metavar="DIR", help="Encode with the fitted values of the data set in DIR.")
+@click.option("--extend", is_flag=True, help="With --fitted, add the new tokens to its vocabularies.")
 def build(
     spec_file: str,
+    beam_args: tuple[str, ...],
     output: str,
     inputs: tuple[str, ...],
     runner: str,
     workers: int | None,
     overwrite: bool,
     dry_run: bool,
+    fitted: str | None,
+    extend: bool,
 ) -> None:
-    """Build the data set that the YAML file SPEC describes."""
+    """Build the data set that the YAML file SPEC describes.
+
+    Beam's flags, such as --flink_master=HOST:PORT, go after SPEC and override the runner's settings.
+    """
     started = time.monotonic()
+    if spec_file.startswith("--"):
+        raise click.UsageError(f"{spec_file} is no option of featmill's. If it is Beam's, put it after SPEC.")
     from featmill.plan.plan import check_spec
     from featmill.spec.model import Spec
-    from featmill.spec.overrides import with_inputs
+    from featmill.spec.overrides import with_fitted, with_inputs
 
-    spec = with_inputs(Spec.load(spec_file), inputs)
+    spec = with_fitted(with_inputs(Spec.load(spec_file), inputs), fitted, extend)
     check_spec(spec)  # Before the seconds that importing Beam takes.
 
-    from featmill.pipelines.build_dataset import prepare_job
-    from featmill.pipelines.cli.progress import showing_progress
-    from featmill.pipelines.cli.summary import show_plan, show_summary
-    from featmill.pipelines.run import run_job
+    with _stoppable():
+        from featmill.pipelines.cli.progress import quiet_beam, showing_progress
+        from featmill.pipelines.cli.summary import show_plan, show_summary
+        from featmill.pipelines.run import prepare_for, run_job
+        from featmill.pipelines.runners.config import choose_runner
 
-    job = prepare_job(spec, output, overwrite)
-    if dry_run:
-        show_plan(job)
-        return
-    with showing_progress(job.id):
-        dataset = run_job(job, runner, workers)
+        quiet_beam()
+        chosen = choose_runner(runner, workers, beam_args)
+        job = prepare_for(chosen, spec, output, overwrite)
+        if dry_run:
+            show_plan(job, chosen.describe(job))
+            return
+        with showing_progress(job.id):
+            dataset = run_job(job, chosen)
     show_summary(dataset, time.monotonic() - started)
+
+
+@contextmanager
+def _stoppable() -> Iterator[None]:
+    """Ctrl-C, or a scheduler's SIGTERM, cancels the job and cleans up. A second one ends the command at once."""
+    signals = (signal.SIGINT, signal.SIGTERM) if threading.current_thread() is threading.main_thread() else ()
+
+    def stop(*_: Any) -> None:
+        for number in signals:
+            signal.signal(number, signal.SIG_DFL)
+        raise KeyboardInterrupt
+
+    earlier = {number: signal.signal(number, stop) for number in signals}
+    try:
+        yield
+    except KeyboardInterrupt:
+        notice("Stopped", "the build was cancelled.", "yellow")
+        sys.exit(_INTERRUPTED)
+    finally:
+        for number, handler in earlier.items():
+            signal.signal(number, handler)

@@ -58,14 +58,18 @@ class _Display:
             self.console.print(str(self._latest))
 
     def text(self) -> str:
-        return "\n".join(map(str, list(self._stages.values()))) or "starting"
+        return "\n".join(map(str, list(self._stages.values()))) or "working"
+
+
+def quiet_beam() -> None:
+    """Beam logs an error with its traceback before it raises it, and the command reports it in a line."""
+    logging.getLogger("apache_beam").setLevel(logging.CRITICAL + 1)
 
 
 @contextmanager
 def showing_progress(job_id: str) -> Iterator[None]:
+    """Only workers in this process report their rows."""
     display = _Display()
-    # Beam logs a worker's error with its traceback before it raises it, and the command reports it in a line.
-    logging.getLogger("apache_beam").setLevel(logging.CRITICAL)
     with progress.listening(job_id, display.add):
         if display.console.is_terminal:
             with Live(get_renderable=display.text, console=display.console, redirect_stdout=False):

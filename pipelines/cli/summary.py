@@ -34,19 +34,18 @@ def show_table(headings: Sequence[str], rows: Iterable[Sequence[Any]], text_colu
         console.print(f"and {len(listed) - _SHOWN_ROWS:,} more")
 
 
-def show_plan(job: Job) -> None:
+def show_plan(job: Job, where: str) -> None:
     plan, spec = job.plan, job.plan.spec
     files = list_files(spec, FILES)
     result(f"Would read {counted(len(files), 'file')} ({decimal(sum(file.size for file in files))}) into {job.output}.")
-    result(f"{counted(len(plan.learners), 'fit')} on train, in {counted(plan.phases, 'phase')}. Nothing was written.")
-    sizes = plan.splits.rule.sizes if plan.splits.rule else {}
-    show_table(["split", "size"], ([name, str(sizes.get(name, "as given"))] for name in plan.splits.names))
-    kinds = plan.kinds({})
+    result(f"{counted(len(plan.to_fit), 'fit')} on train, in {counted(plan.phases, 'phase')}. Nothing was written.")
+    show_table(["split", "size"], plan.splits.describe().items())
     rows = (
-        [one.name, str(one.kind), ", ".join(planned.step.keyword for planned in one.steps), str(kinds[one.name])]
+        [one.name, str(one.kind), ", ".join(planned.step.keyword for planned in one.steps), str(one.kinds({})[-1])]
         for one in plan.features
     )
     show_table(["feature", "read as", "steps", "written as"], rows, text_columns=4)
+    result(f"\n{where}")
 
 
 def show_summary(dataset: Dataset, seconds: float) -> None:

@@ -1,19 +1,41 @@
 """Beam's local runner, with threads for workers."""
 
-import apache_beam as beam
-from apache_beam.options.pipeline_options import PipelineOptions
+import os
+from concurrent.futures import ThreadPoolExecutor
+
 from apache_beam.runners.portability.fn_api_runner import FnApiRunner
 
-
-def direct_pipeline(workers: int) -> beam.Pipeline:
-    """Arrow, NumPy and ISA-L release the GIL, so threads use the cores with no start-up cost and no open port.
-
-    The engine is named because `DirectRunner` would first try to download another one.
-    """
-    return beam.Pipeline(
-        FnApiRunner(), PipelineOptions([], direct_num_workers=workers, direct_running_mode="in_memory")
-    )
+from featmill.errors import SpecError, counted
+from featmill.pipelines.runners.base import Runner, build_pipeline
+from featmill.pipelines.runners.flags import Settings
+from featmill.spec.model import Spec
+from featmill.transforms.job import Job
 
 
-def shuffles_in_memory(pipeline: beam.Pipeline) -> bool:
-    return any(name in type(pipeline.runner).__name__ for name in ("Direct", "FnApi", "Prism"))
+class Direct(Runner):
+    """Arrow, NumPy and ISA-L release the GIL, so threads use the cores with no start-up cost and no open port."""
+
+    workers_option = "direct_num_workers"
+
+    def __init__(self, settings: Settings) -> None:
+        super().__init__({self.workers_option: os.cpu_count() or 1} | settings)
+        if (mode := settings.get("direct_running_mode", "in_memory")) != "in_memory":
+            why = "Beam then opens ports to the network, and hangs if a worker dies"
+            raise SpecError(f"--direct_running_mode={mode} can't be used: {why}. For processes, use --runner flink.")
+
+    def check_paths(self, spec: Spec, output: str) -> None:
+        """The workers see what this process sees."""
+
+    def describe(self, job: Job) -> str:
+        return f"Would run on this machine, with {counted(self.settings[self.workers_option], 'worker')}."
+
+    def run(self, job: Job) -> None:
+        # The engine is named because `DirectRunner` would first try to download another one.
+        pipeline = build_pipeline(job, FnApiRunner(), self.options())
+        # Ctrl-C is raised in the main thread. With the job in another, it can't land in the middle of publishing.
+        with ThreadPoolExecutor(1, "featmill") as driver:
+            try:
+                driver.submit(pipeline.run).result()
+            except KeyboardInterrupt:
+                job.stop()
+                raise

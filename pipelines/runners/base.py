@@ -1,0 +1,53 @@
+"""What every runner can do."""
+
+import copy
+from abc import ABC, abstractmethod
+from typing import Any, ClassVar
+
+import apache_beam as beam
+from apache_beam.options.pipeline_options import PipelineOptions
+
+from featmill.errors import SpecError
+from featmill.pipelines.build_dataset import RunJob
+from featmill.pipelines.cli.terminal import notice
+from featmill.pipelines.runners.flags import Settings
+from featmill.spec.model import Spec
+from featmill.transforms.job import Job
+
+
+class Runner(ABC):
+    """Making one checks its settings, and reaches nothing outside this process."""
+
+    # The Beam option that `--workers` sets.
+    workers_option: ClassVar[str]
+
+    def __init__(self, settings: Settings) -> None:
+        self.settings = settings
+
+    def options(self, **changes: Any) -> PipelineOptions:
+        return PipelineOptions([], **copy.deepcopy(self.settings | changes))
+
+    @abstractmethod
+    def check_paths(self, spec: Spec, output: str) -> None:
+        """Raises `SpecError` for a path that is known to be out of the workers' reach."""
+
+    @abstractmethod
+    def describe(self, job: Job) -> str:
+        """What a dry run says of where the job would run."""
+
+    @abstractmethod
+    def run(self, job: Job) -> None:
+        """Returns once the data set is published. However it ends, Ctrl-C included, the job no longer runs."""
+
+
+def build_pipeline(job: Job, engine: Any, options: PipelineOptions, first: Any = None) -> beam.Pipeline:
+    try:
+        pipeline = beam.Pipeline(engine, options)
+    except ValueError as error:
+        raise SpecError(f"Beam refuses these options: {str(error).partition('errors:')[2].strip() or error}") from None
+    _ = pipeline | "BuildDataset" >> RunJob(job, first)
+    return pipeline
+
+
+def announce(label: str, text: str) -> None:
+    notice(label, text, "blue")

@@ -1,0 +1,30 @@
+"""Runs a build on Flink. A test that uses this is marked `services`; `scripts/setup_flink` prepares the machine."""
+
+import pytest
+
+from featmill import Spec
+
+
+def require_jar():
+    """Or the build would try to download it."""
+    from featmill.pipelines.runners.flink_jar import cached_jar, published_url
+
+    if not cached_jar(published_url("1.20")).exists():
+        pytest.fail("Beam's job server is not in the cache. Run scripts/setup_flink.")
+
+
+def build_on_flink(spec, output, workers=2, beam_args=(), **tuning):
+    """`tests.building.build` on embedded Flink, or on the cluster that `beam_args` names.
+
+    As there, the serving graph and the report are left out unless the spec itself asks for them.
+    """
+    from featmill.pipelines.run import prepare_for, run_job
+    from featmill.pipelines.runners.config import choose_runner
+    from featmill.transforms.job import Tuning
+
+    require_jar()
+    spec = Spec.load(spec)
+    unasked = dict.fromkeys({"serving", "report"} - spec.output.model_fields_set, False)
+    spec = spec.model_copy(update={"output": spec.output.model_copy(update=unasked)})
+    runner = choose_runner("flink", workers, beam_args)
+    return run_job(prepare_for(runner, spec, output, False, Tuning(**tuning)), runner)
