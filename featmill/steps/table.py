@@ -13,22 +13,31 @@ from featmill.steps.cross import Cross
 from featmill.steps.date_part import DatePart
 from featmill.steps.fill import Fill
 from featmill.steps.hash import Hash
+from featmill.steps.images import Channels, Resize, Store
 from featmill.steps.is_missing import IsMissing
 from featmill.steps.label import Label
+from featmill.steps.lists import Append, Length, Pad, Prepend, Truncate
 from featmill.steps.log1p import Log1p
 from featmill.steps.lookup import Lookup
+from featmill.steps.ngrams import NGrams
 from featmill.steps.one_hot import OneHot
 from featmill.steps.scaling import MinMax, ZScore
 from featmill.steps.skip_grams import SkipGrams
+from featmill.steps.split import Split
 from featmill.steps.subsample import Subsample
+from featmill.steps.text import Lower, Normalize, Replace
 from featmill.steps.threshold import Threshold
 from featmill.steps.vocabulary import Vocabulary
+from featmill.steps.wordpiece import WordPiece
 
 STEP_GROUPS: dict[str, list[type[Step]]] = {
     "Numbers": [Fill, Clip, Log1p, ZScore, MinMax, Bucketize, Threshold, IsMissing],
     "Categories": [Vocabulary, Label, Lookup, Hash, Cross, OneHot],
     "Time": [DatePart],
+    "Text": [Lower, Normalize, Replace, Split, NGrams, WordPiece],
+    "Lists": [Truncate, Prepend, Append, Pad, Length],
     "Word2vec": [Subsample, SkipGrams],
+    "Images": [Resize, Channels, Store],
 }
 STEPS = {step.keyword: step for group in STEP_GROUPS.values() for step in group}
 _ADAPTERS: dict[str, TypeAdapter[dict[str, Step]]] = {}

@@ -1,0 +1,135 @@
+"""Checks an image, and gives it in a form that TensorFlow decodes as the picture that it is."""
+
+import io
+import warnings
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from featmill.values.contents import BadValueError
+from featmill.values.kinds import Kind
+
+if TYPE_CHECKING:
+    from PIL.Image import Image
+
+DEFAULT_MAX_PIXELS = 64_000_000
+# Pillow knows more, some of them by running other programs.
+_FORMATS = ("JPEG", "PNG", "GIF", "BMP", "WEBP", "TIFF", "PPM")
+_JPEGS = ("JPEG", "MPO")
+_ORIENTATION_TAG = 0x0112
+_MODES = {1: "L", 2: "LA", 3: "RGB", 4: "RGBA"}
+_BMP_DEPTH = slice(28, 30)
+
+# Pillow warns of large images and of odd metadata. The first have a limit here, and the second harms no pixel.
+warnings.filterwarnings("ignore", module=r"PIL\.")
+
+
+@dataclass(frozen=True)
+class MediaOptions:
+    """How a column of images is read. With `palette_ids`, a palette's indices are the pixels, as in a mask."""
+
+    max_pixels: int = DEFAULT_MAX_PIXELS
+    palette_ids: bool = False
+
+
+def checked_image(data: bytes, dtype: str, options: MediaOptions) -> tuple[bytes, tuple[int, int, int]]:
+    """The image and its shape. The bytes are those given, unless TensorFlow would read them wrongly or not at all."""
+    from PIL import Image, UnidentifiedImageError
+
+    too_large = BadValueError(f"has more than {options.max_pixels:,} pixels (see the feature's `max_pixels`)")
+    try:
+        image = _opened(data)
+        if image.width * image.height > options.max_pixels:
+            raise too_large
+        return _checked(data, image, dtype, options.palette_ids)
+    except (BadValueError, MemoryError):
+        raise
+    except Image.DecompressionBombError:
+        raise too_large from None
+    except UnidentifiedImageError:
+        raise BadValueError("not an image in a known format") from None
+    except Exception:  # On damaged files Pillow's decoders raise errors of many kinds.
+        raise BadValueError("an image that is cut short or damaged") from None
+
+
+def _opened(data: bytes) -> "Image":
+    from PIL import Image
+
+    return Image.open(io.BytesIO(data), formats=_FORMATS)
+
+
+def _checked(data: bytes, image: "Image", dtype: str, palette_ids: bool) -> tuple[bytes, tuple[int, int, int]]:
+    from PIL import ImageOps
+
+    if image.format == "PNG":
+        _opened(data).verify()  # Decoding alone passes over wrong checksums, which TensorFlow doesn't.
+    _require_depth(image, dtype)
+    as_ids = palette_ids and (image.mode == "P" or image.format == "GIF")
+    channels = 1 if as_ids else _channels(image)
+    is_upright = image.getexif().get(_ORIENTATION_TAG, 1) not in range(2, 9)
+    if is_upright and not as_ids and _tensorflow_reads(image, data):
+        shape = image.height, image.width, channels
+        image.draft("L", (1, 1))  # A JPEG's every byte is still decoded, in half the time.
+        image.load()
+        return data, shape
+    upright = ImageOps.exif_transpose(image)
+    pixels = np.asarray(upright if as_ids or dtype == "uint16" else upright.convert(_MODES[channels]), dtype)
+    return encoded(pixels, image.format in _JPEGS), (upright.height, upright.width, channels)
+
+
+def _require_depth(image: "Image", dtype: str) -> None:
+    if image.mode in ("I", "F"):
+        raise BadValueError("has pixels of 32 bits (save it as an array, and read it with `type: tensor`)")
+    if image.mode.startswith("I;16") != (dtype == "uint16"):
+        found = "a grey image of 16 bits (set `dtype: uint16`)" if dtype != "uint16" else "not a grey image of 16 bits"
+        raise BadValueError(found)
+
+
+def _channels(image: "Image") -> int:
+    """As many as `tf.io.decode_image` gives."""
+    if image.format == "GIF":
+        return 3
+    if image.mode in ("RGBA", "PA") or (image.mode == "P" and "transparency" in image.info):
+        return 4
+    return 2 if image.mode == "LA" else 1 if image.mode in ("1", "L") or image.mode.startswith("I;16") else 3
+
+
+def _tensorflow_reads(image: "Image", data: bytes) -> bool:
+    if image.format == "BMP":
+        return data[_BMP_DEPTH] == b"\x18\0" and not image.info.get("compression")
+    if image.format == "WEBP":
+        return not getattr(image, "is_animated", False)
+    return image.format in (*_JPEGS, "PNG", "GIF")
+
+
+def encoded(pixels: np.ndarray, as_jpeg: bool = False) -> bytes:
+    """A PNG, or a JPEG that loses little. It has no metadata."""
+    file = io.BytesIO()
+    if as_jpeg:
+        _from_pixels(pixels).save(file, "JPEG", quality=95, subsampling=0)
+    else:
+        _from_pixels(pixels).save(file, "PNG")
+    return file.getvalue()
+
+
+def _from_pixels(pixels: np.ndarray) -> "Image":
+    from PIL import Image
+
+    return Image.fromarray(pixels[..., 0] if pixels.shape[2:] == (1,) else pixels)
+
+
+def decoded_bytes(data: bytes) -> int:
+    """At most what the image takes once decoded, by its header. 0 if it has none."""
+    try:
+        image = _opened(data)
+    except Exception:  # As in `checked_image`, which gives the reason.
+        return 0
+    return image.width * image.height * 4
+
+
+def to_pillow(data: bytes, kind: Kind) -> "Image":
+    """A stored image, in whichever format it is stored."""
+    from featmill.values.tensor_bytes import parse_tensor
+
+    return _from_pixels(parse_tensor(data)) if kind.item_format == "tensor" else _opened(data)
