@@ -2,12 +2,14 @@
 
 from typing import Any
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from featmill.errors import OptionError, show
+from featmill.hashing import fingerprint64
 from featmill.steps.base import Tensor
-from featmill.values.kinds import TypeName
+from featmill.values.kinds import INT64_RANGE, TypeName
 from featmill.values.literals import literal_array
 
 
@@ -29,7 +31,13 @@ def mapped_tensor(values: Tensor, keys: pa.Array, results: pa.Array) -> Tensor:
     """The same as `mapped`, where the last result is not null."""
     import tensorflow as tf
 
-    matches = values[:, None] == tf.constant(keys.to_pylist(), values.dtype)
-    or_else = tf.ones([tf.shape(values)[0], 1], tf.int32)
-    positions = tf.argmax(tf.concat([tf.cast(matches, tf.int32) * 2, or_else], axis=1), axis=1)
-    return tf.gather(tf.constant(results.to_numpy(zero_copy_only=False)), positions)
+    if values.dtype == tf.string:
+        # A search by hash needs no table, which would be a resource to save and load.
+        codes = (fingerprint64(keys) % np.uint64(INT64_RANGE[1])).astype(np.int64)
+        sought = tf.strings.to_hash_bucket_fast(values, INT64_RANGE[1])
+    else:
+        codes, sought = keys.cast(pa.int64()).to_numpy(), tf.cast(values, tf.int64)
+    order = np.argsort(codes)
+    nearest = tf.gather(np.append(order, order[-1]), tf.searchsorted(codes[order], sought))
+    matches = tf.equal(tf.gather(tf.constant(keys.to_pylist(), values.dtype), nearest), values)
+    return tf.gather(tf.constant(results.to_numpy(zero_copy_only=False)), tf.where(matches, nearest, len(keys)))

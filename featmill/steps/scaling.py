@@ -36,7 +36,8 @@ class _Scaling(ValueStep, Positional):
         import tensorflow as tf
 
         origin, unit = self._origin_and_unit(context.fit)
-        return (tf.cast(values, tf.float64) - np.float64(origin)) / np.float64(unit or 1.0)
+        # TensorFlow's optimizer turns a plain division into a product, whose last bit may differ.
+        return tf.math.divide_no_nan(tf.cast(values, tf.float64) - np.float64(origin), np.float64(unit or 1.0))
 
 
 class ZScore(_Scaling):

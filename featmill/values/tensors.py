@@ -21,6 +21,11 @@ TF_TYPES: dict[TypeName, Any] = {
 }
 
 
+def blank(dtype: Any) -> Any:
+    """What a gap holds."""
+    return {tf.string: "", tf.bool: False}.get(dtype, 0)
+
+
 @dataclass(frozen=True)
 class Tensors:
     """Flat values with their gaps and their nesting.

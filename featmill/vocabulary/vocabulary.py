@@ -18,7 +18,10 @@ class Vocabulary:
 
     @cached_property
     def tokens(self) -> list[Any]:
-        """The tokens in the order of their ids: `str`, `bytes` or `int`, as the feature's type is."""
+        """The tokens in the order of their ids: `str`, `bytes` or `int`, as the feature's type is.
+
+        After `--extend` the OOV buckets' ids lie among them, and hold `None`.
+        """
         return list(self._ids.tokens.to_pylist())
 
     @cached_property
@@ -36,6 +39,20 @@ class Vocabulary:
         from featmill.vocabulary.tables import id_table
 
         return id_table(self._ids)
+
+    def token_table(self, default: Any = None) -> Any:
+        """A `tf.lookup` table from id to token. Any other id gives `default`: `"<oov>"`, or -1 for integer tokens."""
+        from featmill.vocabulary.tables import token_table
+
+        if default is None:
+            default = -1 if self._ids.type == "int" else "<oov>"
+        return token_table(self._ids, default)
+
+    def count_table(self) -> Any:
+        """A `tf.lookup` table from token to its count in `train`. A token outside the vocabulary gives 0."""
+        from featmill.vocabulary.tables import count_table
+
+        return count_table(self._ids)
 
     def __len__(self) -> int:
         return len(self._ids.tokens)

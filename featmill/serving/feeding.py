@@ -1,0 +1,164 @@
+"""Turns the forms in which callers give a column into `Tensors`, which can say exactly where the gaps are."""
+
+import math
+from dataclasses import replace
+from typing import Any
+
+import pyarrow as pa
+import tensorflow as tf
+
+from featmill.errors import OptionError
+from featmill.serving.inputs import ServingInput
+from featmill.values.arrays import flags, list_lengths, open_gaps, plain
+from featmill.values.kinds import Shape
+from featmill.values.tensors import TF_TYPES, Tensor, Tensors, blank
+
+
+def from_arrow(values: pa.Array, column: ServingInput) -> Tensors:
+    present, lengths = flags(values.is_valid()), []
+    values = open_gaps(values, column.shape)
+    for size in column.shape:
+        lengths.append(list_lengths(values))
+        if size is not None and (lengths[-1] != size).any():
+            raise OptionError(f"has a list whose length is not {size}")
+        values = values.flatten()
+    dtype, values = TF_TYPES[column.type], plain(values)
+    filled = values.fill_null(pa.scalar(blank(dtype)).cast(values.type)).to_numpy(zero_copy_only=False)
+    known = tf.constant(flags(values.is_valid()))
+    return Tensors(tf.constant(filled, dtype), known, tf.constant(present), tuple(map(tf.constant, lengths)))
+
+
+def all_gaps(rows: Tensor, column: ServingInput) -> Tensors:
+    """A column that was left out."""
+    dtype, lengths, count = TF_TYPES[column.type], [], rows
+    for size in column.shape:
+        lengths.append(tf.fill([count], tf.constant(size or 0, tf.int64)))
+        count *= size or 0
+    return Tensors(
+        tf.fill([count], tf.constant(blank(dtype), dtype)), _all(count, False), _all(rows, False), (*lengths,)
+    )
+
+
+def from_tensor(value: Tensor, column: ServingInput, checked: bool = True) -> Tensors:
+    """Takes a dense, ragged or sparse tensor. Without `checked` it adds no op that could fail on a wrong value."""
+    if isinstance(value, tf.SparseTensor):
+        if value.shape.rank != 2:
+            raise OptionError("is sparse, and has other than two dimensions")
+        rows, _ = tf.unstack(value.indices, 2, axis=1)
+        count, _ = tf.unstack(value.dense_shape, 2)
+        if not column.shape and not checked:
+            return _typed(_single_from_sparse(value.values, rows, count), column, checked)
+        value = tf.RaggedTensor.from_value_rowids(value.values, rows, count, validate=False)
+    if not isinstance(value, tf.RaggedTensor):
+        return _typed(_from_dense(value, column.shape), column, checked)
+    convert = _from_ragged_lists if None in column.shape else _from_ragged_or_gaps
+    return _typed(convert(value, column, checked), column, checked)
+
+
+def _all(count: Tensor, value: bool) -> Tensor:
+    return tf.fill([count], value)
+
+
+def _single_from_sparse(values: Tensor, rows: Tensor, count: Tensor) -> Tensors:
+    """Few ops, as nearly every column of a table comes this way, and each op costs time in every build."""
+    scattered = {"sparse_indices": rows, "output_shape": [count], "validate_indices": False}
+    leaves = tf.raw_ops.SparseToDense(sparse_values=values, default_value=blank(values.dtype), **scattered)
+    return Tensors.single(leaves, tf.raw_ops.SparseToDense(sparse_values=True, default_value=False, **scattered))
+
+
+def _from_dense(value: Tensor, shape: Shape) -> Tensors:
+    if not shape and value.shape.rank == 2:
+        value = tf.squeeze(tf.ensure_shape(value, [None, 1]), 1) if value.shape[1] in (1, None) else value
+    if not value.shape.is_compatible_with([None, *shape]):
+        raise OptionError(f"has the shape {value.shape}, where {[None, *shape]} is due, the batch first")
+    if not shape and value.shape.rank:
+        return Tensors.single(value, tf.ones_like(value, tf.bool))
+    rows, *sizes = tf.unstack(tf.shape(tf.ensure_shape(value, [None, *shape]), tf.int64))
+    lengths, count = [], rows
+    for size in sizes:
+        lengths.append(tf.fill([count], size))
+        count *= size
+    return Tensors(tf.reshape(value, [-1]), _all(count, True), _all(rows, True), tuple(lengths))
+
+
+def _from_ragged_or_gaps(value: Tensor, column: ServingInput, checked: bool) -> Tensors:
+    """For a fixed shape: a row holds all its values or none."""
+    size = math.prod(size or 1 for size in column.shape)
+    value = value.merge_dims(1, -1).with_row_splits_dtype(tf.int64)
+    counts = value.row_lengths()
+    present = counts > 0
+    if checked:
+        _require(~present | tf.equal(counts, size), column, f"has a row with neither {size} values nor none")
+    dense = value.to_tensor(blank(value.dtype), [None, size])
+    whole = _from_dense(tf.reshape(dense, [-1, *column.shape]), column.shape)
+    return replace(whole, known=tf.reshape(tf.sequence_mask(counts, size), [-1]), present=present)
+
+
+def _from_ragged_lists(value: Tensor, column: ServingInput, checked: bool) -> Tensors:
+    if value.shape.rank != len(column.shape) + 1:
+        raise OptionError(f"has the shape {value.shape}, where {[None, *column.shape]} is due, the batch first")
+    value = value.with_row_splits_dtype(tf.int64)
+    if dense_ranks := len(column.shape) - value.ragged_rank:
+        value = value.with_flat_values(tf.RaggedTensor.from_tensor(value.flat_values, ragged_rank=dense_ranks))
+    lists = Tensors.from_ragged(value, _all(value.nrows(), True))
+    for size, lengths in zip(column.shape, lists.lengths, strict=True):
+        if checked and size is not None:
+            _require(tf.equal(lengths, size), column, f"has a list whose length is not {size}")
+    return lists
+
+
+def _typed(values: Tensors, column: ServingInput, checked: bool) -> Tensors:
+    """Only conversions that lose nothing. Integers may come as floats, since that is how pandas holds a gap."""
+    given, due = values.leaves.dtype, TF_TYPES[column.type]
+    if given == due:
+        return values
+    if given == tf.string and column.name != column.column and column.type in ("int", "float"):
+        values = without(values, tf.equal(values.leaves, ""))
+        return replace(values, leaves=tf.strings.to_number(tf.where(values.known, values.leaves, "0"), due))
+    if tf.string in (given, due) or (given == tf.bool and due != tf.int64):
+        raise OptionError(f"holds {given.name} values, where {due.name} is due")
+    if given.is_floating and due != tf.float64:
+        values = without(values, tf.math.is_nan(values.leaves))
+    leaves = tf.cast(values.leaves, due)
+    if checked and due != tf.float64:
+        _require(tf.equal(tf.cast(leaves, given), values.leaves), column, f"has a value that is no {column.type}")
+    return replace(values, leaves=leaves)
+
+
+def _require(holds: Tensor, column: ServingInput, complaint: str) -> None:
+    tf.Assert(tf.reduce_all(holds), [f"The column {column.column!r} {complaint}."])
+
+
+def without(values: Tensors, gaps: Tensor) -> Tensors:
+    """The same, with more gaps."""
+    known = values.known & ~gaps
+    leaves = tf.where(known, values.leaves, tf.constant(blank(values.leaves.dtype), values.leaves.dtype))
+    return Tensors(leaves, known, values.present if values.lengths else known, values.lengths)
+
+
+def as_read(values: Tensors, column: ServingInput) -> Tensors:
+    """Trimmed, and with gaps for NaNs and markers, as the build's reader left the column."""
+    leaves = values.leaves
+    if column.trim:
+        leaves = tf.strings.regex_replace(leaves, r"\A[ \t]+|[ \t]+\z", "")
+    tests: list[Any] = [tf.equal(leaves, tf.constant(marker, leaves.dtype)) for marker in column.markers]
+    if leaves.dtype.is_floating:
+        tests.append(tf.math.is_nan(leaves))
+    values = replace(values, leaves=leaves)
+    if not tests:
+        return values
+    return without(values, tests[0] if len(tests) == 1 else tf.reduce_any(tests, axis=0))
+
+
+def flattened(values: Tensors) -> list[Tensor]:
+    """As arguments of a traced function."""
+    return [values.leaves, values.known, *([values.present, *values.lengths] if values.lengths else [])]
+
+
+def unflattened(tensors: list[Tensor]) -> Tensors:
+    return Tensors.single(*tensors) if len(tensors) == 2 else Tensors(*tensors[:3], tuple(tensors[3:]))  # type: ignore[call-arg]
+
+
+def flat_specs(column: ServingInput) -> list[Any]:
+    nesting = [tf.bool, *[tf.int64] * len(column.shape)] if column.shape else []
+    return [tf.TensorSpec([None], dtype) for dtype in (TF_TYPES[column.type], tf.bool, *nesting)]
