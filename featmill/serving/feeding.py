@@ -140,7 +140,7 @@ def as_read(values: Tensors, column: ServingInput) -> Tensors:
     """Trimmed, and with gaps for NaNs and markers, as the build's reader left the column."""
     leaves = values.leaves
     if column.trim:
-        leaves = tf.strings.regex_replace(leaves, r"\A[ \t]+|[ \t]+\z", "")
+        leaves = tf.strings.regex_replace(leaves, r"\A[ \t\xa0]+|[ \t\xa0]+\z", "")
     tests: list[Any] = [tf.equal(leaves, tf.constant(marker, leaves.dtype)) for marker in column.markers]
     if leaves.dtype.is_floating:
         tests.append(tf.math.is_nan(leaves))

@@ -25,7 +25,7 @@ class ServingInput:
         name: the column's name, or `column:type` where the spec reads that column in unrelated ways.
         required: the build rejected rows that lack it.
         label_only: only labels are made from it.
-        trim: the build removed spaces and tabs from both ends.
+        trim: the build removed white space from both ends.
         markers: the values that the build took for missing.
     """
 
@@ -68,17 +68,17 @@ class Interface:
         columns = needed | _columns(features)
         origins = {key: _origin(column, needed if key in needed else columns) for key, column in columns.items()}
         own = [column for key, column in columns.items() if origins[key] == key]
-        readings = Counter(column.name for column in own)
+        names = _input_names(own)
         required = _required(unlabeled) | (_required(features) - needed.keys())
         inputs = {
             column.key: ServingInput(
-                column.name if readings[column.name] == 1 else f"{column.name}:{column.kind}",
-                column.name,
+                names[column.key],
+                names[column.key] if column.folder else column.name,  # A path can't stand in for its file.
                 column.kind.type,
                 column.kind.shape,
                 required=column.key in required,
                 label_only=column.key not in needed,
-                **_spelling(column.kind, [one[column.name] for one in conventions if column.name in one]),
+                **_spelling(column, [one[column.name] for one in conventions if column.name in one]),
             )
             for column in own
         }
@@ -98,6 +98,16 @@ def _columns(features: Iterable["PlannedFeature"]) -> dict[str, "Column"]:
     return {column.key: column for feature in features for column in feature.columns()}
 
 
+def _input_names(columns: Sequence["Column"]) -> dict[str, str]:
+    readings, names = Counter(column.name for column in columns), {}
+    seen: Counter[str] = Counter()
+    for column in columns:
+        name = column.name if readings[column.name] == 1 else f"{column.name}:{column.kind}"
+        seen[name] += 1
+        names[column.key] = name if seen[name] == 1 else f"{name}:{seen[name]}"
+    return names
+
+
 def _origin(column: "Column", columns: Mapping[str, "Column"]) -> str:
     """A column that is read both as floats and as integers holds integers, so one input serves both."""
     as_integers = replace(column, kind=replace(column.kind, type="int")).key
@@ -112,9 +122,10 @@ def _required(features: Iterable["PlannedFeature"]) -> set[str]:
     return {column.key for part in parts if isinstance(part, InputColumn) for column in part.columns()}
 
 
-def _spelling(kind: Kind, conventions: Sequence[Conventions]) -> dict[str, Any]:
+def _spelling(column: "Column", conventions: Sequence[Conventions]) -> dict[str, Any]:
     """Where files of several formats were read, only what held for them all."""
-    if kind.shape or not conventions:
+    kind = column.kind
+    if kind.shape or column.folder or not conventions:
         return {}
     markers = reduce(set.intersection, (_markers(kind, one) for one in conventions))
     return {"trim": kind.type == "string" and all(one.trim for one in conventions), "markers": tuple(sorted(markers))}

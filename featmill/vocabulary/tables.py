@@ -42,9 +42,9 @@ def id_table(vocabulary: TokenIds) -> Any:
     """Token to id. One of TensorFlow's own tables, wherever that can give the ids in the records."""
     if vocabulary.oov_buckets < 2:
         return _table(*_entries(vocabulary), unseen_id(vocabulary))
-    if vocabulary.oov_start == len(vocabulary.tokens):
+    if vocabulary.oov_start == len(vocabulary.tokens) > 0:
         return tf.lookup.StaticVocabularyTable(_initializer(*_entries(vocabulary)), vocabulary.oov_buckets)
-    return _ExtendedTable(vocabulary)
+    return _BucketedTable(vocabulary)
 
 
 def token_table(vocabulary: TokenIds, default: Any) -> Any:
@@ -72,14 +72,17 @@ def _initializer(keys: Any, values: Any) -> Any:
 
 def _table(keys: Any, values: Any, default: Any) -> Any:
     with tf.init_scope():
+        if not len(keys):  # TensorFlow has no empty table.
+            key_type, value_type = tf.as_dtype(keys.dtype), tf.as_dtype(values.dtype)
+            keys, values = tf.zeros([1], key_type), tf.constant([default], value_type)
         return tf.lookup.StaticHashTable(_initializer(keys, values), default)
 
 
-class _ExtendedTable(tf.Module):
-    """Like `StaticVocabularyTable`, whose buckets must come last: here they lie before the tokens added later."""
+class _BucketedTable(tf.Module):
+    """A `StaticVocabularyTable` that may be empty, and whose buckets may lie before tokens that were added later."""
 
     def __init__(self, vocabulary: TokenIds) -> None:
-        super().__init__(name="extended_vocabulary")
+        super().__init__(name="vocabulary")
         self.key_dtype, self.value_dtype = TF_TYPES[vocabulary.type], tf.int64
         self._known = known_table(vocabulary)
         self._vocabulary = vocabulary

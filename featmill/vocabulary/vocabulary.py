@@ -1,9 +1,16 @@
 """A vocabulary as users meet it."""
 
+from collections.abc import Iterable
 from functools import cached_property
 from typing import Any
 
 from featmill.vocabulary.tokens import TokenIds
+
+_OOV = "<oov>"
+
+
+def _as_text(token: object) -> str:
+    return token.decode(errors="backslashreplace") if isinstance(token, bytes) else str(token)
 
 
 class Vocabulary:
@@ -45,7 +52,7 @@ class Vocabulary:
         from featmill.vocabulary.tables import token_table
 
         if default is None:
-            default = -1 if self._ids.type == "int" else "<oov>"
+            default = -1 if self._ids.type == "int" else _OOV
         return token_table(self._ids, default)
 
     def count_table(self) -> Any:
@@ -53,6 +60,12 @@ class Vocabulary:
         from featmill.vocabulary.tables import count_table
 
         return count_table(self._ids)
+
+    def text(self, ids: Iterable[Any], continuation: str = "##") -> str:
+        """The ids' tokens, joined by spaces. A word piece that starts with `continuation` is joined without one."""
+        tokens = (self.tokens[id] if 0 <= id < len(self) else None for id in map(int, ids))
+        text = " ".join(_OOV if token is None else _as_text(token) for token in tokens)
+        return text.replace(f" {continuation}", "") if continuation else text
 
     def __len__(self) -> int:
         return len(self._ids.tokens)
