@@ -1,6 +1,5 @@
 """`featmill.build`: one build from start to finish."""
 
-import contextlib
 import os
 from collections.abc import Sequence
 
@@ -15,7 +14,7 @@ from featmill.spec.model import Spec, SpecLike
 from featmill.spec.options import absolute
 from featmill.spec.overrides import with_fitted
 from featmill.transforms.job import Job, Tuning
-from featmill.transforms.output_folder import clear_staging
+from featmill.transforms.output_folder import claimed
 
 
 def build(
@@ -61,17 +60,11 @@ def prepare_for(
 def run_job(job: Job, runner: Runner | None = None, workers: int | None = None) -> Dataset:
     """By default on the direct runner, with this many workers."""
     runner = runner or choose_runner("direct", workers)
-    is_new = not os.path.exists(job.output)
     try:
-        runner.run(job)
-    except BaseException as error:
-        clear_staging(job)
-        if is_new:
-            with contextlib.suppress(OSError):
-                os.rmdir(job.output)
-        if isinstance(error, Exception) and (found := user_error(error)):
+        with claimed(job):
+            runner.run(job)
+    except Exception as error:
+        if found := user_error(error):
             raise found from None
         raise
-    finally:
-        job.forget()
     return Dataset(job.output)

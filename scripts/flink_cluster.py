@@ -26,7 +26,7 @@ from featmill.pipelines.runners.package import write_wheel
 from featmill.pipelines.runners.processes import await_port, serving
 
 FLINK_VERSION = "1.20.3"
-_TASK_MANAGERS = 2
+_TASK_MANAGERS = ("taskmanager-0", "taskmanager-1")
 _SECONDS_TO_REGISTER = 180
 # Without Flink's start scripts, a TaskManager needs each memory size spelled out.
 _CONFIG = """\
@@ -71,7 +71,7 @@ class Cluster:
     url: str
     pool_port: int
     pool: subprocess.Popen[bytes]
-    task_managers: list[subprocess.Popen[bytes]]
+    task_managers: dict[str, subprocess.Popen[bytes]]
 
     @property
     def flags(self) -> list[str]:
@@ -119,16 +119,17 @@ def session_cluster(folder: Path, rest_port: int | None = None, pool_port: int |
             return stack.enter_context(serving(command, folder / f"{name}.log", cwd=folder, env=environment))
 
         def flink(name: str, main: str) -> subprocess.Popen[bytes]:
-            return start(name, *java, f"org.apache.flink.runtime.{main}", "--configDir", folder)
+            settings = "--configDir", folder, "-D", f"taskmanager.resource-id={name}"
+            return start(name, *java, f"org.apache.flink.runtime.{main}", *settings)
 
         job_manager = flink("jobmanager", "entrypoint.StandaloneSessionClusterEntrypoint")
         pool = start("pool", worker_environment(folder) / "featmill", "runner", "pool", "--port", pool_at)
         await_port("The JobManager", job_manager, rest, folder / "jobmanager.log")
-        managers = [flink(f"taskmanager-{index}", "taskexecutor.TaskManagerRunner") for index in range(_TASK_MANAGERS)]
+        managers = {name: flink(name, "taskexecutor.TaskManagerRunner") for name in _TASK_MANAGERS}
         await_port("The pool", pool, pool_at, folder / "pool.log")
         cluster = Cluster(f"http://localhost:{rest}", pool_at, pool, managers)
         deadline = time.monotonic() + _SECONDS_TO_REGISTER
-        while requests.get(f"{cluster.url}/overview", timeout=30).json().get("taskmanagers") != _TASK_MANAGERS:
+        while requests.get(f"{cluster.url}/overview", timeout=30).json().get("taskmanagers") != len(managers):
             if time.monotonic() > deadline:
                 raise RuntimeError(f"The TaskManagers did not register:\n{(folder / 'taskmanager-0.log').read_text()}")
             time.sleep(0.5)

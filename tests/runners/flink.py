@@ -28,3 +28,10 @@ def build_on_flink(spec, output, workers=2, beam_args=(), **tuning):
     spec = spec.model_copy(update={"output": spec.output.model_copy(update=unasked)})
     runner = choose_runner("flink", workers, beam_args)
     return run_job(prepare_for(runner, spec, output, False, Tuning(**tuning)), runner)
+
+
+def contents(data):
+    """The hash of every shard and vocabulary, the fitted values and the counts: all that no runner may change."""
+    manifest = data.manifest
+    vocabularies = {name: facts["sha256"] for name, facts in manifest["files"].items() if name.startswith("vocab/")}
+    return {section: manifest[section] for section in ("splits", "rows", "fitted", "warnings")} | vocabularies
