@@ -1,0 +1,1 @@
+"""`report.html`: one file that shows a data set, and needs nothing else to open."""

@@ -1,0 +1,52 @@
+"""How well one feature alone tells the label."""
+
+from typing import Self
+
+import numpy as np
+import pyarrow as pa
+
+from featmill.plan.feature import PlannedFeature
+from featmill.statistics.fingerprints import hash_values
+from featmill.statistics.roles import as_encoded
+from featmill.statistics.sampling import Drawn
+from featmill.statistics.tally import counted_values
+from featmill.values.arrays import flags, numbers
+
+# With fewer, a high score could be luck.
+_LEAST_EXPECTED_CHANGES = 20
+
+
+class Target:
+    """A label in the sampled rows of train.
+
+    With the rows sorted by a feature, the score is how much less the label changes from each row to the next than it
+    would in random order: about 0 for an unrelated feature, and near 1 where the label is a function of it. For a
+    label that is a number this is Chatterjee's coefficient. No model is fitted, so an id can't score by memory.
+    """
+
+    def __init__(self, values: pa.Array, has_classes: bool) -> None:
+        self._known, self._has_classes = flags(values.is_valid()), has_classes
+        labels = numbers(values.drop_null())
+        distinct, counts = counted_values(labels)
+        rows, at_most = len(labels), np.cumsum(counts)
+        self._ranks = at_most[np.searchsorted(distinct, labels)]
+        changes = rows - float(counts @ counts) / max(rows, 1)
+        self._usable = changes >= _LEAST_EXPECTED_CHANGES
+        distances = 2 * float((counts[1:] * at_most[:-1].astype(float)) @ (rows - at_most[:-1])) / max(rows, 1)
+        self._expected = changes if has_classes else distances
+
+    @classmethod
+    def of(cls, sample: Drawn, label: PlannedFeature) -> Self:
+        return cls(sample.in_ticket_order(), as_encoded(label.kinds({})[-1]).role != "number")
+
+    def score(self, order: np.ndarray) -> float | None:
+        """`order` sorts all the sampled rows by the feature."""
+        if not self._usable:
+            return None
+        steps = np.diff(self._ranks[(np.cumsum(self._known) - 1)[order[self._known[order]]]])
+        return 1 - float(np.count_nonzero(steps) if self._has_classes else np.abs(steps).sum()) / self._expected
+
+
+def sorting(values: pa.Array, is_number: bool) -> np.ndarray:
+    """Brings equal values together, and near ones where they are numbers. Gaps come last."""
+    return np.lexsort((numbers(values) if is_number else hash_values(values), flags(values.is_null())))

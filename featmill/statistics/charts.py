@@ -1,0 +1,106 @@
+"""Puts the splits' values of one feature into the same bins, to be drawn side by side."""
+
+import math
+from collections import Counter
+from collections.abc import Mapping
+from dataclasses import dataclass
+from datetime import UTC, datetime
+
+import numpy as np
+
+from featmill.statistics.figures import Frequencies, between, commonest, token_text
+from featmill.statistics.roles import Described
+
+_MOST_BARS = 24
+_BINS = 16
+_TOP_BARS = 12
+_TAILS = np.array([0.01, 0.99])
+_YEARS_1_TO_9999 = (-62_135_596_800, 253_402_300_799)
+
+
+@dataclass(frozen=True)
+class Chart:
+    """For each split, the percentage of its values at each label. `part` is `values`, or the name of a detail."""
+
+    part: str
+    caption: str
+    labels: list[str]
+    percents: dict[str, list[float]]
+
+
+def number_text(value: float, is_time: bool = False, digits: int = 4) -> str:
+    if is_time and _YEARS_1_TO_9999[0] <= value <= _YEARS_1_TO_9999[1]:
+        return datetime.fromtimestamp(value, UTC).strftime("%Y-%m-%d %H:%M" if digits <= 4 else "%Y-%m-%d %H:%M:%S")
+    if isinstance(value, int) or 10 ** (digits - 1) <= abs(value) < 1e15:
+        return f"{round(value):,}"
+    return f"{value:.{digits}g}"
+
+
+def chart(part: str, described: Described, by_split: Mapping[str, Frequencies]) -> Chart | None:
+    role = described.role if part == "values" else "number"
+    filled = {split: found for split, found in by_split.items() if found.total}
+    if role == "blob" or not filled:
+        return None
+    if role == "category":
+        return _categories(described, filled)
+    is_time = part == "values" and described.kind.type == "timestamp"
+    if all(len(found.values) <= _MOST_BARS for found in filled.values()):
+        values = np.unique(np.concatenate([found.floats() for found in filled.values()]))
+        if len(values) == 1 and part != "values":
+            return None
+        if len(values) <= _MOST_BARS:
+            return _binned(part, "", _apart(values, is_time), values[1:], filled)
+    edges = _edges(filled)
+    starts = _apart(edges, is_time)
+    return _binned(
+        part, "each bar starts at its label", [f"< {starts[0]}", *starts[:-1], f"≥ {starts[-1]}"], edges, filled
+    )
+
+
+def _edges(by_split: Mapping[str, Frequencies]) -> np.ndarray:
+    """Even steps across all but the outer 1%, so that one outlier doesn't squeeze the rest into a bar."""
+    tails = np.array([found.quantiles(_TAILS) for found in by_split.values()])
+    low, high = float(tails.min()), float(tails.max())
+    width = high / _BINS - low / _BINS
+    if not 1e-300 < width < 1e300:
+        return np.unique(between(low, high, np.linspace(0, 1, _BINS)))
+    power = 10.0 ** math.floor(math.log10(width))
+    step = next(power * factor for factor in (1, 2, 5, 10) if power * factor >= width * 0.75)
+    if all(found.values.type.equals("int64") for found in by_split.values()):
+        step = max(step, 1)
+    return np.unique(np.arange(math.floor(low / step), math.floor(high / step) + 2, dtype=np.float64) * step)
+
+
+def _apart(values: np.ndarray, is_time: bool) -> list[str]:
+    """With as few digits as tell them apart."""
+    for digits in (4, 8, 17):
+        texts = [number_text(value, is_time, digits) for value in values.tolist()]
+        if len(set(texts)) == len(texts):
+            break
+    return texts
+
+
+def _binned(
+    part: str, caption: str, labels: list[str], edges: np.ndarray, by_split: Mapping[str, Frequencies]
+) -> Chart:
+    percents = np.array([100 * found.binned(edges) / found.total for found in by_split.values()])
+    used = np.flatnonzero(percents.any(axis=0))
+    shown = slice(used[0], used[-1] + 1)
+    return Chart(part, caption, labels[shown], dict(zip(by_split, percents[:, shown].round(2).tolist(), strict=True)))
+
+
+def _categories(described: Described, by_split: Mapping[str, Frequencies]) -> Chart:
+    shares: Counter[bytes | int] = Counter()
+    for found in by_split.values():
+        top = commonest(found, _MOST_BARS + 1)
+        shares.update(dict(zip(found.values.take(top).to_pylist(), found.counts[top] / found.total, strict=True)))
+    whole = len(shares) <= _MOST_BARS
+    tokens = sorted(shares, key=lambda token: (-shares[token], token))[: _MOST_BARS if whole else _TOP_BARS]
+    if whole and isinstance(tokens[0], int):
+        tokens.sort()
+    percents = {}
+    for split, found in by_split.items():
+        percents[split] = (100 * found.counts_of(tokens) / found.total).round(2).tolist()
+    classes = described.kind.classes
+    labels = [f"{token}: {classes[int(token)]}" if classes else token_text(token, described) for token in tokens]
+    return Chart("values", "" if whole else f"the {len(tokens)} commonest", labels, percents)

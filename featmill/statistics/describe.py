@@ -1,0 +1,141 @@
+"""All that is said of one feature, raw or encoded, once its batches are merged."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
+from itertools import starmap
+
+import numpy as np
+import pyarrow as pa
+
+from featmill.plan.plan import Plan
+from featmill.statistics.association import Target, sorting
+from featmill.statistics.charts import Chart, chart
+from featmill.statistics.figures import Figures, Frequencies, split_figures, token_text
+from featmill.statistics.observe import TRAIN
+from featmill.statistics.profile import Profile, Profiles, merge_profiles
+from featmill.statistics.roles import Described, as_encoded, as_raw
+from featmill.statistics.sampling import Drawn
+from featmill.values.kinds import Kind
+
+# A label with no declared classes and more distinct values than this is not taken for a classification.
+_MOST_UNDECLARED_CLASSES = {"category": 100, "number": 10}
+
+
+@dataclass(frozen=True, eq=False)
+class Description:
+    """
+    Attributes:
+        splits: the figures of each split that holds the feature.
+        coincidence: the chance that two rows of train have the same value.
+        scores: for each label, from 0 to 1, how well this feature alone tells it.
+        absent_classes: for each split, the classes that it lacks and another split has.
+    """
+
+    name: str
+    described: Described
+    splits: dict[str, Figures]
+    charts: list[Chart] = field(default_factory=list)
+    thumbnails: dict[str, list[bytes]] = field(default_factory=dict)
+    coincidence: float = 1.0
+    scores: dict[str, float] = field(default_factory=dict)
+    absent_classes: dict[str, list[str]] = field(default_factory=dict)
+
+
+def describe_raw(plan: Plan, batches: Iterable[tuple[Profiles, Mapping[str, Drawn]]]) -> list[Description]:
+    """Takes each batch's profiles of some features, with its sample of each label."""
+    labels: dict[str, Drawn] = {}
+
+    def noted(profiles: Profiles, samples: Mapping[str, Drawn]) -> Profiles:
+        for name, sample in samples.items():
+            labels[name] = Drawn.merge([labels[name], sample]) if name in labels else sample
+        return profiles
+
+    profiles = merge_profiles(starmap(noted, batches))
+    features = {feature.name: feature for feature in plan.features}
+    targets = {name: Target.of(labels[name], features[name]) for name in plan.labels if name in labels}
+    return _describe_all(plan, profiles, {name: as_raw(features[name]) for name, _ in profiles}, targets)
+
+
+def describe_encoded(plan: Plan, batches: Iterable[tuple[Profiles, Mapping[str, Kind]]]) -> list[Description]:
+    """Takes each batch's profiles of some features, with their kinds."""
+    kinds: dict[str, Kind] = {}
+
+    def noted(profiles: Profiles, of_batch: Mapping[str, Kind]) -> Profiles:
+        kinds.update(of_batch)
+        return profiles
+
+    profiles = merge_profiles(starmap(noted, batches))
+    return _describe_all(plan, profiles, {name: as_encoded(kind) for name, kind in kinds.items()}, {})
+
+
+def _describe_all(
+    plan: Plan, profiles: Profiles, features: Mapping[str, Described], targets: Mapping[str, Target]
+) -> list[Description]:
+    descriptions = []
+    for name, described in features.items():
+        of_splits = {split: profiles[name, split] for split in plan.splits.names if (name, split) in profiles}
+        descriptions.append(_describe(name, described, of_splits, targets, name in plan.labels))
+    return descriptions
+
+
+def _describe(
+    name: str, described: Described, profiles: Mapping[str, Profile], targets: Mapping[str, Target], is_label: bool
+) -> Description:
+    """`profiles` are by split, in the order to show them."""
+    frequencies = {
+        split: {part: Frequencies.of(tally) for part, tally in ({"values": one.values} | one.details).items()}
+        for split, one in profiles.items()
+    }
+    parts = {part: {split: found[part] for split, found in frequencies.items()} for part in _first(frequencies)}
+    charts = (chart(part, described, found) for part, found in parts.items())
+    train = profiles.get(TRAIN)
+    return Description(
+        name,
+        described,
+        {split: split_figures(one, described, frequencies[split]) for split, one in profiles.items()},
+        [one for one in charts if one is not None],
+        {split: one.thumbnails.in_ticket_order().to_pylist() for split, one in profiles.items() if one.thumbnails},
+        _coincidence(train, parts["values"][TRAIN], described) if train else 1.0,
+        _scores(train, described, targets) if train and not is_label else {},
+        _absent_classes(parts["values"], described) if is_label else {},
+    )
+
+
+def _first(by_split: Mapping[str, Mapping[str, Frequencies]]) -> Mapping[str, Frequencies]:
+    return next(iter(by_split.values()))
+
+
+def _coincidence(train: Profile, found: Frequencies, described: Described) -> float:
+    """Free text and blobs don't come out the same by chance. A list's values are taken to be independent."""
+    gaps, total = train.missing / train.rows, found.total
+    if described.role == "blob" or total < 2:
+        return gaps**2
+    counts = found.counts.astype(np.float64)
+    same_value = float(counts @ (counts - 1)) / (total * (total - 1))
+    is_text = train.values.bytes > 0 and len(found.values) > total / 2
+    in_row = train.values.count / (train.rows - train.missing)
+    return gaps**2 + (0 if is_text else (1 - gaps) ** 2 * same_value**in_row)
+
+
+def _scores(train: Profile, described: Described, targets: Mapping[str, Target]) -> dict[str, float]:
+    if described.kind.shape or not targets:
+        return {}
+    order = sorting(train.values.sample.in_ticket_order(), described.role == "number")
+    return {label: score for label, target in targets.items() if (score := target.score(order)) is not None}
+
+
+def _absent_classes(by_split: Mapping[str, Frequencies], described: Described) -> dict[str, list[str]]:
+    kind = described.kind
+    if described.role == "blob" or kind.type in ("float", "timestamp") or (kind.shape and not kind.classes):
+        return {}
+    if not all(found.exact for found in by_split.values()):
+        return {}
+    seen = pa.concat_arrays([found.values for found in by_split.values()]).unique().to_pylist()
+    if not kind.classes and len(seen) > _MOST_UNDECLARED_CLASSES[described.role]:
+        return {}
+    absent = {split: sorted(set(seen) - set(found.values.to_pylist())) for split, found in by_split.items()}
+    return {
+        split: [str(kind.classes[one]) if kind.classes else token_text(one, described) for one in classes]
+        for split, classes in absent.items()
+        if classes
+    }

@@ -1,0 +1,111 @@
+"""The files in `stats/`: every figure as JSON, and TensorFlow Metadata's messages for TFDV and Facets."""
+
+import json
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import asdict
+from typing import Any
+
+from tensorflow_metadata.proto.v0 import statistics_pb2
+
+from featmill.statistics import SUMMARY
+from featmill.statistics.describe import Description
+from featmill.statistics.figures import Figures
+from featmill.statistics.findings import Finding
+
+_Feature = statistics_pb2.FeatureNameStatistics
+_TYPES = {"float": _Feature.FLOAT, "string": _Feature.STRING}
+_TOP_VALUES = 20
+
+
+def statistics_files(
+    raw: Mapping[str, Description],
+    encoded: Mapping[str, Description],
+    findings: Sequence[Finding],
+    rows: Mapping[str, int],
+    records: Mapping[str, int],
+) -> dict[str, bytes]:
+    summary = {"raw": _summary(raw), "encoded": _summary(encoded), "findings": [asdict(one) for one in findings]}
+    return {
+        SUMMARY: json.dumps(summary, separators=(",", ":"), allow_nan=False).encode() + b"\n",
+        "stats/raw.pb": _message(raw.values(), rows),
+        "stats/encoded.pb": _message(encoded.values(), records),
+    }
+
+
+def _summary(features: Mapping[str, Description]) -> Figures:
+    return {
+        name: {"type": str(one.described.kind), "role": one.described.role, "splits": one.splits}
+        for name, one in features.items()
+    }
+
+
+def _message(features: Iterable[Description], sizes: Mapping[str, int]) -> bytes:
+    message = statistics_pb2.DatasetFeatureStatisticsList()
+    datasets = {split: message.datasets.add(name=split, num_examples=size) for split, size in sizes.items()}
+    for one in features:
+        for split, figures in one.splits.items():
+            _fill_feature(datasets[split].features.add(), one, figures)
+    return message.SerializeToString(deterministic=True)
+
+
+def _fill_feature(feature: Any, one: Description, figures: Figures) -> None:
+    role, type = one.described.role, one.described.kind.type
+    feature.path.step.append(one.name)
+    feature.type = _Feature.BYTES if role == "blob" or type == "bytes" else _TYPES.get(type, _Feature.INT)
+    if role == "number":
+        _fill_numbers(statistics := feature.num_stats, figures)
+        feature.custom_stats.add(name="distinct", num=figures["distinct"])
+    elif role == "category":
+        _fill_categories(statistics := feature.string_stats, figures)
+    else:
+        _fill_blobs(statistics := feature.bytes_stats, figures)
+    _fill_common(statistics.common_stats, figures)
+    if "oov" in figures:
+        feature.custom_stats.add(name="oov_rate", num=figures["oov"]["unseen"] / figures["oov"]["tokens"])
+
+
+def _fill_common(common: Any, figures: Figures) -> None:
+    present = figures["rows"] - figures["missing"]
+    common.num_non_missing, common.num_missing, common.tot_num_values = present, figures["missing"], figures["values"]
+    if present:
+        lengths = figures.get("length", {"min": 1, "max": 1, "mean": 1})
+        common.min_num_values, common.max_num_values = lengths["min"], lengths["max"]
+        common.avg_num_values = lengths["mean"]
+        if "percentiles" in lengths:
+            _fill_deciles(common.num_values_histogram, lengths)
+
+
+def _fill_deciles(histogram: Any, figures: Figures) -> None:
+    histogram.type, deciles = statistics_pb2.Histogram.QUANTILES, figures["percentiles"][::10]
+    _fill_buckets(histogram, deciles, [figures["values"] / 10] * 10)
+
+
+def _fill_buckets(histogram: Any, edges: list[float], counts: list[float]) -> None:
+    for low, high, count in zip(edges, edges[1:], counts, strict=False):
+        histogram.buckets.add(low_value=low, high_value=high, sample_count=count)
+
+
+def _fill_numbers(numbers: Any, figures: Figures) -> None:
+    if figures["values"]:
+        numbers.mean, numbers.std_dev, numbers.num_zeros = figures["mean"], figures["deviation"], figures["zeros"]
+        numbers.min, numbers.max = figures["min"], figures["max"]
+    if "percentiles" in figures:
+        numbers.median = figures["percentiles"][50]
+        _fill_buckets(numbers.histograms.add(), **figures["histogram"])
+        _fill_deciles(numbers.histograms.add(), figures)
+
+
+def _fill_categories(strings: Any, figures: Figures) -> None:
+    strings.unique, strings.avg_length = figures["distinct"], figures.get("mean_bytes", 0)
+    for token, count in figures["top"][:_TOP_VALUES]:
+        strings.top_values.add(value=token, frequency=count)
+    for rank, (token, count) in enumerate(figures["top"]):
+        strings.rank_histogram.buckets.add(low_rank=rank, high_rank=rank, label=token, sample_count=count)
+
+
+def _fill_blobs(blobs: Any, figures: Figures) -> None:
+    blobs.unique = figures["distinct"]
+    if figures["values"]:
+        sizes = figures["bytes"]
+        blobs.avg_num_bytes, blobs.min_num_bytes, blobs.max_num_bytes = sizes["mean"], sizes["min"], sizes["max"]
+        blobs.max_num_bytes_int = sizes["max"]

@@ -1,0 +1,111 @@
+"""`featmill compare`."""
+
+import json
+import sys
+from typing import Any
+
+import click
+
+from featmill.errors import counted, listing
+from featmill.pipelines.cli.terminal import result
+
+_DRIFT_STATUS = 3
+_SHARE = click.FloatRange(0, 1)
+
+
+@click.command(short_help="Show what changed between two builds, and fail on drift.")
+@click.argument("old")
+@click.argument("new")
+@click.option("--split", default="train", show_default=True, help="The split whose raw features are compared.")
+@click.option(
+    "--max-linf", type=_SHARE, default=0.1, show_default=True, help="The most that one category's share may change."
+)
+@click.option(
+    "--max-js",
+    type=_SHARE,
+    default=0.03,
+    show_default=True,
+    help="The most Jensen-Shannon divergence, in bits, that a number may show.",
+)
+@click.option(
+    "--max-new-tokens", type=_SHARE, help="The most of NEW's train that a vocabulary's added tokens may make up."
+)
+@click.option(
+    "--max-size-change", type=click.FloatRange(0), help="The most that a split may grow or shrink: 0.2 is 20%."
+)
+@click.option("--allow-schema-change", is_flag=True, help="Show changes of the schema, but don't fail on them.")
+@click.option("--ignore", multiple=True, metavar="NAME", help="A feature or vocabulary that never fails. Repeatable.")
+@click.option("--json", "as_json", is_flag=True, help="Print one JSON object in place of the tables.")
+def compare(old: str, new: str, split: str, as_json: bool, **flags: Any) -> None:
+    """Compare the data sets in OLD and NEW: their schemas, split sizes, vocabularies and raw features.
+
+    Exits with status 3 if the schema changed or anything is past its limit. No record is read.
+    """
+    from featmill.dataset.dataset import Dataset
+    from featmill.statistics import comparison
+
+    limits = comparison.Limits(
+        l_infinity=flags["max_linf"],
+        jensen_shannon=flags["max_js"],
+        new_tokens=flags["max_new_tokens"],
+        size_change=flags["max_size_change"],
+        allow_schema_change=flags["allow_schema_change"],
+        ignored=flags["ignore"],
+    )
+    found = comparison.compare(Dataset(old), Dataset(new), split, limits)
+    if as_json:
+        click.echo(json.dumps(found, indent=1))
+    else:
+        _show(found)
+    if found["failed"]:
+        sys.exit(_DRIFT_STATUS)
+
+
+def _cell(value: Any) -> str:
+    if isinstance(value, list):
+        return listing(value)
+    return "-" if value is None else f"{value:,}" if type(value) is int else str(value)
+
+
+def _show(found: dict[str, Any]) -> None:
+    from featmill.pipelines.cli.summary import show_table
+
+    def table(section: str, headings: list[str], cells: Any, text_columns: int) -> None:
+        entries = sorted(found[section], key=lambda entry: not entry["failed"])
+        rows = (["FAIL" if entry["failed"] else "", *map(_cell, cells(entry))] for entry in entries)
+        show_table(["", *headings], rows, text_columns + 1)
+
+    result(f"From {found['old']} to {found['new']}")
+    table(
+        "schema",
+        ["schema of", "change", "old", "new"],
+        lambda one: [one["feature"], one["change"], one["old"], one["new"]],
+        4,
+    )
+    table(
+        "splits",
+        ["split", "old", "new", "change"],
+        lambda one: [one["split"], one["old"], one["new"], None if one["change"] is None else f"{one['change']:+.1%}"],
+        1,
+    )
+    counts = ["vocabulary", "old", "new", "added", "removed", "moved"]
+    table(
+        "vocabularies",
+        [*counts, "share of added"],
+        lambda one: [*(one[key] for key in counts), f"{one['new_token_share']:.1%}"],
+        1,
+    )
+    table(
+        "drift",
+        [f"feature in {found['split']}", "measure", "detail", "distance", "limit"],
+        lambda one: [
+            one["feature"] + ("" if one["part"] == "values" else f" ({one['part']})"),
+            one["measure"],
+            one["detail"],
+            f"{one['distance']:.4f}",
+            one["limit"],
+        ],
+        3,
+    )
+    failures = sum(one["failed"] for section in ("schema", "splits", "vocabularies", "drift") for one in found[section])
+    result(f"\n{counted(failures, 'check')} failed." if failures else "\nNo check failed.")
