@@ -9,6 +9,7 @@ from featmill.plan.validation import validate
 from featmill.readers.base import RawBatch
 from featmill.readers.units import WorkUnit
 from featmill.transforms import progress
+from featmill.transforms.input_changes import unchanged
 from featmill.transforms.job import FILES, Job
 from featmill.transforms.parts import Outcome, Part
 from featmill.values.arrays import to_ipc
@@ -30,8 +31,9 @@ class ValidateRecords(beam.PTransform):
 
 def _validate_unit(unit: WorkUnit, job: Job) -> Iterator[Outcome]:
     batches = job.plan.reader(unit.split, FILES).batches(unit, _BATCH_TO_UNIT * job.tuning.unit_bytes)
-    for index, batch in enumerate(batches):
-        yield validate_batch(job, batch, unit.split, (*unit.order, index))
+    with unchanged(unit.files):
+        for index, batch in enumerate(batches):
+            yield validate_batch(job, batch, unit.split, (*unit.order, index))
 
 
 def validate_batch(job: Job, batch: RawBatch, given_split: str, order: tuple[int, ...]) -> Outcome:
