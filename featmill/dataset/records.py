@@ -10,30 +10,47 @@ from isal import igzip, isal_zlib
 
 from featmill.dataset.folder import Folder
 from featmill.encoding.entries import row_length_names
-from featmill.encoding.tfrecord import FRAME_BYTES, checksums
+from featmill.encoding.tfrecord import FRAME_BYTES, checksums, frame_header
+from featmill.encoding.wire import by_length
 from featmill.errors import DataError
-from featmill.values.arrays import leaves, list_lengths, make_lists, numbers
+from featmill.values.arrays import bytes_and_offsets, cut_bytes, leaves, list_lengths, make_lists, numbers
 from featmill.values.kinds import Kind
 
-_CHUNK_BYTES = 4 << 20
+_CHUNK_BYTES = 2 << 20
 _HEADER_BYTES = 12
+_LENGTH = struct.Struct("<Q")
+
+
+def _frame_edges(data: bytes) -> np.ndarray:
+    """Where each whole frame starts, and where the last one ends."""
+    edges = [0]
+    if len(data) >= FRAME_BYTES and (size := FRAME_BYTES + _LENGTH.unpack_from(data)[0]) <= len(data):
+        # The records of most tables have one length, and need no loop.
+        lengths = np.ndarray(len(data) // size, "<u8", data, strides=size)
+        if np.all(lengths == lengths[0]):
+            edges = list(range(0, len(data) + 1, size))
+    start = edges[-1]
+    while start + FRAME_BYTES <= len(data):
+        start += FRAME_BYTES + _LENGTH.unpack_from(data, start)[0]
+        if start <= len(data):
+            edges.append(start)
+    return np.array(edges)
 
 
 def _framed_records(stream: BinaryIO, path: str) -> Iterator[pa.Array]:
     rest = b""
     while chunk := stream.read(max(_CHUNK_BYTES, len(rest))):
-        data, start, records, footers = rest + chunk, 0, [], []
-        while start + FRAME_BYTES <= len(data):
-            stop = start + FRAME_BYTES + struct.unpack_from("<Q", data, start)[0]
-            if stop > len(data):
-                break
-            records.append(data[start + _HEADER_BYTES : stop - 4])
-            footers.append(data[stop - 4 : stop])
-            start = stop
-        rest, batch = data[start:], pa.array(records, pa.large_binary())
-        if not np.array_equal(checksums(batch), np.frombuffer(b"".join(footers), "<u4")):
+        data = rest + chunk
+        edges = _frame_edges(data)
+        cuts = np.stack([edges[:-1], edges[:-1] + _HEADER_BYTES, edges[1:] - 4], axis=1)
+        parts = cut_bytes(data, np.append(cuts, edges[-1]))
+        headers, records, footers = (parts.take(np.arange(first, len(parts), 3)) for first in range(3))
+        stored = bytes_and_offsets(footers)[0].view("<u4")
+        if not (headers.equals(by_length(records, frame_header)) and np.array_equal(checksums(records), stored)):
             raise DataError(f"{path} is damaged: a record's checksum is wrong.")
-        yield batch
+        rest = data[edges[-1] :]
+        if len(records):
+            yield records
     if rest:
         raise DataError(f"{path} is cut short: it ends inside a record.")
 

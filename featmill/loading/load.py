@@ -1,44 +1,99 @@
 """`featmill.load`."""
 
 import os
+from collections.abc import Sequence
 from typing import Any
 
 import tensorflow as tf
 
-from featmill.dataset.dataset import Dataset, named
-from featmill.dataset.manifest import kinds_of
-from featmill.encoding.entries import BYTES_LIST, FLOAT_LIST, INT64_LIST, list_field, row_length_names
-from featmill.values.kinds import Kind
-
-_DTYPES = {BYTES_LIST: tf.string, FLOAT_LIST: tf.float32, INT64_LIST: tf.int64}
-
-
-def _parsing(name: str, kind: Kind) -> Any:
-    dtype = _DTYPES[list_field(kind)]
-    if not kind.optional and None not in kind.shape:
-        return tf.io.FixedLenFeature(kind.shape, dtype)
-    partitions = [tf.io.RaggedFeature.RowLengths(lengths) for lengths in row_length_names(name, kind)]
-    return tf.io.RaggedFeature(dtype, name, partitions, tf.int64)
+from featmill.dataset.dataset import Dataset
+from featmill.dataset.manifest import MANIFEST
+from featmill.errors import SpecError, show
+from featmill.globs import Glob
+from featmill.loading.foreign import Patterns, feature_spec, foreign_files, matching_files
+from featmill.loading.options import Target, TensorReading
+from featmill.loading.selection import Selection
+from featmill.loading.tensor_batches import epoch_batches
+from featmill.loading.tensor_parsing import Parser
+from featmill.loading.tensor_records import RecordFiles, shard_files
 
 
 def load(
-    dir_or_patterns: str | os.PathLike[str],
-    split: str = "train",
+    dir_or_patterns: Patterns,
+    split: str | Sequence[str] = "train",
     batch_size: int | None = None,
+    shuffle: bool = False,
+    seed: int | None = None,
+    epochs: int | None = 1,
+    label: Target | None = None,
+    weight: Target | None = None,
     *,
-    label: str | None = None,
+    schema: Any = None,
+    **options: Any,
 ) -> Any:
-    """A `tf.data.Dataset` of dicts, or of `(features, label)`, in stored order."""
-    data = Dataset(dir_or_patterns)
-    records = tf.data.TFRecordDataset(data.files(split), "GZIP")
-    records = records.apply(tf.data.experimental.assert_cardinality(data.splits[split]))
-    features = {name: _parsing(name, kind) for name, kind in kinds_of(data.manifest, split).items()}
-    if label is not None:
-        named(features, label, "feature")
+    """A `tf.data.Dataset` of dicts, of `(features, label)` or of `(features, label, weight)`.
 
-    def parse(serialized: Any) -> Any:
-        parsed = tf.io.parse_example(serialized, features)
-        target = None if label is None else parsed.pop(label)
-        return parsed if label is None else (parsed, target)
+    Args:
+        dir_or_patterns: a data set's folder; or, with `schema`, globs of any TFRecords (a list, or comma-separated).
+        split: `train`, `train[:1000]`, `train[10%:20%]`, `train[1/5:2/5]`, `train[:80%]+val` or `all`.
+            A list of these gives a list of data sets.
+        batch_size: None gives single examples. No batch holds records of two epochs.
+        shuffle: a new order in each epoch. Without it, records come in stored order.
+        seed: makes the orders repeatable.
+        epochs: None goes on for ever.
+        label: a feature's name, a list of names, or a mapping from head to name.
+        weight: the same, for the examples' weights.
+        schema: for TFRecords that featmill didn't write: a feature spec, a `Schema`, or the path of a schema.pbtxt.
+        **options: as docs/loading.md describes them.
+            Parsing: `features`, `nested`, `lists`, `pad_value`, `decode`, `raw`, `compression`.
+            Batches: `drop_remainder`, `pad_last_batch`, `bucket_by`, `bucket_boundaries`, `known_length`.
+            Order: `shuffle_buffer`, `cycle_length`, `block_length`, `deterministic`.
+            Workers: `input_context`, or `worker_index` and `worker_count`.
+            Hooks for each example: `filter`, `map`.
 
-    return (records if batch_size is None else records.batch(batch_size)).map(parse, tf.data.AUTOTUNE)
+    Raises:
+        SpecError: an argument is wrong.
+        DataError: there is no data set, no file matches, or a shard is missing or has the wrong size.
+    """
+    reading = TensorReading.of(
+        batch_size=batch_size, shuffle=shuffle, seed=seed, epochs=epochs, label=label, weight=weight, **options
+    )
+    if schema is None and isinstance(dir_or_patterns, str | os.PathLike) and _is_folder(os.fspath(dir_or_patterns)):
+        data = Dataset(dir_or_patterns)
+        if isinstance(split, list | tuple):
+            return [_load_split(data, one, reading) for one in split]
+        return _load_split(data, split, reading)  # type: ignore[arg-type]
+    if schema is None and not reading.raw:
+        found = matching_files(dir_or_patterns)[0]
+        advice = f"Give the folder that holds {MANIFEST}, or for other TFRecords give `schema`"
+        raise SpecError(f"{found} is a file, not a featmill data set. {advice}.")
+    if split not in ("train", "all"):
+        raise SpecError(f"Files given by pattern have no splits or slices, so `split` can't be {show(split)}.")
+    parser = None if reading.raw else Parser.of_spec(feature_spec(schema), reading)
+    return _epochs(foreign_files(dir_or_patterns, reading), parser, reading)
+
+
+def _is_folder(path: str) -> bool:
+    return os.path.isdir(path) or (Glob(path).is_plain and "," not in path and not os.path.isfile(path))
+
+
+def _load_split(data: Dataset, split: str, options: TensorReading) -> Any:
+    if options.compression not in (None, "GZIP"):
+        raise SpecError("`compression` is for files given by pattern. A data set's shards are always GZIP.")
+    selection = Selection.of(data, split, options)
+    parser = None if options.raw else Parser.of_kinds(selection.kinds, options)
+    return _epochs(shard_files(selection), parser, options)
+
+
+def _epochs(files: RecordFiles, parser: Parser | None, options: TensorReading) -> Any:
+    batches = epoch_batches(files, parser, options)
+    if files.records is not None and options.known_length and not (options.filter or options.bucket_by):
+        batches = batches.apply(tf.data.experimental.assert_cardinality(options.steps(files.records)))
+    if options.epochs != 1:
+        batches = batches.repeat(options.epochs)
+    batches = batches.prefetch(tf.data.AUTOTUNE)
+    if options.worker[1] == 1:
+        return batches
+    settings = tf.data.Options()  # A strategy must not divide this worker's share again.
+    settings.experimental_distribute.auto_shard_policy = tf.data.experimental.AutoShardPolicy.OFF
+    return batches.with_options(settings)

@@ -1,0 +1,149 @@
+"""Serialized Examples to NumPy arrays, without TensorFlow."""
+
+from collections.abc import Callable, Mapping
+from functools import partial
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from featmill.dataset.records import decode_examples
+from featmill.encoding.entries import row_length_names
+from featmill.encoding.examples import ExampleEncoder
+from featmill.errors import DataError, SpecError, show
+from featmill.loading.arranging import padding, to_parse
+from featmill.loading.forms import is_decoded, loaded_shape, stored_type
+from featmill.loading.options import Reading
+from featmill.values.arrays import bytes_and_offsets, flags, list_lengths, offsets_of
+from featmill.values.kinds import Kind, Shape
+
+
+class ArrayParser:
+    """`parse` takes many batches' worth of records at once; `finish` decodes and pads one batch of the result."""
+
+    def __init__(self, kinds: Mapping[str, Kind], options: Reading) -> None:
+        self.kinds = {name: kinds[name] for name in to_parse(kinds, options)}
+        self._options = options
+        self._template = _Template(kinds)
+        self._unfinished = {
+            name: kind
+            for name, kind in self.kinds.items()
+            if is_decoded(kind, options) or (options.lists == "padded" and None in loaded_shape(kind, options))
+        }
+
+    def parse(self, records: pa.Array) -> dict[str, np.ndarray]:
+        """Each feature with a row for each record. Rows whose lengths vary are arrays in an array of objects."""
+        if (arrays := self._template.read(records, self.kinds)) is not None:
+            return arrays
+        columns = decode_examples(records)
+        return {name: self._rows(name, kind, columns, len(records)) for name, kind in self.kinds.items()}
+
+    def _rows(self, name: str, kind: Kind, columns: Mapping[str, pa.Array], count: int) -> np.ndarray:
+        shape, dtype = loaded_shape(kind, self._options), stored_type(kind)
+        values, lengths, present = _flat(columns, name, dtype, count)
+        if None not in shape:
+            if np.any(lengths != kind.values_in_row * (present if kind.optional else 1)):
+                raise DataError(f"A record doesn't hold {show(name)} as {kind}. Run `featmill verify` on the data set.")
+            if present.all():
+                return values.reshape(count, *shape)  # type: ignore[arg-type]
+            filled = np.full((count, *shape), padding(name, dtype, self._options), dtype)  # type: ignore[type-var]
+            filled[present] = values.reshape(-1, *shape)  # type: ignore[arg-type]
+            return filled
+        varying = max(depth for depth, size in enumerate(shape) if size is None)
+        if inner := shape[varying + 1 :]:
+            values, lengths = values.reshape(-1, *inner), lengths // np.prod(inner)  # type: ignore[arg-type]
+        for lengths_name in reversed(row_length_names(name, kind)[:varying]):
+            inner_lengths, lengths, _ = _flat(columns, lengths_name, np.int64, count)
+            values = _cut(values, inner_lengths)
+        return _cut(values, lengths)
+
+    def finish(self, batch: dict[str, Any]) -> dict[str, Any]:
+        for name, kind in self._unfinished.items():
+            shape, dtype, rows = loaded_shape(kind, self._options), stored_type(kind), batch[name]
+            if is_decoded(kind, self._options):
+                rows = _each(rows, len(shape), partial(_decoded, kind))
+                if kind.item_shape is None and self._options.lists == "padded":
+                    raise SpecError(f"{show(name)} has no fixed rank, so it can't be padded. Declare its `shape`.")
+                shape, dtype = shape + ((None,) if kind.item_shape is None else kind.item_shape), kind.item_dtype
+            if None not in shape:
+                rows = _stacked(rows, shape, dtype, 0)
+            elif self._options.lists == "padded":
+                rows = _stacked(rows, shape, dtype, padding(name, dtype, self._options))
+            batch[name] = rows
+        return batch
+
+
+class _Template:
+    """Where every feature has a slot (see encoding/examples.py), values are read straight from their places."""
+
+    def __init__(self, kinds: Mapping[str, Kind]) -> None:
+        self._encoder = encoder = ExampleEncoder(kinds)
+        self._fixed = np.full(len(encoder.template), 255, np.uint8)
+        self._fixed[encoder.slots] = 0
+        self._starts: dict[str, int] = {}
+        place = 0
+        for name, width in encoder.widths.items():
+            self._starts[name] = int(encoder.slots[place]) if kinds[name].values_in_row else 0
+            place += width * kinds[name].values_in_row
+
+    def read(self, records: pa.Array, kinds: Mapping[str, Kind]) -> dict[str, np.ndarray] | None:
+        """None unless every byte outside the slots is the template's."""
+        data, offsets = bytes_and_offsets(records)
+        template = self._encoder.template
+        if self._encoder.has_tails or np.any(np.diff(offsets) != len(template)):
+            return None
+        matrix = data.reshape(len(records), len(template))
+        if not np.all(matrix & self._fixed == template):
+            return None
+        return {name: self._values(matrix, name, kind).reshape(-1, *kind.shape) for name, kind in kinds.items()}  # type: ignore[arg-type]
+
+    def _values(self, matrix: np.ndarray, name: str, kind: Kind) -> np.ndarray:
+        start, width = self._starts[name], self._encoder.widths[name]
+        slot = matrix[:, start : start + width * kind.values_in_row]
+        if kind.type == "float":
+            return slot.view("<f4").copy()
+        values = np.zeros((len(matrix), kind.values_in_row), np.int64)
+        for place in range(width):
+            values |= (slot[:, place::width] & 127).astype(np.int64) << 7 * place
+        return values
+
+
+def _flat(columns: Mapping[str, pa.Array], name: str, dtype: Any, count: int) -> tuple[np.ndarray, ...]:
+    """All the values of a stored feature, how many each record has, and which records have the feature."""
+    lists = columns.get(name)
+    if lists is None or lists.null_count == count:
+        return np.zeros(0, dtype), np.zeros(count, np.int64), np.zeros(count, bool)
+    values = lists.flatten().to_numpy(zero_copy_only=False, writable=True)
+    return values, list_lengths(lists), flags(lists.is_valid())
+
+
+def _cut(values: np.ndarray, lengths: np.ndarray) -> np.ndarray:
+    edges = offsets_of(lengths).tolist()
+    return np.fromiter(map(values.__getitem__, map(slice, edges, edges[1:])), object, len(lengths))
+
+
+def _each(items: Any, depth: int, function: Callable[[bytes], np.ndarray]) -> np.ndarray:
+    results = (_each(item, depth - 1, function) if depth else function(item) for item in items)
+    return np.fromiter(results, object, len(items))
+
+
+def _decoded(kind: Kind, content: bytes) -> np.ndarray:
+    if kind.item_format == "tensor":
+        from featmill.values.tensor_bytes import parse_tensor
+
+        return np.require(parse_tensor(content), requirements="W")
+    from featmill.values.images import to_pillow
+
+    return np.atleast_3d(np.array(to_pillow(content, kind), kind.item_dtype))
+
+
+def _stacked(rows: Any, shape: Shape, dtype: Any, filler: Any) -> np.ndarray:
+    """Rows of this shape as one array, in which each free size is that of the longest."""
+    if not shape or (isinstance(rows, np.ndarray) and rows.dtype != object):
+        return np.array(list(rows), dtype) if rows.dtype == object else rows
+    parts = [_stacked(row, shape[1:], dtype, filler) for row in rows]
+    sizes = [size or max((part.shape[axis] for part in parts), default=0) for axis, size in enumerate(shape)]
+    stacked = np.full((len(parts), *sizes), filler, dtype)
+    for row, part in zip(stacked, parts, strict=True):
+        row[tuple(map(slice, part.shape))] = part
+    return stacked

@@ -1,0 +1,90 @@
+"""The records of a featmill data set that one worker is to read."""
+
+from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+from typing import Self
+
+import pyarrow as pa
+
+from featmill.dataset.dataset import Dataset
+from featmill.dataset.folder import Folder
+from featmill.dataset.manifest import kinds_of
+from featmill.dataset.records import shard_records
+from featmill.errors import DataError, SpecError, counted, listing, show
+from featmill.loading.arranging import asked_for
+from featmill.loading.options import Reading
+from featmill.loading.slices import Piece, sliced, total, worker_share
+from featmill.values.kinds import Kind
+
+# A store answers each look-up in tens of milliseconds, and a split may have thousands of shards.
+LOOK_UP_THREADS = 16
+_CYCLE_LENGTH = 8  # Not the number of cores: a seed must give the same order on every machine.
+_BUFFER_RECORDS, _BUFFER_BYTES = 10_000, 128 << 20
+_BLOCK_RECORDS, _BLOCKS_IN_BUFFER = 64, 64
+
+
+@dataclass(frozen=True)
+class Mixing:
+    """`block_length` records are taken from each of `cycle_length` open shards in turn, and go into the buffer."""
+
+    cycle_length: int
+    block_length: int
+    buffer: int
+
+    @classmethod
+    def of(cls, options: Reading, record_bytes: int = 1) -> Self:
+        buffer = options.shuffle_buffer or max(1, min(_BUFFER_RECORDS, _BUFFER_BYTES // record_bytes))
+        block_length = options.block_length or max(1, min(_BLOCK_RECORDS, buffer // _BLOCKS_IN_BUFFER))
+        return cls(options.cycle_length or (_CYCLE_LENGTH if options.shuffle else 1), block_length, buffer)
+
+
+@dataclass(frozen=True)
+class Selection:
+    """`kinds` has the features that all the chosen splits have."""
+
+    folder: Folder
+    pieces: list[Piece]
+    kinds: dict[str, Kind]
+    mixing: Mixing
+
+    @classmethod
+    def of(cls, data: Dataset, split: str, options: Reading) -> Self:
+        chosen = sliced(data.manifest["splits"], split)
+        splits = list(dict.fromkeys(piece.split for piece in chosen))
+        unlabeled = [name for name in splits if name in data.manifest["unlabeled"]]
+        for name in asked_for(options) if unlabeled else []:
+            if name in data.manifest["labels"]:
+                raise SpecError(f"{show(name)} is a label, and the records of {listing(unlabeled)} have no labels.")
+        pieces = worker_share(chosen, *options.worker)
+        if pieces and not options.steps(total(pieces)):
+            found = f"{show(split)} gives {counted(total(pieces), 'record')} here, less than one batch"
+            raise SpecError(f"{found}, so `drop_remainder` would leave nothing. Lower `batch_size`.")
+        record_bytes = max(piece.shard["bytes"] // piece.shard["records"] + 1 for piece in chosen)
+        kinds = kinds_of(data.manifest, (unlabeled or splits)[0])
+        selection = cls(Folder(data.path), pieces, kinds, Mixing.of(options, record_bytes))
+        with ThreadPoolExecutor(LOOK_UP_THREADS) as pool:
+            list(pool.map(selection._check_size, pieces))
+        return selection
+
+    def _check_size(self, piece: Piece) -> None:
+        """Fails before training starts, rather than hours into it."""
+        size, due = self.folder.size(piece.shard["path"]), piece.shard["bytes"]
+        if size != due:
+            change = "cut short" if (size or 0) < due else "changed"
+            fault = "missing" if size is None else f"{change}: it has {size:,} bytes, but the manifest says {due:,}"
+            raise DataError(f"{self.folder.path_of(piece.shard['path'])} is {fault}. Copy or build the data set again.")
+
+    @property
+    def records(self) -> int:
+        return total(self.pieces)
+
+    def read(self, piece: Piece) -> Iterator[pa.Array]:
+        """Runs of the piece's serialized records. A shard is read no further than the piece goes."""
+        first, stop = 0, piece.skip + piece.count
+        for records in shard_records(self.folder, piece.shard):
+            if len(kept := records[max(piece.skip - first, 0) : stop - first]):
+                yield kept
+            first += len(records)
+            if piece.shard["records"] > stop <= first:
+                return

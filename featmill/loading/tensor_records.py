@@ -1,0 +1,84 @@
+"""One epoch of serialized records, as a `tf.data.Dataset`."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import tensorflow as tf
+
+from featmill.loading.options import TensorReading
+from featmill.loading.selection import Mixing, Selection
+from featmill.spec.options import is_url
+
+
+@dataclass(frozen=True)
+class RecordFiles:
+    """`read` takes one value of each of the `columns`, which have a row for each file, and gives that file's records."""
+
+    columns: tuple[Any, ...]
+    read: Callable[..., Any]
+    mixing: Mixing
+    records: int | None = None
+
+    def epoch(self, options: TensorReading, batch_size: int, drop_remainder: bool = False) -> Any:
+        """Batches of records. Each pass over a shuffled epoch has a new order, which follows from the seed."""
+        files, mixing = tf.data.Dataset.from_tensor_slices(self.columns), self.mixing
+        count = max(1, len(self.columns[0]))
+        if options.shuffle:
+            files = files.shuffle(count, options.seed)
+        cycle_length = min(mixing.cycle_length, count)
+        # Handing single records from thread to thread costs more than reading them does.
+        is_plain = mixing.cycle_length == 1 and not options.shuffle
+        block_length = max(batch_size, mixing.block_length) if is_plain else mixing.block_length
+        blocks = files.interleave(
+            lambda *file: self.read(*file).batch(block_length),
+            cycle_length,
+            num_parallel_calls=tf.data.AUTOTUNE,
+            deterministic=options.deterministic,
+        )
+        if not options.shuffle:
+            return blocks.rebatch(batch_size, drop_remainder)
+        return blocks.unbatch().shuffle(mixing.buffer, options.seed).batch(batch_size, drop_remainder)
+
+
+def file_records(path: Any, compression: Any) -> Any:
+    """`tf.data.TFRecordDataset` for one file, without the layer that it adds to go through many."""
+    variant = tf.raw_ops.TFRecordDataset(filenames=path, compression_type=compression, buffer_size=256 << 10)
+    return tf.data.experimental.from_variant(variant, tf.TensorSpec([], tf.string))
+
+
+def tensorflow_opens(path: str) -> bool:
+    return not is_url(path) or path.partition(":")[0] in tf.io.gfile.get_registered_schemes()
+
+
+def shard_files(selection: Selection) -> RecordFiles:
+    pieces = selection.pieces
+    if not tensorflow_opens(selection.folder.path):
+        return _through_arrow(selection)
+    is_whole = all(piece.count == piece.shard["records"] for piece in pieces)
+
+    def read(path: Any, skip: Any, count: Any) -> Any:
+        records = file_records(path, "GZIP")
+        records = records if is_whole else records.skip(skip).take(count)
+        # TensorFlow takes a shard that is cut at the end of a record for a shorter one.
+        return records.apply(tf.data.experimental.assert_cardinality(count))
+
+    columns = (
+        tf.constant([selection.folder.path_of(piece.shard["path"]) for piece in pieces], tf.string),
+        tf.constant([piece.skip for piece in pieces], tf.int64),
+        tf.constant([piece.count for piece in pieces], tf.int64),
+    )
+    return RecordFiles(columns, read, selection.mixing, selection.records)
+
+
+def _through_arrow(selection: Selection) -> RecordFiles:
+    """For stores that TensorFlow has no file system for, such as S3."""
+
+    def runs(index: int) -> Any:
+        return (records.to_numpy(zero_copy_only=False) for records in selection.read(selection.pieces[index]))
+
+    def read(index: Any) -> Any:
+        signature = tf.TensorSpec([None], tf.string)
+        return tf.data.Dataset.from_generator(runs, args=(index,), output_signature=signature).unbatch()
+
+    return RecordFiles((tf.range(len(selection.pieces)),), read, selection.mixing, selection.records)
