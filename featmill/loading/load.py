@@ -13,7 +13,7 @@ from featmill.globs import Glob
 from featmill.loading.foreign import Patterns, feature_spec, foreign_files, matching_files
 from featmill.loading.options import Target, TensorReading
 from featmill.loading.selection import Selection
-from featmill.loading.tensor_batches import epoch_batches
+from featmill.loading.tensor_batches import all_epochs
 from featmill.loading.tensor_parsing import Parser
 from featmill.loading.tensor_records import RecordFiles, shard_files
 
@@ -86,11 +86,11 @@ def _load_split(data: Dataset, split: str, options: TensorReading) -> Any:
 
 
 def _epochs(files: RecordFiles, parser: Parser | None, options: TensorReading) -> Any:
-    batches = epoch_batches(files, parser, options)
+    batches = all_epochs(files, parser, options)
     if files.records is not None and options.known_length and not (options.filter or options.bucket_by):
-        batches = batches.apply(tf.data.experimental.assert_cardinality(options.steps(files.records)))
-    if options.epochs != 1:
-        batches = batches.repeat(options.epochs)
+        steps = options.steps(files.records)
+        length = steps * (options.epochs or 0) if options.epochs or not steps else tf.data.INFINITE_CARDINALITY
+        batches = batches.apply(tf.data.experimental.assert_cardinality(length))
     batches = batches.prefetch(tf.data.AUTOTUNE)
     if options.worker[1] == 1:
         return batches

@@ -1,4 +1,4 @@
-"""From batches of serialized records to the batches of one epoch."""
+"""From batches of serialized records to what the training loop is given."""
 
 import inspect
 from collections.abc import Callable, Mapping
@@ -18,18 +18,34 @@ Example = dict[str, Any]
 _PARSED_TOGETHER = 128
 
 
-def epoch_batches(files: RecordFiles, parser: Parser | None, options: TensorReading) -> Any:
+def all_epochs(files: RecordFiles, parser: Parser | None, options: TensorReading) -> Any:
     """With no parser, the records stay serialized."""
+    has_seeds = _takes_seed(options.map) or (options.shuffle and options.epochs != 1)
+    if not has_seeds or files.records == 0:
+        epoch = _epoch(files, parser, options, options.seed)
+        return epoch if options.epochs == 1 else epoch.repeat(options.epochs)
+
+    @tf.autograph.experimental.do_not_convert
+    def seeded_epoch(_: Any, seed: Any) -> Any:
+        return _epoch(files, parser, options, seed)
+
+    # With `repeat`, a checkpoint near an epoch's end forgets how often the shards were shuffled, and later epochs
+    # take the orders of earlier ones. Here the seeds' place is always saved.
+    seeds = tf.data.Dataset.random(options.seed, rerandomize_each_iteration=True)
+    return tf.data.Dataset.zip(tf.data.Dataset.range(options.epochs or 2**62), seeds).flat_map(seeded_epoch)
+
+
+def _epoch(files: RecordFiles, parser: Parser | None, options: TensorReading, seed: Any) -> Any:
     size = options.batch_size
-    together = min(_PARSED_TOGETHER, files.mixing.buffer)
+    if size and not (parser and (parser.decoders or options.map or options.filter or options.bucket_by)):
+        records = files.epoch(options, seed, size, options.drop_remainder)
+        return _mapped(records, lambda batch: _finished(parser.parse(batch), options), options) if parser else records
+    records = files.epoch(options, seed, min(_PARSED_TOGETHER, files.mixing.buffer))
     if parser is None:
-        return files.epoch(options, size, options.drop_remainder) if size else files.epoch(options, together).unbatch()
-    if size and not (parser.decoders or options.map or options.filter or options.bucket_by):
-        records = files.epoch(options, size, options.drop_remainder)
-        return _mapped(records, lambda batch: _finished(parser.parse(batch), options), options)
-    examples = _mapped(files.epoch(options, together), parser.parse, options).unbatch()
+        return records.unbatch()
+    examples = _mapped(records, parser.parse, options).unbatch()
     # Also with nothing to decode: it gives lists the types of plain tensors, which `ragged_batch` goes by.
-    examples = _hooked(_mapped(examples, parser.decode, options, bool(parser.decoders)), options)
+    examples = _hooked(_mapped(examples, parser.decode, options, bool(parser.decoders)), options, seed)
     batches = _batched(examples, options) if size else examples
     return _mapped(batches, lambda batch: _finished(batch, options), options, bool(size))
 
@@ -42,30 +58,43 @@ def _mapped(dataset: Any, function: Callable[..., Any], options: TensorReading, 
     return dataset.map(plain, tf.data.AUTOTUNE, options.deterministic)
 
 
-def _hooked(examples: Any, options: TensorReading) -> Any:
-    if not (options.filter or options.map):
-        return examples
-    if options.nested:
-        examples = _mapped(examples, nest, options, in_parallel=False)
+def _takes_seed(hook: Callable[..., Any] | None) -> bool:
+    return hook is not None and "seed" in inspect.signature(hook).parameters
+
+
+def _traced(hook: Callable[..., Any], options: TensorReading) -> Callable[..., Any]:
+    """The hook under AutoGraph, so that it may use `if`, and with a dict of its own, which it may change."""
+    shown = tf.autograph.experimental.do_not_convert(lambda example: nest(example) if options.nested else dict(example))
+
+    @tf.function
+    def call(example: Example, **seed: Any) -> Any:
+        return hook(shown(example), **seed)
+
+    return call
+
+
+def _hooked(examples: Any, options: TensorReading, seed: Any) -> Any:
+    if options.nested and (options.filter or options.map):
+        nest(examples.element_spec)  # Raises our error, rather than AutoGraph's.
     if options.filter:
-        examples = examples.filter(options.filter)
-    if options.map:
-        examples = _changed(examples, options.map, options)
-    if not isinstance(examples.element_spec, Mapping):
-        raise SpecError("`map` must return the example as a dict. To take a label out of it, name that in `label`.")
-    return _mapped(examples, flatten, options, in_parallel=False)
+        examples = examples.filter(_traced(options.filter, options))
+    if not options.map:
+        return examples
+    hook = _traced(options.map, options)
 
+    def changed(example: Example, **seed: Any) -> Example:
+        result = hook(example, **seed)
+        if not isinstance(result, Mapping):
+            raise SpecError("`map` must return the example as a dict. To take a label out of it, name that in `label`.")
+        return flatten(result)
 
-def _changed(examples: Any, hook: Callable[..., Any], options: TensorReading) -> Any:
-    """A hook that has a parameter `seed` gets one for stateless random ops, new for each example, epoch and worker."""
-    if "seed" not in inspect.signature(hook).parameters:
-        return examples.map(hook, tf.data.AUTOTUNE, options.deterministic)
+    def changed_by_seed(number: Any, example: Example) -> Example:
+        index, workers = options.worker
+        return changed(example, seed=tf.stack([0 if seed is None else seed, number * workers + index]))
 
-    def with_seed(example: Example, seed: Any) -> Any:
-        return hook(example, seed=seed + options.worker[0])
-
-    seeds = tf.data.Dataset.random(options.seed, rerandomize_each_iteration=True).batch(2, drop_remainder=True)
-    return tf.data.Dataset.zip(examples, seeds).map(with_seed, tf.data.AUTOTUNE, options.deterministic)
+    if _takes_seed(options.map):
+        return _mapped(examples.enumerate(), changed_by_seed, options)
+    return _mapped(examples, changed, options)
 
 
 def _batched(examples: Any, options: TensorReading) -> Any:

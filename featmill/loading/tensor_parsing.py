@@ -34,7 +34,10 @@ class Parser:
         return tf.io.parse_example(records, self.spec)
 
     def decode(self, example: Mapping[str, Any]) -> dict[str, Any]:
-        return dict(example) | {name: decoder(example[name]) for name, decoder in self.decoders.items()}
+        # A sparse row is as wide as the longest of those that it was parsed with.
+        sparse = [name for name, parsing in self.spec.items() if isinstance(parsing, tf.io.VarLenFeature)]
+        decoders = dict.fromkeys(sparse, tf.sparse.reset_shape) | self.decoders
+        return dict(example) | {name: decoder(example[name]) for name, decoder in decoders.items()}
 
 
 def _parsing(name: str, kind: Kind, options: Reading) -> Any:

@@ -13,19 +13,19 @@ from featmill.spec.options import is_url
 
 @dataclass(frozen=True)
 class RecordFiles:
-    """`read` takes one value of each of the `columns`, which have a row for each file, and gives that file's records."""
+    """The `columns` have a row for each file. `read` takes one row, and gives that file's records."""
 
     columns: tuple[Any, ...]
     read: Callable[..., Any]
     mixing: Mixing
     records: int | None = None
 
-    def epoch(self, options: TensorReading, batch_size: int, drop_remainder: bool = False) -> Any:
+    def epoch(self, options: TensorReading, seed: Any, batch_size: int, drop_remainder: bool = False) -> Any:
         """Batches of records. Each pass over a shuffled epoch has a new order, which follows from the seed."""
         files, mixing = tf.data.Dataset.from_tensor_slices(self.columns), self.mixing
         count = max(1, len(self.columns[0]))
         if options.shuffle:
-            files = files.shuffle(count, options.seed)
+            files = _shuffled(files, count, seed)
         cycle_length = min(mixing.cycle_length, count)
         # Handing single records from thread to thread costs more than reading them does.
         is_plain = mixing.cycle_length == 1 and not options.shuffle
@@ -38,7 +38,23 @@ class RecordFiles:
         )
         if not options.shuffle:
             return blocks.rebatch(batch_size, drop_remainder)
-        return blocks.unbatch().shuffle(mixing.buffer, options.seed).batch(batch_size, drop_remainder)
+        return _shuffled(blocks.unbatch(), mixing.buffer, seed).batch(batch_size, drop_remainder)
+
+
+def _shuffled(dataset: Any, buffer: int, seed: Any) -> Any:
+    if not tf.is_tensor(seed):
+        return dataset.shuffle(buffer, seed)
+    # Inside `flat_map`, `shuffle` makes a resource that no checkpoint can hold. This op has none.
+    specs = tf.nest.flatten(dataset.element_spec)
+    variant = tf.raw_ops.ShuffleDataset(
+        input_dataset=tf.data.experimental.to_variant(dataset),
+        buffer_size=buffer,
+        seed=seed,
+        seed2=1,
+        output_types=[spec.dtype for spec in specs],
+        output_shapes=[spec.shape for spec in specs],
+    )
+    return tf.data.experimental.from_variant(variant, dataset.element_spec)
 
 
 def file_records(path: Any, compression: Any) -> Any:
