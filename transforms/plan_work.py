@@ -10,6 +10,8 @@ from featmill.readers.units import WorkUnit, list_files, pack
 from featmill.transforms.job import FILES, Job
 
 _PIECES = "pieces"
+# A table of paths stands for far more work than its size says: a row of some 50 bytes names a file of some 50 kB.
+_FILE_TO_PATH = 1024
 
 
 class PlanWork(beam.PTransform):
@@ -40,16 +42,21 @@ def _reader(job: Job, file: InputFile) -> Reader:
     return job.plan.reader(file.split, FILES).reader(file)
 
 
+def _unit_bytes(job: Job) -> int:
+    has_paths = any(use.column.folder for split in job.plan.splits.given for use in job.plan.columns_of(split))
+    return max(1, job.tuning.unit_bytes // (_FILE_TO_PATH if has_paths else 1))
+
+
 def _list(_: Any, job: Job) -> Iterator[WorkUnit]:
-    return pack(list_files(job.plan.spec, FILES), job.tuning.unit_bytes)
+    return pack(list_files(job.plan.spec, FILES), _unit_bytes(job))
 
 
 def _cut(unit: WorkUnit, job: Job) -> Iterator[Any]:
-    file = unit.files[0]
-    if len(unit.files) > 1 or file.size <= job.tuning.unit_bytes:
+    file, unit_bytes = unit.files[0], job.remembered("unit bytes", lambda: _unit_bytes(job))
+    if len(unit.files) > 1 or file.size <= unit_bytes:
         yield unit
         return
-    pieces = _reader(job, file).cut(job.plan.reader(file.split, FILES).whole(file), job.tuning.unit_bytes)
+    pieces = _reader(job, file).cut(job.plan.reader(file.split, FILES).whole(file), unit_bytes)
     if len(pieces) == 1:
         yield WorkUnit((file,), pieces[0])
     else:

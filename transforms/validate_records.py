@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 import apache_beam as beam
 
+from featmill.plan.media_batches import bounded_by_media
 from featmill.plan.rejects import tally
 from featmill.plan.validation import validate
 from featmill.readers.base import RawBatch
@@ -30,10 +31,16 @@ class ValidateRecords(beam.PTransform):
 
 
 def _validate_unit(unit: WorkUnit, job: Job) -> Iterator[Outcome]:
-    batches = job.plan.reader(unit.split, FILES).batches(unit, _BATCH_TO_UNIT * job.tuning.unit_bytes)
     with unchanged(unit.files):
-        for index, batch in enumerate(batches):
+        batches = job.plan.reader(unit.split, FILES).batches(unit, _BATCH_TO_UNIT * job.tuning.unit_bytes)
+        for index, batch in enumerate(part for batch in batches for part in bounded(job, batch, unit.split)):
             yield validate_batch(job, batch, unit.split, (*unit.order, index))
+
+
+def bounded(job: Job, batch: RawBatch, given_split: str) -> Iterator[RawBatch]:
+    """The batch, in parts if reading its files or storing its images makes it large."""
+    columns, features = [use.column for use in job.plan.columns_of(given_split)], job.plan.features_of(given_split)
+    return bounded_by_media(columns, features, batch, FILES, _BATCH_TO_UNIT * job.tuning.unit_bytes)
 
 
 def validate_batch(job: Job, batch: RawBatch, given_split: str, order: tuple[int, ...]) -> Outcome:

@@ -1,9 +1,11 @@
 """The names that a spec declares and uses, before any of them is resolved."""
 
 from collections.abc import Iterator, Mapping
+from dataclasses import replace
 
 from featmill.errors import show
 from featmill.expressions.syntax import columns_in, parse
+from featmill.plan.media import media_kind
 from featmill.spec.features import Feature
 from featmill.spec.model import Spec, spec_error
 from featmill.spec.options import expand_range, expand_ranges, is_range
@@ -12,7 +14,6 @@ from featmill.values.kinds import Kind, TypeName
 
 Declared = dict[str, tuple[Feature, Where]]
 MAX_FEATURES = 100_000
-_IMAGE_RANK = 3
 
 
 def declared(spec: Spec, section: str, features: Mapping[str, Feature]) -> Declared:
@@ -56,15 +57,9 @@ def source_names(feature: Feature, name: str) -> list[str]:
 
 
 def declared_kind(feature: Feature, type: TypeName) -> Kind:
-    """The kind of each column in `from`. An image's or a tensor's own sizes are not lists."""
-    shape = tuple(feature.shape)
-    if type == "tensor":
-        return Kind(type, item_shape=shape or None, item_format="tensor")
-    if type == "image":
-        lists = shape[:-_IMAGE_RANK] if len(shape) >= _IMAGE_RANK else shape
-        item_shape = shape[len(lists) :] or None
-        return Kind(type, () if gathers(feature) else lists, item_shape=item_shape, item_format="original")
-    return Kind(type, () if gathers(feature) else shape)
+    """The kind of each column in `from`."""
+    kind = media_kind(feature, type)
+    return replace(kind, shape=()) if gathers(feature) else kind
 
 
 def columns_without_a_type(feature: Feature, where: Where) -> Iterator[tuple[str, Where]]:

@@ -23,7 +23,7 @@ from featmill.values.arrays import (
     rows_with,
     with_leaves,
 )
-from featmill.values.kinds import Kind
+from featmill.values.kinds import MEDIA, Kind
 
 if TYPE_CHECKING:
     from featmill.values.tensors import Tensors
@@ -164,7 +164,8 @@ class PlannedFeature:
             others = tuple((other.kind, other.evaluate(rows, problems)) for other in planned.others)
             context = Context(kinds[index], rows.files, others=others, tickets=rows.tickets)
             result, failed = planned.run(values, context, fits)
-            problems.add(failed, self.name, planned.step.failure, values, planned.step.cure)
+            shown = None if kinds[index].type in MEDIA else values
+            problems.add(failed, self.name, planned.step.failure, shown, planned.step.cure)
             values = result
         if steps.stop == len(self.steps) and kinds[-1].type == "float":
             too_large = rows_with(values, np.abs(numbers(leaves(values))) > _FLOAT32_MAX)

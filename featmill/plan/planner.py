@@ -11,12 +11,14 @@ from featmill.plan.declarations import columns_without_a_type, declared, declare
 from featmill.plan.feature import Derived, PlannedFeature, PlannedStep
 from featmill.plan.filters import PlannedFilter
 from featmill.plan.learners import fit_key
+from featmill.plan.media import media_options
 from featmill.plan.sources import Gathered, InputColumn, Source
 from featmill.readers.batches import FILE_COLUMN
 from featmill.spec.features import Feature
 from featmill.spec.model import Spec, mistakes_at, spec_error
 from featmill.spec.yaml_text import Where
 from featmill.steps.base import GapStep, Positional, RecordStep, Step
+from featmill.steps.images import fused
 from featmill.values.kinds import Kind, TypeName
 
 _LONGEST_CHAIN_OF_DERIVED = 12
@@ -32,9 +34,10 @@ class Planner:
         self._derived: dict[str, Derived] = {}
         self._deriving: list[str] = []
         self._kinds = {FILE_COLUMN: Kind("string")}
-        for name, (feature, _) in reversed([*self.declared.items(), *self._to_derive.items()]):
+        for name, (feature, where) in reversed([*self.declared.items(), *self._to_derive.items()]):
             if feature.type is not None:
-                kind = Kind("string") if feature.read else declared_kind(feature, feature.type)
+                with mistakes_at(spec, *where):
+                    kind = Kind("string") if feature.read else declared_kind(feature, feature.type)
                 self._kinds |= dict.fromkeys(source_names(feature, name), kind)
         self._kinds |= {name: Kind(type) for name, type in spec.input.types.items()}
 
@@ -88,6 +91,7 @@ class Planner:
         return self._derived.setdefault(name, Derived(planned, replace(planned.kinds({})[-1], optional=False)))
 
     def _feature(self, name: str, feature: Feature, where: Where) -> PlannedFeature:
+        feature = feature.model_copy(update={"steps": fused(feature.steps)})
         with mistakes_at(self.spec, *where, *(["compute"] if feature.compute else [])):
             source = self._source(name, feature)
         with mistakes_at(self.spec, *where, "check"):
@@ -129,7 +133,8 @@ class Planner:
             return as_type(self._derive(column), feature.type, name)
         if feature.type is None:
             raise OptionError(f"`type` is required. Add one of: {', '.join(get_args(TypeName))}.")
-        return InputColumn(column, declared_kind(feature, feature.type), feature.read)
+        media = media_options(feature, is_label=name in self.spec.labels)
+        return InputColumn(column, declared_kind(feature, feature.type), feature.read, media)
 
     def _operand(self, step: Step, name: str) -> Source:
         source = self.column(name)

@@ -11,7 +11,8 @@ import pyarrow as pa
 from featmill.files import Files
 from featmill.hashing import mix, seeded_key
 from featmill.values.arrays import whole
-from featmill.values.kinds import Kind
+from featmill.values.images import MediaOptions
+from featmill.values.kinds import MEDIA, Kind
 
 PATH = "path"
 RECORD = "record"
@@ -27,10 +28,17 @@ class Column:
     name: str
     kind: Kind
     folder: str | None = None
+    media: MediaOptions = field(default_factory=MediaOptions)
+
+    @property
+    def is_media(self) -> bool:
+        return self.kind.type in MEDIA or self.folder is not None
 
     @property
     def key(self) -> str:
-        particulars = "".join(f"{one}:" for one in (self.kind.item_shape, self.folder) if one)
+        particulars = (
+            f"{self.kind.item_shape}:{self.kind.item_dtype}:{self.folder}:{self.media}:" if self.is_media else ""
+        )
         return f"{self.kind}:{particulars}{self.name}"
 
 

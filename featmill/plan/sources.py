@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Any, Protocol
 
 import numpy as np
@@ -12,6 +12,7 @@ from featmill.files import Files
 from featmill.plan.rows import Column, Problems, Rows
 from featmill.steps.base import Fit
 from featmill.values.arrays import flags, interleave, make_lists, null_where
+from featmill.values.images import MediaOptions
 from featmill.values.kinds import Kind
 
 if TYPE_CHECKING:
@@ -54,9 +55,10 @@ class InputColumn(Source):
     name: str
     kind: Kind
     folder: str | None = None
+    media: MediaOptions = field(default_factory=MediaOptions)
 
     def columns(self) -> list[Column]:
-        return [Column(self.name, self.kind, self.folder)]
+        return [Column(self.name, self.kind, self.folder, self.media)]
 
     def evaluate(self, rows: Rows, problems: Problems) -> pa.Array:
         return rows.arrays[self.columns()[0].key]

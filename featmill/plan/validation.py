@@ -8,14 +8,21 @@ import pyarrow.compute as pc
 
 from featmill.files import Files
 from featmill.plan.plan import Plan
+from featmill.plan.record_lists import check_record_lists
 from featmill.plan.rejects import rejects_table
 from featmill.plan.rows import PATH, RECORD, Column, Problems, Rows
 from featmill.readers.base import RawBatch
 from featmill.values.arrays import flags, whole
 from featmill.values.convert import convert
+from featmill.values.media import convert_media
 
-# A reason, the rows that it holds for, and the cells.
-_Fault = tuple[str, np.ndarray, pa.ChunkedArray]
+
+@dataclass(frozen=True)
+class _Fault:
+    mask: np.ndarray
+    reason: str
+    cells: pa.ChunkedArray | None
+    cure: str
 
 
 @dataclass(frozen=True)
@@ -39,7 +46,7 @@ def validate(plan: Plan, given_split: str, batch: RawBatch, files: Files) -> Val
     filtered = 0
     for one in plan.filters:
         faults = [fault for column in one.source.columns() for fault in columns.read(column)]
-        unreadable = np.logical_or.reduce([np.zeros(len(batch), bool), *(mask for _, mask, _ in faults)])
+        unreadable = np.logical_or.reduce([np.zeros(len(batch), bool), *(fault.mask for fault in faults)])
         if not one.condition.tests_presence_only:
             _reject(faults, one.name, problems)
         filtered += len(problems.settle(one.fails(rows, problems, unreadable)))
@@ -52,6 +59,7 @@ def validate(plan: Plan, given_split: str, batch: RawBatch, files: Files) -> Val
         prepared = feature.validate(rows, problems)
         if feature.staged_key:
             staged[feature.staged_key] = prepared
+    check_record_lists(plan.features_of(given_split), rows, problems)
     plan.splits.validate(given_split, rows, problems)
 
     accepted = replace(rows, arrays=staged)
@@ -69,15 +77,20 @@ class _Columns:
 
     def read(self, column: Column) -> list[_Fault]:
         if column not in self._faults:
-            cells = self._batch.cells[column.name]
-            converted = convert(cells, column.kind, self._batch.conventions.of(column.name))
+            cells, conventions = self._batch.cells[column.name], self._batch.conventions.of(column.name)
+            if column.is_media:
+                converted = convert_media(
+                    cells, column.kind, column.folder, conventions, self._rows.files, column.media
+                )
+                shown, cure = cells if column.folder else None, "Mend or remove the file, or change the `shape`."
+            else:
+                converted = convert(cells, column.kind, conventions)
+                shown, cure = cells, "Mend the cell, change the column's type, or add to `input.missing`."
             self._rows.arrays[column.key] = converted.values
-            self._faults[column] = [(reason, mask, cells) for reason, mask in converted.bad.items()]
+            self._faults[column] = [_Fault(mask, reason, shown, cure) for reason, mask in converted.bad.items()]
         return self._faults[column]
 
 
 def _reject(faults: list[_Fault], feature: str, problems: Problems) -> None:
-    for reason, mask, cells in faults:
-        problems.add(
-            mask, feature, reason, cells, "Mend the cell, change the column's type, or add to `input.missing`."
-        )
+    for fault in faults:
+        problems.add(fault.mask, feature, fault.reason, fault.cells, fault.cure)

@@ -12,6 +12,7 @@ from pydantic_core import ErrorDetails
 from featmill.errors import OptionError, SpecError, show, suggest
 from featmill.spec.checks import Condition
 from featmill.spec.features import Feature
+from featmill.spec.function_path import FunctionPath
 from featmill.spec.inputs import Input
 from featmill.spec.options import Name, Names, Options
 from featmill.spec.outputs import Earlier, Output, Rejects
@@ -48,6 +49,8 @@ class Spec(Options):
     """How many bad rows a build may set aside."""
     output: Output = Field(default_factory=Output)
     """How the records are written."""
+    preprocessing_fn: FunctionPath | None = None
+    """`file.py:function`, a tf.Transform function. It receives what the steps made, and what it returns is written."""
     fitted: Earlier | None = None
     """An earlier build whose fitted values encode this data. `--fitted` and `--extend` set it."""
     seed: Annotated[int, Field(strict=True)] = 0

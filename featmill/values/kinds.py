@@ -11,6 +11,7 @@ Shape = tuple[int | None, ...]
 
 NUMBERS: tuple[TypeName, ...] = ("int", "float")
 TOKENS: tuple[TypeName, ...] = ("string", "bytes", "int")
+MEDIA: tuple[TypeName, ...] = ("image", "tensor")
 INT64_RANGE = (-(2**63), 2**63 - 1)
 
 ARROW_TYPES: dict[TypeName, pa.DataType] = {

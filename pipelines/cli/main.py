@@ -8,7 +8,9 @@ import click
 import featmill
 from featmill.errors import FeatmillError
 from featmill.pipelines.cli.build import build
+from featmill.pipelines.cli.compare import compare
 from featmill.pipelines.cli.head import head
+from featmill.pipelines.cli.runner import runner
 from featmill.pipelines.cli.terminal import notice
 from featmill.pipelines.cli.verify import verify
 
@@ -22,10 +24,14 @@ class _Commands(click.Group):
             sys.exit(error.exit_status)
 
 
-@click.group(cls=_Commands, commands=[build, head, verify], context_settings={"help_option_names": ["-h", "--help"]})
+@click.group(
+    cls=_Commands,
+    commands=[build, head, verify, compare, runner],
+    context_settings={"help_option_names": ["-h", "--help"]},
+)
 @click.version_option(featmill.__version__, prog_name="featmill", message="%(prog)s %(version)s")
 def main() -> None:
     """Turn raw files into checked, encoded, split and sharded TFRecords.
 
-    Exit status: 0 done, 1 the data or the run failed, 2 the command line or the spec is wrong.
+    Exit status: 0 done, 1 the data or the run failed, 2 the command line or the spec is wrong, 3 compare found drift.
     """

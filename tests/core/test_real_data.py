@@ -81,7 +81,7 @@ def main(source, target):
     with tempfile.TemporaryDirectory() as scratch, beam.Pipeline(FnApiRunner()) as pipeline, tft_beam.Context(scratch):
         rows = pipeline | beam.Create(pd.read_csv(source).to_dict("records"))
         (rows, _), _ = (rows, metadata) | tft_beam.AnalyzeAndTransformDataset(preprocessing_fn)
-        lines = rows | beam.Map(lambda row: json.dumps({name: value.item() for name, value in row.items()}))
+        lines = rows | beam.Map(lambda row: json.dumps(row, default=lambda value: value.item()))
         lines | beam.io.WriteToText(target, shard_name_template="")
 
 main(*sys.argv[1:])
