@@ -1,5 +1,6 @@
 """The TensorFlow Metadata schema of a data set's records."""
 
+import json
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -19,8 +20,8 @@ def make_schema(kinds_by_split: Mapping[str, Mapping[str, Kind]]) -> Any:
     for name, kind in kinds.items():
         lacking = [split for split, of_split in kinds_by_split.items() if name not in of_split]
         _describe(schema.feature.add(name=name, not_in_environment=lacking), kind)
-        if lengths := row_length_names(name, kind):
-            _describe_nesting(schema, name, lengths, lacking)
+        if None in kind.shape:
+            _describe_nesting(schema, name, row_length_names(name, kind), lacking)
         if lacking:
             schema.default_environment[:] = kinds_by_split
     return schema
@@ -39,6 +40,22 @@ def _describe(feature: Any, kind: Kind) -> None:
     if bounds := (0, 1) if kind.type == "bool" else kind.bounds:
         feature.int_domain.min, feature.int_domain.max = bounds
         feature.int_domain.is_categorical = kind.categorical or kind.type == "bool"
+    if kind.type == "image" and kind.item_format != "tensor":
+        feature.image_domain.SetInParent()
+    if tags := _tags(kind):
+        feature.annotation.tag.extend(tags)
+
+
+def _tags(kind: Kind) -> list[str]:
+    """What the schema has no field for: the sizes of a list that is not dense, and what is inside a value's bytes."""
+    is_dense = None not in kind.shape and not kind.optional
+    facts = {
+        "shape": json.dumps(kind.shape) if kind.shape and not is_dense else None,
+        "item_shape": json.dumps(kind.item_shape) if kind.item_shape else None,
+        "item_format": kind.item_format,
+        "item_dtype": kind.item_dtype,
+    }
+    return [f"{name}={fact}" for name, fact in facts.items() if fact]
 
 
 def _describe_nesting(schema: Any, name: str, lengths: Sequence[str], lacking: Sequence[str]) -> None:

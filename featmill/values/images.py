@@ -128,6 +128,16 @@ def decoded_bytes(data: bytes) -> int:
     return image.width * image.height * 4
 
 
+def image_facts(data: bytes) -> tuple[str, tuple[int, int, int]]:
+    """The format and the shape of an image that has been checked, by its header."""
+    image = _opened(data)
+    return "jpeg" if image.format in _JPEGS else str(image.format).lower(), (
+        image.height,
+        image.width,
+        _channels(image),
+    )
+
+
 def to_pillow(data: bytes, kind: Kind) -> "Image":
     """A stored image, in whichever format it is stored."""
     from featmill.values.tensor_bytes import parse_tensor
