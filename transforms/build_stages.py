@@ -6,6 +6,7 @@ import apache_beam as beam
 
 from featmill.dataset.manifest import Manifest
 from featmill.transforms.count_records import CountRecords
+from featmill.transforms.describe_dataset import DescribeDataset
 from featmill.transforms.encode_features import EncodeFeatures
 from featmill.transforms.fit_features import FitFeatures
 from featmill.transforms.job import Job
@@ -64,7 +65,7 @@ class BuildStages(beam.PTransform):
             fitted | WriteMetadata(job, encoded["kinds"]),
             shuffled["buckets"] | WriteBuckets(job, sizes, encoded["kinds"], shuffled["sharding"]),
         ]
-        return additions | beam.Flatten() | Publish(job)
+        return additions | beam.Flatten() | DescribeDataset(job, encoded["observed"], parts) | Publish(job)
 
 
 def _sampled_out(part: Part) -> int:

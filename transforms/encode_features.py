@@ -16,6 +16,7 @@ from featmill.transforms import progress
 from featmill.transforms.fit_features import Fitted, load_fits
 from featmill.transforms.job import Job
 from featmill.transforms.number_records import SplitSizes
+from featmill.transforms.observe_batches import OBSERVED, Observer
 from featmill.transforms.parts import Part
 from featmill.values.arrays import to_ipc
 from featmill.values.kinds import Kind
@@ -49,7 +50,7 @@ class Run:
 
 
 class EncodeFeatures(beam.PTransform):
-    """Gives the `runs`, and the `kinds` of what they hold."""
+    """Gives the `runs`, the `kinds` of what they hold, and what was `observed` for the statistics."""
 
     def __init__(self, job: Job, fitted: beam.PCollection[Fitted], sizes: beam.PCollection[SplitSizes]) -> None:
         super().__init__()
@@ -60,8 +61,9 @@ class EncodeFeatures(beam.PTransform):
     def expand(self, parts: beam.PCollection[Part]) -> Any:
         fitted, sizes = beam.pvalue.AsList(self.fitted), beam.pvalue.AsSingleton(self.sizes)
         kinds = self.sizes | "Kinds" >> beam.Map(_kinds, self.job, fitted)
-        runs = parts | "Encode" >> beam.FlatMap(_encode, self.job, fitted, sizes, beam.pvalue.AsSingleton(kinds))
-        return {"runs": runs, "kinds": kinds}
+        encoding = beam.FlatMap(_encode, self.job, fitted, sizes, beam.pvalue.AsSingleton(kinds))
+        results = parts | "Encode" >> encoding.with_outputs(OBSERVED, main="runs")
+        return {"runs": results.runs, "kinds": kinds, "observed": results[OBSERVED]}
 
 
 def _kinds(sizes: SplitSizes, job: Job, fitted: list[Fitted]) -> RecordKinds:
@@ -69,14 +71,16 @@ def _kinds(sizes: SplitSizes, job: Job, fitted: list[Fitted]) -> RecordKinds:
     return RecordKinds({split: job.plan.kinds(fits, split) for split in sizes.rows}, job.plan.labels)
 
 
-def _encode(part: Part, job: Job, fitted: list[Fitted], sizes: SplitSizes, kinds: RecordKinds) -> Iterator[Run]:
+def _encode(part: Part, job: Job, fitted: list[Fitted], sizes: SplitSizes, kinds: RecordKinds) -> Iterator[Any]:
     plan, fits, assignment = job.plan, load_fits(job, fitted), part.load_assignment()
-    writer = RunWriter(job, part, sizes, kinds)
+    writer, observer = RunWriter(job, part, sizes, kinds), Observer(job, part, sizes, kinds.by_split)
     for rows_at, rows in bounded_batches(plan, part.load(job), fits):
         encoded = encode(plan, part.given_split, rows, fits)
         encoded |= weights(plan, part.given_split, rows, assignment[rows_at])
+        yield from observer.raw(rows, assignment[rows_at], fits, encoded)
         for columns, splits in as_records(plan, rows, encoded, assignment[rows_at]):
             yield from writer.runs(columns, splits)
+            yield from observer.written(rows, columns, splits)
     progress.count_rows(job.id, progress.ENCODED, part.rows)
 
 

@@ -33,7 +33,7 @@ class ValidateRecords(beam.PTransform):
 def _validate_unit(unit: WorkUnit, job: Job) -> Iterator[Outcome]:
     with unchanged(unit.files):
         batches = job.plan.reader(unit.split, FILES).batches(unit, _BATCH_TO_UNIT * job.tuning.unit_bytes)
-        for index, batch in enumerate(part for batch in batches for part in bounded(job, batch, unit.split)):
+        for index, batch in enumerate(part for large in batches for part in bounded(job, large, unit.split)):
             yield validate_batch(job, batch, unit.split, (*unit.order, index))
 
 

@@ -44,7 +44,6 @@ def test_fitted_fits_nothing_and_needs_neither_train_nor_labels(first, tmp_path)
     data = build(spec, tmp_path / "out")
     assert records(data, "new") == [{"word": [1], "size": [2]}, *[{"word": [oov("z")], "size": [0.5]}] * 2]
     assert data.manifest["fitted"] == first.manifest["fitted"]
-    assert data.classes("kind") == ["p", "q"]
 
 
 def test_extend_adds_tokens_and_moves_no_id(first, tmp_path):

@@ -1,0 +1,51 @@
+# Needs only Python 3.11 and make. Everything is installed into .venv, at the versions in constraints.txt.
+PYTHON ?= python3.11
+VENV ?= .venv
+BIN := $(VENV)/bin
+PYTEST := $(BIN)/python -m pytest --durations=10
+
+# Without bytecode, Beam and TensorFlow take two to three times as long to import.
+unexport PYTHONDONTWRITEBYTECODE
+export PATH := $(abspath $(BIN)):$(PATH)
+
+.PHONY: example test test-services test-slow lint benchmark docs lock
+
+example: $(VENV)/.installed
+	$(BIN)/featmill build examples/penguins/penguins.yaml -o out/penguins --overwrite
+
+test: $(VENV)/.installed-dev
+	$(PYTEST) -n auto --maxprocesses 4 --dist loadfile -m "not services and not slow"
+
+# Flink, an S3 server and a browser. The scripts install what is missing.
+test-services: $(VENV)/.installed-dev
+	for script in scripts/setup_*; do $$script || exit 1; done
+	$(PYTEST) -n 2 --dist loadfile -m "services and not slow"
+
+test-slow: test-services
+	$(PYTEST) -m slow
+
+lint: $(VENV)/.installed-dev
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+benchmark: $(VENV)/.installed-dev
+	$(BIN)/python -m benchmarks.reference
+
+docs: $(VENV)/.installed
+	$(BIN)/python -m featmill.spec.reference > docs/spec.md
+
+lock:
+	$(BIN)/uv pip compile setup.py --all-extras --no-annotate --no-header --python-version 3.11 -o constraints.txt
+
+$(BIN)/python:
+	$(PYTHON) -m venv $(VENV)
+
+$(VENV)/.installed: setup.py constraints.txt | $(BIN)/python
+	$(BIN)/pip install --quiet -c constraints.txt -e .
+	touch $@
+
+$(VENV)/.installed-dev: setup.py constraints.txt | $(BIN)/python
+	$(BIN)/pip install --quiet -c constraints.txt -e ".[all,test,lint,bench]"
+	touch $@ $(VENV)/.installed
