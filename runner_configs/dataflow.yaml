@@ -36,3 +36,6 @@ labels: [tool=featmill]
 
 # Beam would run `pip freeze` for each job. The workers' package pins the versions that matter.
 experiments: [disable_logging_submission_environment]
+
+# No step needs anything from the script or the notebook that starts the build.
+save_main_session: false

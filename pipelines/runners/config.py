@@ -49,9 +49,10 @@ class _ConfigFile:
             advice = suggest(path.removesuffix("Runner"), RUNNERS)
             raise SpecError(f"{show(path)} is neither a runner nor a runner's YAML file. {advice}")
         try:
-            content, self._lines = parse_yaml(Path(path).read_text(encoding="utf-8-sig"), path)
+            text = Path(path).read_text(encoding="utf-8-sig")
         except (OSError, UnicodeDecodeError) as error:
             raise SpecError(f"Can't read {path}: {getattr(error, 'strerror', 'it is not UTF-8 text')}.") from None
+        content, self._lines = parse_yaml(text if text.strip() else "{}", path)
         if not isinstance(content, dict) or "runner" not in content:
             raise SpecError(f"{path} must say which runner it is for. Add `runner:` and one of {', '.join(RUNNERS)}.")
         self._content: dict[str, Any] = content

@@ -1,0 +1,100 @@
+"""Dataflow's REST API on loopback. It runs the staged graph on Beam's local engine, and reports as the service does."""
+
+import json
+import threading
+import traceback
+from contextlib import contextmanager
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from pathlib import Path
+from urllib.parse import urlsplit
+
+JOB_ID = "2030-01-01_00_00_00-1"
+
+
+class Service:
+    """
+    Attributes:
+        ending: `run` the graph, stay `running` until cancelled, `refuse` the request, or the text of an error.
+    """
+
+    def __init__(self, folder):
+        self.ending, self.state, self.errors = "run", "JOB_STATE_PENDING", []
+        self.path = self.body = None
+        self.folder = folder
+        self.polled = threading.Event()
+
+    @property
+    def request(self):
+        return json.loads(self.body)
+
+    def graph(self):
+        from apache_beam.portability.api import beam_runner_api_pb2
+
+        staged = self.request["environment"]["sdkPipelineOptions"]["options"]["pipelineUrl"]
+        return beam_runner_api_pb2.Pipeline.FromString(Path(staged).read_bytes())
+
+    def answer(self, method, path, body):
+        if method == "POST":
+            self.path, self.body = path, body
+            if self.ending == "refuse":
+                return 403, {"error": {"code": 403, "message": "Dataflow API has not been used in this project."}}
+        elif method == "PUT":
+            assert json.loads(body)["requestedState"] in ("JOB_STATE_CANCELLED", 5)
+            self.state = "JOB_STATE_CANCELLED"
+        elif path.endswith("/messages"):
+            return 200, {"jobMessages": [{"messageText": text} for text in self.errors]}
+        else:
+            self._advance()
+        return 200, {"id": JOB_ID, "name": self.request["name"], "currentState": self.state}
+
+    def _advance(self):
+        if self.state == "JOB_STATE_PENDING":
+            self.state = "JOB_STATE_RUNNING"
+        elif self.state == "JOB_STATE_RUNNING" and self.ending != "running":
+            error = self._run() if self.ending == "run" else self.ending
+            self.state = "JOB_STATE_FAILED" if error else "JOB_STATE_DONE"
+            self.errors = [error, "Workflow failed. Causes: a work item has failed 4 times."] if error else []
+        self.polled.set()
+
+    def _run(self):
+        from apache_beam.options.pipeline_options import PipelineOptions
+        from apache_beam.runners.portability.fn_api_runner import FnApiRunner
+        from apache_beam.transforms.environments import EmbeddedPythonEnvironment
+
+        graph = self.graph()
+        for environment in graph.components.environments.values():
+            environment.CopyFrom(EmbeddedPythonEnvironment.default().to_runner_api(None))
+        try:
+            FnApiRunner().run_via_runner_api(graph, PipelineOptions([]))
+        except Exception:
+            return f"Error message from worker: generic::unknown: {traceback.format_exc()}"
+
+
+@contextmanager
+def dataflow_mock(folder):
+    """Gives the service, with the `flags` that reach it. Beam takes only the word `localhost` for a mock."""
+    service = Service(folder)
+
+    class Handler(BaseHTTPRequestHandler):
+        def answer(self):
+            body = self.rfile.read(int(self.headers.get("Content-Length", 0)))
+            status, answer = service.answer(self.command, urlsplit(self.path).path, body)
+            self.send_response(status)
+            self.end_headers()
+            self.wfile.write(json.dumps(answer).encode())
+
+        do_GET = do_POST = do_PUT = answer
+
+        def log_message(self, *_):
+            pass
+
+    folder.mkdir()
+    with ThreadingHTTPServer(("localhost", 0), Handler) as server:
+        threading.Thread(target=server.serve_forever, args=[0.05], daemon=True).start()
+        service.url = f"http://localhost:{server.server_port}"
+        service.flags = [f"--dataflow_endpoint={service.url}", "--no_auth", f"--temp_location={folder}"]
+        service.flags += ["--project=my-project", "--region=europe-west4"]
+        try:
+            yield service
+        finally:
+            server.shutdown()
