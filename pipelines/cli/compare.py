@@ -68,7 +68,7 @@ def _cell(value: Any) -> str:
 
 
 def _show(found: dict[str, Any]) -> None:
-    from featmill.pipelines.cli.summary import show_table
+    from featmill.pipelines.cli.tables import show_table
 
     def table(section: str, headings: list[str], cells: Any, text_columns: int) -> None:
         entries = sorted(found[section], key=lambda entry: not entry["failed"])

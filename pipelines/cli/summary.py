@@ -1,37 +1,15 @@
 """What `featmill build` prints: the plan of a dry run, and the closing summary."""
 
-from collections.abc import Iterable, Sequence
 from typing import Any
 
-from rich.console import Console
 from rich.filesize import decimal
-from rich.table import Table
 
 from featmill.dataset.dataset import Dataset
 from featmill.errors import counted
-from featmill.pipelines.cli.terminal import notice, printable, result
+from featmill.pipelines.cli.tables import SHOWN_ROWS, show_table
+from featmill.pipelines.cli.terminal import notice, result
 from featmill.readers.units import list_files
 from featmill.transforms.job import FILES, Job
-
-_SHOWN_ROWS = 30
-
-
-def show_table(headings: Sequence[str], rows: Iterable[Sequence[Any]], text_columns: int = 1) -> None:
-    """The first `text_columns` are set to the left, and the others, which hold figures, to the right."""
-    listed = list(rows)
-    if not listed:
-        return
-    table = Table(box=None, pad_edge=False)
-    for index, heading in enumerate(headings):
-        table.add_column(heading, justify="left" if index < text_columns else "right", overflow="fold")
-    for row in listed[:_SHOWN_ROWS]:
-        table.add_row(*(f"{cell:,}" if isinstance(cell, int) else printable(cell).replace("\n", "\\n") for cell in row))
-    console = Console(markup=False, highlight=False, emoji=False)
-    console.width = console.width if console.is_terminal else 200
-    console.print()
-    console.print(table)
-    if len(listed) > _SHOWN_ROWS:
-        console.print(f"and {len(listed) - _SHOWN_ROWS:,} more")
 
 
 def show_plan(job: Job, where: str) -> None:
@@ -67,9 +45,11 @@ def show_summary(dataset: Dataset, seconds: float) -> None:
     show_table(["vocabulary", "tokens", "ids", "OOV in train"], vocabularies)
     rejects = ([": ".join(filter(None, [one["feature"], one["reason"]])), one["count"]] for one in manifest["rejects"])
     show_table(["rejected (see rejects/)", "rows"], rejects)
-    for warning in manifest["warnings"][:_SHOWN_ROWS]:
+    if "report.html" in manifest["files"]:
+        result(f"\nReport: {dataset.path}/report.html")
+    for warning in manifest["warnings"][:SHOWN_ROWS]:
         notice("Warning", warning, "yellow")
-    if (more := len(manifest["warnings"]) - _SHOWN_ROWS) > 0:
+    if (more := len(manifest["warnings"]) - SHOWN_ROWS) > 0:
         notice("Warning", f"manifest.json lists {more:,} more.", "yellow")
 
 
