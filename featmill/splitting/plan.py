@@ -79,7 +79,7 @@ def plan_splits(spec: Spec, planner: "Planner") -> SplitPlan:
             option = next(option for option in ("sizes", "cutoffs", "names") if getattr(split, option))
             message = f"`input.files` already gives the split {show(name)}. List only the parts of train in `{option}`."
             raise spec_error(spec, ("split", option, name), message)
-    sample = getattr(spec, "sample", None)
+    sample = spec.sample
     if sample and "train" not in names:
         raise spec_error(spec, ("sample",), "this thins the split named train, but there is none. Remove it.")
     return SplitPlan(names, given, split, rule, Sampler(sample, planner) if sample else None)
