@@ -1,8 +1,9 @@
 """What every reader does, and the values that it deals in."""
 
+import unicodedata
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from typing import Any, ClassVar
 
 import pyarrow as pa
@@ -36,12 +37,22 @@ class InputFile(FileInfo):
 
 @dataclass(frozen=True)
 class Layout:
-    """What is decided once for a whole file. `settings` go into the manifest."""
+    """What is decided once for a whole file.
+
+    Attributes:
+        settings: what goes into the manifest.
+        details: whatever else the format's reader must know in every piece.
+        unseen: wanted columns that the first rows lack, in a format where later rows may have them.
+        from_folders: the columns that `key=value` folders give.
+    """
 
     columns: tuple[str, ...]
     conventions: Conventions
     settings: dict[str, Any] = field(default_factory=dict)
     data_start: int = 0
+    details: Any = None
+    unseen: tuple[str, ...] = ()
+    from_folders: dict[str, str | None] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)
@@ -98,6 +109,8 @@ class Reader(ABC):
     """One input format. A large file is cut, each piece is probed, and the cuts are mended, all in parallel."""
 
     suffixes: ClassVar[tuple[str, ...]]
+    # Whether numbers are text as people write it, so that the decimal mark must be found out.
+    spells_numbers: ClassVar[bool] = False
 
     def __init__(self, files: Files, options: ReaderOptions, wanted: Wanted) -> None:
         self.files = files
@@ -125,18 +138,45 @@ class Reader(ABC):
         return [piece for piece, _ in probed]
 
 
+def pieces_from(whole: Piece, starts: Iterable[int]) -> list[Piece]:
+    """A piece from each start to the next."""
+    cuts = sorted(set(starts))
+    return [replace(whole, start=start, stop=stop) for start, stop in zip(cuts, [*cuts[1:], None], strict=True)]
+
+
+def even_pieces(whole: Piece, piece_bytes: int) -> list[Piece]:
+    """Cuts that take no account of the file's content, for `mend` to move."""
+    length = whole.file.size - whole.start
+    count = max(1, -(-length // piece_bytes))
+    return pieces_from(whole, (whole.start + length * index // count for index in range(count)))
+
+
+def missing_column(name: str, columns: Sequence[str], path: str) -> MissingColumnError:
+    return MissingColumnError(f"{path} has no column {show(name)}. {suggest(name, filter(None, columns))}", name)
+
+
+def loose_name(name: str) -> str:
+    """A name whatever its case, its outer spaces, and the way that its accents are stored."""
+    return unicodedata.normalize("NFKC", name).strip().casefold()
+
+
+def table_of(columns: Mapping[str, pa.Array], rows: int) -> pa.Table:
+    """A table that knows its length even if it has no columns."""
+    return pa.table(dict(columns)) if columns else pa.table({"": pa.nulls(rows)}).select([])
+
+
 def find_columns(wanted: Wanted, columns: Sequence[str], path: str) -> dict[str, int]:
     """Where each wanted column is: by its exact name, or else by its name in any case and without outer spaces."""
     exact: dict[str, list[int]] = {}
     loose: dict[str, list[int]] = {}
     for position, name in enumerate(columns):
         exact.setdefault(name, []).append(position)
-        loose.setdefault(name.strip().casefold(), []).append(position)
+        loose.setdefault(loose_name(name), []).append(position)
     found = {}
     for name in wanted:
-        positions = exact.get(name) or loose.get(name.strip().casefold())
+        positions = exact.get(name) or loose.get(loose_name(name))
         if not positions:
-            raise MissingColumnError(f"{path} has no column {show(name)}. {suggest(name, columns)}", name)
+            raise missing_column(name, columns, path)
         if len(positions) > 1:
             which = " and ".join(str(position + 1) for position in positions[:2])
             raise DataError(f"{path}: columns {which} are both named {show(name)}. Rename one of them.")

@@ -7,8 +7,12 @@ of a block, and merges the rows between two stray quotes without a word.
 import re
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import pairwise
 
 import numpy as np
+import pyarrow.compute as pc
+
+from featmill.values.arrays import cut_bytes, flags
 
 WHITESPACE = "whitespace"
 _LF, _CR, _TAB = b"\n\r\t"
@@ -66,9 +70,11 @@ def _cell_edge(data: np.ndarray, positions: np.ndarray, step: int, dialect: Dial
     bounded = np.concatenate([data, np.array([_LF], np.uint8)])  # Index -1 and index len(data) both read this.
     positions = positions.copy()
     moving = np.flatnonzero(_is_any(bounded[positions], dialect.padding))
-    while len(moving):
-        positions[moving] += step
-        moving = moving[_is_any(bounded[positions[moving]], dialect.padding)]
+    positions[moving] += step
+    moving = moving[_is_any(bounded[positions[moving]], dialect.padding)]
+    if len(moving):
+        stops = np.concatenate([[-1], np.flatnonzero(~_is_any(bounded, dialect.padding))])
+        positions[moving] = stops[np.searchsorted(stops, positions[moving]) - (step < 0)]
     return positions, _is_any(bounded[positions], dialect.separators + b"\r\n")
 
 
@@ -155,8 +161,44 @@ class Scan:
         in_line = ~_is_any(self.data[filled], b"\r\n")
         return filled[:-1][(np.diff(filled) > 1) & in_line[:-1] & in_line[1:]] + 1
 
+    @cached_property
+    def cell_edges(self) -> np.ndarray:
+        """The separators that are not inside quotes."""
+        return self.separators[~self.quoting.inside(self.separators)] if self.has_quotes else self.separators
+
+    @property
+    def has_quotes(self) -> bool:
+        return len(self.quoting.edges) > 0
+
     def cell_counts(self) -> np.ndarray:
-        return self.per_record(self.separators[~self.quoting.inside(self.separators)]) + 1
+        return self.per_record(self.cell_edges) + 1
+
+    def cells(self, record: int) -> list[bytes]:
+        """One record's cells, trimmed and without their quotes. This is for headers: Arrow parses the rows."""
+        start, stop = self.offsets[record : record + 2].tolist()
+        edges = self.cell_edges[slice(*np.searchsorted(self.cell_edges, [start, stop]))].tolist()
+        cells = [self.text[before + 1 : end].strip() for before, end in pairwise([start - 1, *edges, stop])]
+        quote = (self.dialect.quote or "\n").encode()
+        return [
+            cell[1:-1].replace(quote * 2, quote).strip() if cell[:1] == quote == cell[-1:] else cell for cell in cells
+        ]
+
+    def rows(self) -> tuple[np.ndarray, int]:
+        """Which records are rows, as blank lines and comments are not; and how many hold only separators."""
+        records, dialect = cut_bytes(self.text, self.offsets), self.dialect
+        firsts, seconds = (self.data[np.minimum(self.offsets[:-1] + at, len(self.data) - 1)] for at in (0, 1))
+        starts_empty = (firsts == seconds) & _is_any(firsts, (dialect.quote or "").encode())
+        suspects = np.flatnonzero((firsts <= ord(" ")) | (firsts == dialect.separators[0]) | starts_empty)
+        nothing = rf"[ \t]*({re.escape(dialect.quote or '') * 2})?[ \t]*"
+        separated = rf"\A({nothing}{re.escape(dialect.delimiter)})+{nothing}[\r\n]*\z"
+        is_blank = flags(pc.match_substring_regex(records.take(suspects), r"\A[ \t\r\n\x1a]*\z"))
+        is_empty = flags(pc.match_substring_regex(records.take(suspects), separated))
+        is_empty &= dialect.delimiter != WHITESPACE
+        is_row = np.ones(len(records), bool)
+        is_row[suspects[is_blank | is_empty]] = False
+        if dialect.comment:
+            is_row &= ~flags(pc.starts_with(records, dialect.comment))
+        return is_row, int(np.count_nonzero(is_empty))
 
     def for_arrow(self, records: np.ndarray) -> np.ndarray:
         """The records that the mask marks, with no padding before a quote, and one tab for a run of white space."""
@@ -171,7 +213,7 @@ class Scan:
             keep &= np.cumsum(steps[: len(data)], dtype=np.int8) == 0
         if self.dialect.delimiter == WHITESPACE:
             blanks = np.flatnonzero(_is_any(data, b" \t"))
-            between = self.separators[(self.separators < len(data)) & ~self.quoting.inside(self.separators)]
+            between = self.cell_edges[self.cell_edges < len(data)]
             keep[np.setdiff1d(blanks[~self.quoting.inside(blanks)], between, assume_unique=True)] = False
             data = data.copy()
             data[between] = _TAB

@@ -1,8 +1,10 @@
 """The first rows of a file of any format, with all its columns."""
 
+from collections import Counter
+
 from featmill.files import Files
 from featmill.readers.base import InputFile, RawBatch
-from featmill.readers.batches import InputReader
+from featmill.readers.file_rows import FileRows
 from featmill.readers.units import WorkUnit
 from featmill.spec.inputs import ReaderOptions
 
@@ -11,7 +13,6 @@ SAMPLE_BYTES = 4 << 20
 
 def sample(files: Files, options: ReaderOptions, file: InputFile, size: int = SAMPLE_BYTES) -> RawBatch:
     """About `size` bytes of rows. Nested fields are named `a.b`; columns with no name or the same name are left out."""
-    columns = InputReader(files, options, {}).whole(file).layout.columns
-    named = [name for name in columns if name and columns.count(name) == 1]
-    reader = InputReader(files, options, dict.fromkeys(named, (None,)))
-    return next(reader.batches(WorkUnit((file,)), size))
+    layout = FileRows(files, options, {}).whole(file).layout
+    named = [name for name, count in Counter([*layout.columns, *layout.from_folders]).items() if name and count == 1]
+    return next(FileRows(files, options, dict.fromkeys(named, (None,))).batches(WorkUnit((file,)), size))

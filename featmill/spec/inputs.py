@@ -2,29 +2,60 @@
 
 import codecs
 from collections import Counter
-from typing import Annotated, Literal, Self
+from typing import Annotated, Any, Literal, Self
 
-from pydantic import BeforeValidator, field_validator, model_validator
+from pydantic import (
+    AfterValidator,
+    BeforeValidator,
+    Discriminator,
+    Field,
+    Tag,
+    field_validator,
+    model_serializer,
+    model_validator,
+)
 
 from featmill.errors import show
-from featmill.spec.input_files import Globs, InputFiles
+from featmill.spec.input_files import Globs, InputFiles, Patterns
 from featmill.spec.options import Count, Name, Names, Options, Text, as_list, expand_ranges
 from featmill.values.kinds import TypeName
+from featmill.values.times import KEYWORDS, expression_of
 
 
 def _is_one_symbol(text: str) -> bool:
     return len(text) == 1 and text.isascii() and text not in "\r\n\0"
 
 
+def _check_time_format(time_format: str) -> str:
+    if time_format not in KEYWORDS:
+        expression_of(time_format)
+    return time_format
+
+
+def _form(value: Any) -> str:
+    return "<mapping>" if isinstance(value, dict) else "<plain>"
+
+
+_OneFormat = Annotated[Name, AfterValidator(_check_time_format)]
+TimeFormat = Annotated[
+    Annotated[_OneFormat, Tag("<plain>")] | Annotated[dict[Name, _OneFormat], Tag("<mapping>")], Discriminator(_form)
+]
+JoinKey = Annotated[
+    Annotated[Names, Field(min_length=1), Tag("<plain>")]
+    | Annotated[dict[Name, Name], Field(min_length=1), Tag("<mapping>")],
+    Discriminator(_form),
+]
+
+
 class ReaderOptions(Options):
     """How to read a set of files."""
 
-    format: Literal["csv"] | None = None
+    format: Literal["csv", "jsonl", "json", "parquet", "avro", "tfrecord", "xlsx", "npy", "text", "files"] | None = None
     """The files' format. By default each file's name says it."""
     columns: Names | None = None
     """The columns' names, or ranges such as `t{1..150}`, for files with no header."""
     delimiter: Text | None = None
-    """The character between cells, or `whitespace` for runs of it. By default a tab in `.tsv` files, else a comma."""
+    """The character between cells, or `whitespace` for runs of it. By default it is found for each file."""
     quote: Text | None = '"'
     """The character that encloses a cell. With `null`, quotes are plain text."""
     multiline: bool = False
@@ -34,9 +65,14 @@ class ReaderOptions(Options):
     comment: Name | None = None
     """Lines that start with this text are not rows."""
     skip_rows: Count = 0
-    """How many lines to pass over at the top of each file, before the header."""
-    decimal: Literal[".", ","] = "."
-    """The decimal mark."""
+    """How many lines to pass over at the top of each file, before the header. By default the header is found."""
+    sheet: Name | None = None
+    """The name of a workbook's sheet. By default, the one that has the spec's columns."""
+    decimal: Literal[".", ","] | None = None
+    """The decimal mark. The other mark may then group thousands. By default it is found for each file."""
+    time_format: TimeFormat | None = None
+    """How times are written, for all columns or as a mapping from a column: a pattern such as `%d/%m/%Y %H:%M`, or
+    `day_first`, `month_first`, `epoch`, `epoch_ms`, `epoch_us`, `epoch_ns` or `excel`. By default it is found."""
     trim: bool = True
     """Removes spaces and tabs from both ends of each cell of delimited text."""
     missing: Annotated[list[Text], BeforeValidator(as_list, json_schema_input_type=list[Text] | Text)] = []
@@ -74,6 +110,11 @@ class ReaderOptions(Options):
                 raise ValueError(f"{show(name)} is listed {count} times. Give each column its own name.")
         return columns
 
+    @model_serializer(mode="wrap")
+    def _keep_null_quote(self, serialize: Any) -> Any:
+        """Other nulls may be left out, but here null is not the default."""
+        return serialize(self) | {"quote": self.quote}
+
     @model_validator(mode="after")
     def _check_symbols_differ(self) -> Self:
         if self.quote is not None and self.quote == self.delimiter:
@@ -81,11 +122,29 @@ class ReaderOptions(Options):
         return self
 
 
+class Join(ReaderOptions):
+    """A small table whose columns are added to each row by a key. A row with no match has them missing."""
+
+    files: Globs
+    """The table: a glob or a list of them."""
+    key: JoinKey
+    """The column or columns that both sides have, or a mapping from the input's name for each to the table's."""
+    prefix: Name | None = Field(None, alias="as")
+    """Names the table's columns `as.column`. By default they keep their names."""
+
+    @property
+    def keys(self) -> dict[str, str]:
+        """The table's column for each of the input's."""
+        return self.key if isinstance(self.key, dict) else {name: name for name in expand_ranges(self.key)}
+
+
 class Input(ReaderOptions):
     """Where the rows come from."""
 
     files: InputFiles | None = None
     """A glob, a list of globs, or a mapping from the name of a split to either."""
+    join: Annotated[list[Join], BeforeValidator(as_list, json_schema_input_type=list[Join] | Join)] = []
+    """One table to join, or several in order. Each has its own reader options."""
     types: dict[Name, TypeName] = {}
     """The types of columns that the spec uses but no feature reads. Those left out are inferred from the first rows."""
 
@@ -94,6 +153,6 @@ class Input(ReaderOptions):
         return isinstance(self.files, dict)
 
     @property
-    def files_by_split(self) -> dict[str, Globs]:
+    def files_by_split(self) -> dict[str, Patterns]:
         """Files that are given for no split count as `train`, which the `split` section then divides."""
         return self.files if isinstance(self.files, dict) else {"train": self.files or []}

@@ -4,7 +4,7 @@ A typed value gives what its text would, so that the same rows give the same rec
 """
 
 from dataclasses import dataclass, replace
-from typing import Any, Self
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -46,7 +46,7 @@ class Conventions:
 
     Attributes:
         grouped: the decimal mark is known for certain, so the other mark can only group thousands.
-        time_formats: the time format of each column that has its own.
+        own: the columns that have conventions of their own: a time format, or those of a joined file.
     """
 
     missing: tuple[str, ...] = ()
@@ -55,11 +55,11 @@ class Conventions:
     decimal: str = "."
     grouped: bool = False
     time_format: str | None = None
-    time_formats: tuple[tuple[str, str], ...] = ()
+    own: tuple[tuple[str, "Conventions"], ...] = ()
 
-    def of(self, column: str) -> Self:
+    def of(self, column: str) -> "Conventions":
         """The conventions to convert one column by."""
-        return replace(self, time_format=dict(self.time_formats).get(column, self.time_format))
+        return next((own for name, own in self.own if name == column), self)
 
 
 @dataclass(frozen=True)
@@ -269,7 +269,7 @@ def _parse(cells: pa.Array, type: TypeName, conventions: Conventions) -> Convert
     if type == "bool":
         return _judged(cells, text_cells.parse_booleans(cells), type, conventions)
     if type == "timestamp":
-        values = times.parse_times(cells, conventions.time_format)
+        values = times.parse_times(cells, conventions.time_format, conventions.decimal)
         return _judged(cells, values, type, conventions)
     in_plain = text_cells.plain_numbers(cells, conventions.decimal, conventions.grouped)
     parse = text_cells.parse_integers if type == "int" else text_cells.parse_floats

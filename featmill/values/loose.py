@@ -1,7 +1,7 @@
 """Columns made from Python values, whose types may differ from row to row.
 
-Single values become text, which `convert` then reads as the spec's type. Where rows differ in their nesting too, each
-becomes JSON text, so that `convert` can reject just those that don't fit.
+Single values of mixed types become text, which `convert` then reads as the spec's type. Where rows differ in
+their nesting too, each becomes JSON text, so that `convert` can reject just those that don't fit.
 """
 
 import json
@@ -15,6 +15,7 @@ import pyarrow as pa
 from featmill.values.arrays import make_lists
 
 JSON_TEXT = pa.json_()
+_AS_THEY_ARE = {str, bytes, float, bool}
 
 
 def _constant(word: str) -> str | None:
@@ -39,7 +40,8 @@ def _text(value: Any) -> Any:
 def nested_text(values: list[Any], depth: int) -> pa.Array:
     """Text inside `depth` lists. Raises `TypeError` if a value is nested otherwise."""
     if not depth:
-        if not set(map(type, values)) <= {str, type(None)}:
+        types = set(map(type, values)) - {type(None)}
+        if len(types) > 1 or not types <= _AS_THEY_ARE:
             values = list(map(_text, values))
         array = pa.array(values)
         return array.cast(pa.string()) if pa.types.is_null(array.type) else array
@@ -55,12 +57,21 @@ def depth_of(value: Any) -> int:
     return 1 + max(map(depth_of, value), default=0) if isinstance(value, list | tuple) else 0
 
 
+def _in_json(value: Any) -> Any:
+    if not isinstance(value, bytes):
+        return _text(value)
+    try:
+        return value.decode()
+    except UnicodeDecodeError:
+        return {"bytes": value.hex()}
+
+
 def loose_column(values: list[Any], depth: int | None = None) -> pa.Array:
     """A column that `convert` can read. `depth` is that of the lists expected; by default, that of the deepest."""
     try:
         return nested_text(values, max(map(depth_of, values), default=0) if depth is None else depth)
     except TypeError:
-        texts = [None if value is None else json.dumps(value, ensure_ascii=False, default=str) for value in values]
+        texts = [None if value is None else json.dumps(value, ensure_ascii=False, default=_in_json) for value in values]
         return pa.array(texts, pa.string()).cast(JSON_TEXT)
 
 

@@ -5,7 +5,7 @@ it reads 30 February as a day in March.
 """
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from contextlib import suppress
 
 import numpy as np
@@ -14,7 +14,7 @@ import pyarrow.compute as pc
 
 from featmill.errors import show
 from featmill.values.arrays import flags, null_where, numbers, with_gaps_of
-from featmill.values.text_cells import parse_floats, parse_integers
+from featmill.values.text_cells import parse_floats, parse_integers, plain_numbers
 
 DAY_FIRST, MONTH_FIRST, EXCEL, COMPACT = "day_first", "month_first", "excel", "%Y%m%d"
 TICKS_IN_SECOND = {"epoch": 1, "epoch_ms": 10**3, "epoch_us": 10**6, "epoch_ns": 10**9}
@@ -82,6 +82,8 @@ def expression_of(pattern: str) -> str:
         return _DIRECTIVES[found[1]]
 
     expression = re.sub(r"%(.?)|\s+|[^%\s]", translate, pattern.strip())
+    if re.search(r"%[YymdHIMS]%[YymdHIMS]", pattern):  # With nothing between them, parts must have all their digits.
+        expression = expression.replace(r"\d\d?", r"\d\d")
     parts = re.findall(r"\(\?P<(\w+)>", expression)
     if "year" not in parts or len(set(parts)) < len(parts):
         found = f"{show(pattern)} must have the year, and no part twice"
@@ -159,25 +161,39 @@ def _order_of(time_format: str | None) -> str | None:
     return None if not found else DAY_FIRST if found[1] == "d" else MONTH_FIRST
 
 
-def parse_times(cells: pa.Array, time_format: str | None) -> pa.Array:
+def _parse(cells: pa.Array, expressions: Iterable[str], order: str | None) -> pa.Array:
+    """Each cell by the first expression that fits it."""
+    cells = _folded(cells)
+    seconds, known = np.zeros(len(cells), np.int64), np.zeros(len(cells), bool)
+    left = np.arange(len(cells))
+    for expression in expressions:
+        parts = _Parts(cells.take(left), expression)
+        if parts.matched.any():
+            seconds[left[parts.matched]], known[left[parts.matched]] = _seconds(parts, order)
+            left = left[~parts.matched]
+        if not len(left):
+            break
+    return pa.array(seconds, mask=~known)
+
+
+def parse_by_pattern(cells: pa.Array, pattern: str) -> pa.Array:
+    return _parse(cells, [expression_of(pattern)], None)
+
+
+def parse_times(cells: pa.Array, time_format: str | None, decimal: str = ".") -> pa.Array:
     """By the pattern where there is one that fits, or else by the usual spellings."""
-    has_pattern = time_format is not None and time_format not in KEYWORDS
-    if not has_pattern and (quick := _cast_if_iso(cells)) is not None:
+    pattern = None if time_format in KEYWORDS else time_format
+    if not pattern and (quick := _cast_if_iso(cells)) is not None:
         return quick
     encoded = cells.dictionary_encode()
-    distinct = _folded(encoded.dictionary)
-    seconds, known = np.zeros(len(distinct), np.int64), np.zeros(len(distinct), bool)
-    left = np.arange(len(distinct))
-    for expression in (expression_of(time_format), *_USUAL) if time_format and has_pattern else _USUAL:
-        parts = _Parts(distinct.take(left), expression)
-        if parts.matched.any():
-            seconds[left[parts.matched]], known[left[parts.matched]] = _seconds(parts, _order_of(time_format))
-            left = left[~parts.matched]
-    if len(left) and time_format != COMPACT:
-        rest = distinct.take(left)
-        counted = pc.coalesce(*(count_seconds(parse(rest), time_format) for parse in (parse_integers, parse_floats)))
-        seconds[left], known[left] = numbers(counted), flags(counted.is_valid())
-    return pa.array(seconds, mask=~known).take(encoded.indices)
+    seconds = _parse(
+        encoded.dictionary, [expression_of(pattern), *_USUAL] if pattern else _USUAL, _order_of(time_format)
+    )
+    if seconds.null_count and not re.fullmatch(r"(%[YymdjHMS])+", pattern or ""):  # Or a wrong date would be seconds.
+        counts = plain_numbers(encoded.dictionary, decimal, False)
+        counted = (count_seconds(parse(counts), time_format) for parse in (parse_integers, parse_floats))
+        seconds = pc.coalesce(seconds, *counted)
+    return seconds.take(encoded.indices)
 
 
 def _cast_if_iso(cells: pa.Array) -> pa.Array | None:

@@ -1,0 +1,133 @@
+"""Reads the rows of an input's files, with the columns that their paths give, as batches that are bounded in bytes."""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, replace
+
+import numpy as np
+import pyarrow as pa
+
+from featmill.files import Files
+from featmill.readers.aligned import aligned_reader
+from featmill.readers.base import Block, FileTally, InputFile, Layout, Piece, RawBatch, Reader, Wanted, table_of
+from featmill.readers.folders import folder_values
+from featmill.readers.spelling import decide_spelling
+from featmill.readers.table import reader_for
+from featmill.readers.units import WorkUnit
+from featmill.spec.inputs import ReaderOptions
+
+FILE_COLUMN = "_file"
+# What each row takes in a batch's `places`, whatever its cells.
+_PLACE_BYTES = 24
+
+
+@dataclass(frozen=True)
+class _Placed:
+    piece: Piece
+    block: Block
+    first_record: int
+
+    def joins(self, other: "_Placed") -> bool:
+        same_spelling = self.piece.layout.conventions == other.piece.layout.conventions
+        return same_spelling and self.block.cells.schema == other.block.cells.schema
+
+    @property
+    def rows(self) -> int:
+        return len(self.block.cells)
+
+    @property
+    def size(self) -> int:
+        raw = 0 if self.block.raw is None else self.block.raw.get_total_buffer_size()
+        return max(self.block.cells.get_total_buffer_size(), raw, _PLACE_BYTES * self.rows)
+
+
+@dataclass(frozen=True)
+class FileRows:
+    """Reads the wanted columns of any of an input's files."""
+
+    files: Files
+    options: ReaderOptions
+    wanted: Wanted
+
+    def reader(self, file: InputFile, leaving_out: Iterable[str] = ()) -> Reader:
+        elsewhere = {FILE_COLUMN, *leaving_out}
+        in_file = {name: kinds for name, kinds in self.wanted.items() if name not in elsewhere}
+        if file.partners:
+            return aligned_reader(file, self.files, self.options, in_file)
+        return reader_for(file.path, self.files, self.options, in_file)
+
+    def whole(self, file: InputFile) -> Piece:
+        """All of a file's rows, with everything decided that holds for them all."""
+        in_folders = folder_values(file.path)
+        reader = self.reader(file, in_folders)
+        layout = reader.inspect(file)
+        if own := set(layout.columns).intersection(in_folders):  # A file's own column wins over a folder's.
+            in_folders = {key: value for key, value in in_folders.items() if key not in own}
+            layout = self.reader(file, in_folders).inspect(file)
+        layout = replace(layout, from_folders=in_folders)
+
+        def read(some: Wanted) -> Iterator[pa.Table]:
+            piece = Piece(file, layout, layout.data_start)
+            return (block.cells for block in replace(self, wanted=some)._read(piece))
+
+        named = {name: kinds for name, kinds in self.wanted.items() if name != FILE_COLUMN}
+        decided = decide_spelling(layout, read, named, self.options, file.path, reader.spells_numbers)
+        return Piece(file, decided, layout.data_start)
+
+    def batches(self, unit: WorkUnit, batch_bytes: int) -> Iterator[RawBatch]:
+        return self.batches_of([unit.piece] if unit.piece else map(self.whole, unit.files), batch_bytes)
+
+    def batches_of(self, pieces: Iterable[Piece], batch_bytes: int) -> Iterator[RawBatch]:
+        """Every file is in the tallies of some batch, even one with no rows."""
+        waiting: list[_Placed] = []
+        size = 0
+        for placed in self._placed(pieces):
+            if waiting and (size >= batch_bytes or not placed.joins(waiting[0])):
+                yield self._joined(waiting)
+                waiting, size = [], 0
+            waiting.append(placed)
+            size += placed.size
+        yield self._joined(waiting)
+
+    def _read(self, piece: Piece) -> Iterator[Block]:
+        for block in self.reader(piece.file, piece.layout.from_folders).read(piece):
+            yield replace(block, cells=self._with_folders(block.cells, piece.layout))
+
+    def _with_folders(self, cells: pa.Table, layout: Layout) -> pa.Table:
+        for name in filter(layout.from_folders.__contains__, self.wanted):
+            cells = cells.append_column(name, pa.repeat(pa.scalar(layout.from_folders[name], pa.string()), len(cells)))
+        return cells
+
+    def _placed(self, pieces: Iterable[Piece]) -> Iterator[_Placed]:
+        for piece in pieces:
+            record, any_block = 1, False
+            for block in self._read(piece):
+                yield _Placed(piece, block, record)
+                record, any_block = record + len(block.cells), True
+            if not any_block:
+                nothing = {name: pa.array([], pa.string()) for name in self.wanted if name != FILE_COLUMN}
+                yield _Placed(piece, Block(table_of(nothing, 0)), record)
+
+    def _joined(self, blocks: list[_Placed]) -> RawBatch:
+        tallies: list[FileTally] = []
+        for one in blocks:
+            if not tallies or tallies[-1].file != one.piece.file:
+                tallies.append(FileTally(one.piece.file, one.piece.layout.settings, 0, 0))
+            last = tallies[-1]
+            tallies[-1] = replace(last, rows=last.rows + one.rows, empty_rows=last.empty_rows + one.block.empty_rows)
+        file_of = np.repeat(np.arange(len(tallies), dtype=np.int32), [tally.rows for tally in tallies])
+        places = {
+            "path": pa.DictionaryArray.from_arrays(file_of, [tally.file.path for tally in tallies]),
+            "record": np.concatenate([np.arange(one.rows) + one.first_record for one in blocks]),
+            "raw": pa.chunked_array([_or_nulls(one.block.raw, one.rows, pa.large_binary()) for one in blocks]),
+            "broken": pa.chunked_array([_or_nulls(one.block.broken, one.rows, pa.string()) for one in blocks]),
+        }
+        stacked = pa.concat_tables([one.block.cells for one in blocks])
+        columns = dict(zip(stacked.column_names, stacked.columns, strict=True))
+        if FILE_COLUMN in self.wanted:
+            columns[FILE_COLUMN] = pa.array([tally.file.name for tally in tallies]).take(file_of)
+        conventions = blocks[0].piece.layout.conventions
+        return RawBatch(table_of(columns, len(file_of)), pa.table(places), conventions, tuple(tallies))
+
+
+def _or_nulls(values: pa.Array | None, count: int, type: pa.DataType) -> pa.Array:
+    return pa.nulls(count, type) if values is None else values.cast(type)

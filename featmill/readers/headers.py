@@ -1,0 +1,47 @@
+"""Finds the header among the first rows of a table that may have a title and notes above it."""
+
+from collections import Counter
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass
+
+from featmill.readers.base import loose_name
+
+ROWS_TO_SEARCH = 60
+# More full rows than this above a line of names are data, and must not be passed over.
+_MOST_HEADER_ROWS = 3
+
+Row = Sequence[str]
+
+
+@dataclass(frozen=True)
+class Header:
+    """Its place among the rows, how many wanted names it has, and the share of the rows from it on that are as wide."""
+
+    index: int
+    names_found: int
+    regularity: float
+
+
+def usual_width(rows: Sequence[Row]) -> int:
+    return max(Counter(map(len, rows)).items(), key=lambda found: found[::-1])[0]
+
+
+def find_header(rows: Sequence[Row], wanted: Collection[str]) -> Header:
+    """The row with most of the wanted names; where none has any, the first that is too full to be a title."""
+    width = usual_width(rows)
+    in_use = len({at for row in rows if len(row) == width for at, cell in enumerate(row) if cell})
+    is_full = [_is_full(row, width, in_use) for row in rows]
+    full = [index for index, one in enumerate(is_full) if one]
+    searched = rows[: full[_MOST_HEADER_ROWS] + 1] if len(full) > _MOST_HEADER_ROWS else rows
+    names = set(map(loose_name, wanted))
+    found = [len(names.intersection(map(loose_name, row))) if names else 0 for row in searched]
+    index = max(range(len(found)), key=lambda at: (found[at], is_full[at], -at))
+    below = rows[index:]
+    return Header(index, found[index], sum(len(row) == len(rows[index]) for row in below) / len(below))
+
+
+def _is_full(row: Row, width: int, in_use: int) -> bool:
+    if len(row) != width and row[0].startswith(("#", "sep=")):
+        return False
+    is_index_header = len(row) == width > 1 and all(row[1:])  # As pandas writes it, with no name for the first column.
+    return is_index_header or 2 * sum(map(bool, row)) > in_use
