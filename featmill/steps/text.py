@@ -20,9 +20,10 @@ _LOWERED_APART = r"[İΣ\x{1c89}\x{2c2f}\x{a7c0}-\x{a7f1}\x{10500}-\x{1efff}]"
 def lower_case(texts: Tensor) -> Tensor:
     import tensorflow as tf
 
-    between_zeros = tf.strings.split(texts, "\0")  # `tf.strings.lower` drops all that follows a zero byte.
-    lowered = between_zeros.with_flat_values(tf.strings.lower(between_zeros.flat_values, "utf-8"))
-    return tf.strings.reduce_join(lowered, axis=1, separator="\0")
+    # `tf.strings.lower` drops all that follows a zero byte, and `reduce_join` can't take one as its separator.
+    parts = tf.strings.split(texts, "\0")
+    lowered = parts.with_flat_values(tf.strings.lower(parts.flat_values, "utf-8") + "\0")
+    return tf.strings.regex_replace(tf.strings.reduce_join(lowered, axis=1), r"\x00\z", "")
 
 
 class Lower(ValueStep):

@@ -20,6 +20,8 @@ _JPEGS = ("JPEG", "MPO")
 _ORIENTATION_TAG = 0x0112
 _MODES = {1: "L", 2: "LA", 3: "RGB", 4: "RGBA"}
 _BMP_DEPTH = slice(28, 30)
+_PNG_END = b"\0\0\0\0IEND\xaeB`\x82"
+_DAMAGED = "an image that is cut short or damaged"
 
 # Pillow warns of large images and of odd metadata. The first have a limit here, and the second harms no pixel.
 warnings.filterwarnings("ignore", module=r"PIL\.")
@@ -50,7 +52,7 @@ def checked_image(data: bytes, dtype: str, options: MediaOptions) -> tuple[bytes
     except UnidentifiedImageError:
         raise BadValueError("not an image in a known format") from None
     except Exception:  # On damaged files Pillow's decoders raise errors of many kinds.
-        raise BadValueError("an image that is cut short or damaged") from None
+        raise BadValueError(_DAMAGED) from None
 
 
 def _opened(data: bytes) -> "Image":
@@ -62,8 +64,7 @@ def _opened(data: bytes) -> "Image":
 def _checked(data: bytes, image: "Image", dtype: str, palette_ids: bool) -> tuple[bytes, tuple[int, int, int]]:
     from PIL import ImageOps
 
-    if image.format == "PNG":
-        _opened(data).verify()  # Decoding alone passes over wrong checksums, which TensorFlow doesn't.
+    _require_whole(image, data)
     _require_depth(image, dtype)
     as_ids = palette_ids and (image.mode == "P" or image.format == "GIF")
     channels = 1 if as_ids else _channels(image)
@@ -76,6 +77,18 @@ def _checked(data: bytes, image: "Image", dtype: str, palette_ids: bool) -> tupl
     upright = ImageOps.exif_transpose(image)
     pixels = np.asarray(upright if as_ids or dtype == "uint16" else upright.convert(_MODES[channels]), dtype)
     return encoded(pixels, image.format in _JPEGS), (upright.height, upright.width, channels)
+
+
+def _require_whole(image: "Image", data: bytes) -> None:
+    """Pillow stops once it has its pixels, and passes over wrong checksums. TensorFlow does neither."""
+    if image.format == "PNG":
+        _opened(data).verify()
+    if (image.format == "PNG" and data.rfind(_PNG_END) < 0) or (image.format == "GIF" and not _ends_as_gif(data)):
+        raise BadValueError(_DAMAGED)
+
+
+def _ends_as_gif(data: bytes) -> bool:
+    return data.rstrip(b"\0\r\n").endswith(b"\0;")
 
 
 def _require_depth(image: "Image", dtype: str) -> None:

@@ -50,15 +50,15 @@ def parse_tensor(data: bytes) -> np.ndarray:
 def nested_array(cell: pa.Array) -> np.ndarray:
     """The one value in `cell`, which is lists of numbers."""
     shape = []
-    while is_list(cell) and not cell.null_count:
+    while is_list(cell) and len(cell) and not cell.null_count:
         lengths = list_lengths(cell)
-        if len(lengths) and lengths.min() != lengths.max():
+        if lengths.min() != lengths.max():
             raise BadValueError("has lists of unequal lengths")
-        shape.append(int(lengths.max(initial=0)))
+        shape.append(int(lengths[0]))
         cell = cell.flatten()
     if cell.null_count:
         raise BadValueError("holds a gap, or something that is not a number")
-    return cell.to_numpy(zero_copy_only=False).reshape(shape)
+    return cell.to_numpy(zero_copy_only=False).reshape(shape) if len(cell) else np.zeros(shape)
 
 
 def as_dtype(array: np.ndarray, dtype: str) -> np.ndarray:
