@@ -15,7 +15,11 @@ from featmill.loading.arranging import padding, to_parse
 from featmill.loading.forms import is_decoded, loaded_shape, stored_type
 from featmill.loading.options import Reading
 from featmill.values.arrays import bytes_and_offsets, flags, list_lengths, offsets_of
+from featmill.values.images import image_facts, to_pillow
 from featmill.values.kinds import Kind, Shape
+from featmill.values.tensor_bytes import parse_tensor
+
+_MODES = ("L", "LA", "RGB", "RGBA")
 
 
 class ArrayParser:
@@ -129,12 +133,11 @@ def _each(items: Any, depth: int, function: Callable[[bytes], np.ndarray]) -> np
 
 def _decoded(kind: Kind, content: bytes) -> np.ndarray:
     if kind.item_format == "tensor":
-        from featmill.values.tensor_bytes import parse_tensor
-
         return np.require(parse_tensor(content), requirements="W")
-    from featmill.values.images import to_pillow
-
-    return np.atleast_3d(np.array(to_pillow(content, kind), kind.item_dtype))
+    image = to_pillow(content, kind)
+    if kind.item_dtype != "uint16":  # A palette, CMYK or single bits become what TensorFlow makes of them.
+        image = image.convert(_MODES[image_facts(content)[1][2] - 1])
+    return np.atleast_3d(np.array(image, kind.item_dtype))
 
 
 def _stacked(rows: Any, shape: Shape, dtype: Any, filler: Any) -> np.ndarray:
