@@ -17,7 +17,7 @@ from featmill.plan.sources import Fits
 from featmill.statistics import overlap
 from featmill.statistics.observe import TRAIN, profile_records, profile_rows
 from featmill.statistics.profile import Profiles
-from featmill.statistics.sampling import by_split
+from featmill.statistics.sampling import Batch
 from featmill.transforms.job import FILES, Job
 from featmill.transforms.number_records import SplitSizes
 from featmill.transforms.parts import Part
@@ -25,7 +25,7 @@ from featmill.values.kinds import Kind
 
 OBSERVED = "observed"
 RAW, ENCODED, HASHES = "raw", "encoded", "hashes"
-# One worker merges a group of features, and holds their samples: about 1 MB for each.
+# One worker merges a group of features, and holds their samples: about half a megabyte for each.
 _FEATURES_IN_GROUP = 16
 
 
@@ -54,12 +54,14 @@ class Observer:
         job, names = self._job, self._names
         if not job.tuning.statistics:
             return
-        splits = list(by_split(names, assignment, rows.tickets(), self._sizes.rows))
-        found = profile_rows(job.plan, rows, splits, fits, stepped)
-        blocks = [((RAW, group), pickle.dumps((some, found.labels))) for group, some in _grouped(job, found.profiles)]
+        batch = Batch.of(names, assignment, rows.tickets(), self._sizes.rows)
+        found = profile_rows(job.plan, rows, batch, fits, stepped)
+        blocks = [((RAW, group), _pickled((some, found.labels))) for group, some in _grouped(job, found.profiles)]
         hashes, numbers = found.row_hashes, rows.numbers
         if hashes is not None and numbers is not None and TRAIN in names and len(self._sizes.rows) > 1:
-            entries = [overlap.entries_of(hashes[one.rows], numbers[one.rows], names.index(one.name)) for one in splits]
+            entries = [
+                overlap.entries_of(hashes[one.rows], numbers[one.rows], names.index(one.name)) for one in batch.splits
+            ]
             buckets = overlap.bucket_count(sum(self._sizes.rows.values()))
             blocks += [((HASHES, bucket), block) for bucket, block in overlap.dealt(entries, buckets)]
         yield from _staged(job, blocks)
@@ -70,11 +72,11 @@ class Observer:
         if not job.tuning.statistics:
             return
         tickets = self._record_tickets(assignment) if job.plan.expanding else rows.tickets()
-        splits = list(by_split(self._names, assignment, tickets, self._sizes.records))
+        batch = Batch.of(self._names, assignment, tickets, self._sizes.records)
         kinds = {name: kind for of_split in self._kinds.values() for name, kind in of_split.items()}
         blocks = [
-            ((ENCODED, group), pickle.dumps((some, {name: kinds[name] for name, _ in some})))
-            for group, some in _grouped(job, profile_records(columns, splits, self._kinds))
+            ((ENCODED, group), _pickled((some, {name: kinds[name] for name, _ in some})))
+            for group, some in _grouped(job, profile_records(columns, batch, self._kinds))
         ]
         yield from _staged(job, blocks)
 
@@ -86,6 +88,10 @@ class Observer:
             numbers[records] = first + np.arange(len(records))
             self._next_records[index] += len(records)
         return mix(numbers ^ seeded_key(self._job.plan.spec.seed, "records"))
+
+
+def _pickled(value: Any) -> bytes:
+    return pickle.dumps(value, pickle.HIGHEST_PROTOCOL)  # Which copies the arrays once less than the default.
 
 
 def _grouped(job: Job, profiles: Profiles) -> Iterable[tuple[int, Profiles]]:

@@ -58,10 +58,16 @@ def cards(
             name in labels,
             steps.get(name, []),
             found.get(name, []),
-            [_panel(title, side[name]) for title, side in (("raw", raw), ("encoded", encoded)) if name in side],
+            _panels(raw.get(name), encoded.get(name), not steps.get(name) and not plan.spec.preprocessing_fn),
         )
         for name in sorted({**raw, **encoded}, key=lambda name: name not in labels)
     ]
+
+
+def _panels(raw: Description | None, encoded: Description | None, is_unchanged: bool) -> list[Panel]:
+    if raw and encoded and is_unchanged:
+        return [_panel("raw and encoded", raw)]
+    return [_panel(title, one) for title, one in (("raw", raw), ("encoded", encoded)) if one]
 
 
 def _panel(title: str, one: Description) -> Panel:
@@ -114,6 +120,6 @@ def _number_cells(
         yield "mean", text(0 if abs(figures["mean"]) < figures["deviation"] * 1e-6 else figures["mean"])
         yield "deviation", text(figures["deviation"])
     yield "min", text(figures["min"])
-    if "percentiles" in figures:
+    if "percentiles" in figures and not is_time:
         yield "median", about + text(figures["percentiles"][50])
     yield "max", text(figures["max"])

@@ -33,6 +33,7 @@ def render(
         loader=jinja2.PackageLoader(__package__, "."),
         autoescape=True,
         undefined=jinja2.StrictUndefined,
+        optimized=False,  # It is rendered once, and optimizing takes longer than that.
         trim_blocks=True,
         lstrip_blocks=True,
     )

@@ -6,7 +6,7 @@ import numpy as np
 import pyarrow as pa
 
 from featmill.plan.feature import PlannedFeature
-from featmill.statistics.fingerprints import hash_values
+from featmill.statistics.coding import hash_values
 from featmill.statistics.roles import as_encoded
 from featmill.statistics.sampling import Drawn
 from featmill.statistics.tally import counted_values
@@ -49,4 +49,8 @@ class Target:
 
 def sorting(values: pa.Array, is_number: bool) -> np.ndarray:
     """Brings equal values together, and near ones where they are numbers. Gaps come last."""
-    return np.lexsort((numbers(values) if is_number else hash_values(values), flags(values.is_null())))
+    keys = numbers(values) if is_number else hash_values(values)
+    # Ranks of 16 bits, which the sample's size allows, sort far quicker than the keys.
+    ranks = np.unique(keys, return_inverse=True)[1].astype(np.uint16)
+    ranks[flags(values.is_null())] = np.iinfo(np.uint16).max
+    return np.argsort(ranks, kind="stable")

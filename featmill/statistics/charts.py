@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from datetime import UTC, datetime
 
 import numpy as np
+import pyarrow as pa
 
 from featmill.statistics.figures import Frequencies, between, commonest, token_text
 from featmill.statistics.roles import Described
@@ -14,6 +15,7 @@ from featmill.statistics.roles import Described
 _MOST_BARS = 24
 _BINS = 16
 _TOP_BARS = 12
+# Bins span all but the outer 1%, so that one outlier doesn't squeeze the rest into a bar.
 _TAILS = np.array([0.01, 0.99])
 _YEARS_1_TO_9999 = (-62_135_596_800, 253_402_300_799)
 
@@ -50,23 +52,37 @@ def chart(part: str, described: Described, by_split: Mapping[str, Frequencies]) 
             return None
         if len(values) <= _MOST_BARS:
             return _binned(part, "", _apart(values, is_time), values[1:], filled)
-    edges = _edges(filled)
-    starts = _apart(edges, is_time)
+    tails = np.array([found.quantiles(_TAILS) for found in filled.values()])
+    low, high = float(tails.min()), float(tails.max())
+    if is_time and _YEARS_1_TO_9999[0] <= low <= high <= _YEARS_1_TO_9999[1]:
+        times = _calendar_edges(low, high)
+        edges, starts = times.astype("datetime64[s]").astype(np.float64), np.datetime_as_string(times).tolist()
+        starts = [start.replace("T", " ") + (":00" if times.dtype == "datetime64[h]" else "") for start in starts]
+    else:
+        edges = _round_edges(low, high, all(pa.types.is_integer(found.values.type) for found in filled.values()))
+        starts = _apart(edges, is_time=False)
     return _binned(
         part, "each bar starts at its label", [f"< {starts[0]}", *starts[:-1], f"≥ {starts[-1]}"], edges, filled
     )
 
 
-def _edges(by_split: Mapping[str, Frequencies]) -> np.ndarray:
-    """Even steps across all but the outer 1%, so that one outlier doesn't squeeze the rest into a bar."""
-    tails = np.array([found.quantiles(_TAILS) for found in by_split.values()])
-    low, high = float(tails.min()), float(tails.max())
+def _calendar_edges(low: float, high: float) -> np.ndarray:
+    """Whole years, months, days or less: the longest unit that gives a few bars."""
+    for unit in "YMDhms":
+        first, last = np.array([low, high], np.int64).astype("datetime64[s]").astype(f"datetime64[{unit}]")
+        if (units := int((last - first).astype(np.int64))) >= _BINS // 3:
+            break
+    step = units // _BINS + 1
+    return np.arange(first, last + step + 1, step)
+
+
+def _round_edges(low: float, high: float, are_integers: bool) -> np.ndarray:
     width = high / _BINS - low / _BINS
     if not 1e-300 < width < 1e300:
         return np.unique(between(low, high, np.linspace(0, 1, _BINS)))
     power = 10.0 ** math.floor(math.log10(width))
     step = next(power * factor for factor in (1, 2, 5, 10) if power * factor >= width * 0.75)
-    if all(found.values.type.equals("int64") for found in by_split.values()):
+    if are_integers:
         step = max(step, 1)
     return np.unique(np.arange(math.floor(low / step), math.floor(high / step) + 2, dtype=np.float64) * step)
 

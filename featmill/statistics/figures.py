@@ -102,11 +102,12 @@ def _counts(tally: Tally, found: Frequencies) -> Figures:
 
 
 def _numbers(tally: Tally, found: Frequencies) -> Figures:
-    if not tally.count or tally.moments is None:
+    if not tally.count or tally.sums is None:
         return {}
-    least, greatest = tally.extremes.least, tally.extremes.greatest
-    figures: Figures = {"mean": tally.moments.mean, "deviation": tally.moments.deviation}
-    figures |= {"min": least, "max": greatest, "zeros": tally.zeros}
+    sums = tally.sums
+    least, greatest = sums.extremes.least, sums.extremes.greatest
+    figures: Figures = {"mean": sums.moments.mean, "deviation": sums.moments.deviation}
+    figures |= {"min": least, "max": greatest, "zeros": sums.zeros}
     if not found.total:  # The feature is so rare that no sampled row has it.
         return figures
     edges = between(float(least), float(greatest), np.linspace(0, 1, 2 if least == greatest else _BUCKETS + 1))

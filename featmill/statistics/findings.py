@@ -15,16 +15,22 @@ from featmill.statistics.observe import TRAIN
 from featmill.statistics.sampling import SAMPLED_ROWS
 
 _LEAST_ROWS = 30
-_HIGH_OOV = 0.2
+_HIGH_OOV = 1 / 3
+_HIGH_OOV_ABOVE_TRAIN = 0.1
 _GIVEAWAY_SCORE = 0.9
-_ID_LIKE_SHARE = 0.9
+_ID_LIKE_SHARE = 0.88  # Four standard errors of the distinct count below 1.
 _LEAST_ID_LIKE_VALUES = 100
-_LEAST_DRIFT = 0.1
+_LEAST_DRIFT = 0.05
+# The rows of a group are alike, so splits by group differ more by chance than their sizes suggest.
+_LEAST_DRIFT_OF_GROUPS = 0.2
 # The chance that a random split raises a warning of drift for any feature at all.
 _FALSE_ALARM = 1e-3
 # Features are correlated, so rows coincide more often than their features' separate chances multiply out to.
 _ALLOWANCE_FOR_CORRELATION = 5
 _SPELLED_OUT = 5
+
+# How far the shares of two samples of these sizes may differ.
+_Limit = Callable[[int, int], float]
 
 
 @dataclass(frozen=True)
@@ -55,7 +61,7 @@ def find_all(
 ) -> list[Finding]:
     found = [*_leaks(twins, [one for name, one in raw.items() if name not in plan.labels], sizes)]
     found += [finding for name in plan.labels if name in encoded for finding in _absent_classes(encoded[name])]
-    keys = _split_keys(plan)
+    keys, limit = _split_keys(plan), _drift_limit(plan, len(raw) * len(sizes))
     for feature in plan.features:
         one = raw[feature.name]
         if TRAIN not in one.splits or not feature.columns():
@@ -64,7 +70,7 @@ def find_all(
         # To split or to `sample` by a column makes the splits differ in it, and the spec's author knows that.
         is_key = {column.name for column in feature.columns()} <= keys
         id_like = [] if feature.name in plan.labels else list(_id_like(one, feature, sum(sizes.values())))
-        drift = [] if is_key else _lasting_drift(one, encoded.get(feature.name), len(raw) * len(sizes))
+        drift = [] if is_key else _lasting_drift(one, encoded.get(feature.name), limit)
         found += id_like or [*_high_oov(one), *drift]
     return found
 
@@ -164,32 +170,40 @@ def _oov_rate(figures: Figures) -> float:
 
 def _high_oov(one: Description) -> Iterator[Finding]:
     rates = {split: _oov_rate(figures) for split, figures in one.splits.items() if "oov" in figures}
-    is_high = (rate > _HIGH_OOV and one.splits[split]["oov"]["tokens"] >= _LEAST_ROWS for split, rate in rates.items())
-    if any(is_high) and rates.get(TRAIN) != 1:
+
+    def is_high(rate: float, tokens: int) -> bool:
+        at_least = rate - 2 * math.sqrt(rate * (1 - rate) / tokens)
+        return tokens >= _LEAST_ROWS and at_least > min(_HIGH_OOV, rates.get(TRAIN, 0) + _HIGH_OOV_ABOVE_TRAIN)
+
+    if rates.get(TRAIN) != 1 and any(
+        is_high(rate, one.splits[split]["oov"]["tokens"]) for split, rate in rates.items()
+    ):
         found = ", ".join(f"{rate:.0%} in {split}" for split, rate in rates.items())
         advice = "Keep more tokens, add `oov_buckets`, or use `hash`."
         yield Finding("high OOV", one.name, f"Many values of {show(one.name)} are out of vocabulary: {found}. {advice}")
 
 
-def _lasting_drift(raw: Description, encoded: Description | None, comparisons: int) -> list[Finding]:
+def _lasting_drift(raw: Description, encoded: Description | None, limit: _Limit) -> list[Finding]:
     """A difference that the steps take away, such as one of spelling that a `map` mends, harms no model."""
-    found = list(_drift(raw, comparisons))
-    if found and encoded and not encoded.described.kind.shape and not any(_drift(encoded, comparisons)):
+    found = list(_drift(raw, limit))
+    if found and encoded and not encoded.described.kind.shape and not any(_drift(encoded, limit)):
         return []
     return found
 
 
-def _drift(one: Description, comparisons: int) -> Iterator[Finding]:
-    train = one.splits[TRAIN]
+def _drift_limit(plan: Plan, comparisons: int) -> _Limit:
+    least = _LEAST_DRIFT_OF_GROUPS if plan.splits.rule and plan.splits.rule.group_by else _LEAST_DRIFT
     certainty = math.log(2 * 4 * comparisons / _FALSE_ALARM) / 2
 
     def limit(first: int, second: int) -> float:
         """The Dvoretzky-Kiefer-Wolfowitz bound, and what the percentiles and the lists of top values may be off by."""
-        if not first or not second:
-            return math.inf
-        rows = 1 / min(first, SAMPLED_ROWS) + 1 / min(second, SAMPLED_ROWS)
-        return max(_LEAST_DRIFT, math.sqrt(certainty * rows) + 0.02)
+        return max(least, math.sqrt(certainty * (1 / first + 1 / second)) + 0.02) if first and second else math.inf
 
+    return limit
+
+
+def _drift(one: Description, limit: _Limit) -> Iterator[Finding]:
+    train = one.splits[TRAIN]
     others = {split: figures for split, figures in one.splits.items() if split != TRAIN}
     found = [text for split, other in others.items() if (text := _difference(one, train, other, split, limit))]
     if found:
@@ -197,15 +211,13 @@ def _drift(one: Description, comparisons: int) -> Iterator[Finding]:
         yield Finding("drift", one.name, message)
 
 
-def _difference(
-    one: Description, train: Figures, other: Figures, split: str, limit: Callable[[int, int], float]
-) -> str | None:
+def _difference(one: Description, train: Figures, other: Figures, split: str, limit: _Limit) -> str | None:
     def versus(what: str, first: str, second: str) -> str:
         return f"{what} {first} in train and {second} in {split}"
 
     def present(figures: Figures) -> int:
-        """The sampled rows that have a value."""
-        if figures["exact"]:
+        """The rows with a value that the figures rest on."""
+        if figures["exact"] and "length" not in figures:
             return figures["rows"] - figures["missing"]
         return round(min(figures["rows"], SAMPLED_ROWS) * (1 - missing_share(figures)))
 

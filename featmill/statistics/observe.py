@@ -1,6 +1,6 @@
 """Profiles every feature of one batch."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -10,11 +10,11 @@ from featmill.plan.feature import PlannedFeature
 from featmill.plan.plan import Plan
 from featmill.plan.rows import Problems, Rows
 from featmill.plan.sources import Fits
-from featmill.statistics.fingerprints import Coded, RowHasher
-from featmill.statistics.profile import Profiles, as_written, profile
+from featmill.statistics.coding import Coded, RowHasher
+from featmill.statistics.profile import Profile, Profiles, as_written, profile
 from featmill.statistics.roles import as_encoded, as_raw
-from featmill.statistics.sampling import Drawn, SplitRows
-from featmill.values.arrays import is_list, leaves, numbers
+from featmill.statistics.sampling import Batch, Drawn
+from featmill.values.arrays import flags, is_list, leaves, numbers
 from featmill.values.kinds import Kind
 from featmill.vocabulary.tokens import TokenIds
 
@@ -36,46 +36,41 @@ class RawProfiles:
     labels: dict[str, Drawn]
 
 
-def profile_rows(
-    plan: Plan, rows: Rows, splits: Sequence[SplitRows], fits: Fits, stepped: Mapping[str, pa.Array]
-) -> RawProfiles:
-    """Takes rows of one given split. `stepped` holds what the steps made of them, where that is one value a row."""
+def profile_rows(plan: Plan, rows: Rows, batch: Batch, fits: Fits, stepped: Mapping[str, pa.Array]) -> RawProfiles:
+    """Takes rows of one given split. `stepped` holds what the steps made of them."""
     profiles: Profiles = {}
     problems, hasher = Problems(len(rows)), RowHasher(len(rows))
     for feature in plan.features:
-        holding = [one for one in splits if feature.name not in plan.labels or one.name not in plan.spec.unlabeled]
-        if not holding:
+        lacking = plan.spec.unlabeled if feature.name in plan.labels else []
+        if all(split.name in lacking for split in batch.splits):
             continue
         described = as_raw(feature)
-        coded = Coded.of(feature.value(rows, fits, problems, steps=0), repeats=described.role != "blob")
+        coded = Coded.of(feature.value(rows, fits, problems, steps=0), described.role == "blob")
         if feature.name not in plan.labels:
             hasher.add(coded)
-        looked_up = _looked_up(feature, rows, fits, stepped)
-        for split in holding:
-            found = profile(coded, described, split)
-            if looked_up:
-                ids = leaves(split.of(looked_up[0]))
-                ids = numbers(ids.drop_null() if ids.null_count else ids)
-                found = replace(found, looked_up=len(ids), unseen=_count_unseen(ids, looked_up[1]))
-            profiles[feature.name, split.name] = found
-    return RawProfiles(profiles, hasher.hashes if hasher.columns else None, _label_samples(plan, splits, stepped))
+        found = profile(coded, described, batch)
+        if vocabulary := _vocabulary_of(feature, fits):
+            steps, token_ids = vocabulary
+            is_last = steps == len(feature.steps)
+            ids = stepped[feature.name] if is_last else feature.value(rows, fits, problems, steps)
+            found = list(_with_oov(found, ids, token_ids, batch))
+        pairs = zip(batch.splits, found, strict=True)
+        profiles |= {(feature.name, split.name): one for split, one in pairs if split.name not in lacking}
+    return RawProfiles(profiles, hasher.hashes if hasher.columns else None, _label_samples(plan, batch, stepped))
 
 
-def profile_records(
-    columns: Mapping[str, pa.Array], splits: Sequence[SplitRows], kinds: Mapping[str, Mapping[str, Kind]]
-) -> Profiles:
+def profile_records(columns: Mapping[str, pa.Array], batch: Batch, kinds: Mapping[str, Mapping[str, Kind]]) -> Profiles:
     """`kinds` says, for each split, what its records hold."""
     profiles: Profiles = {}
-    for name, column in columns.items():
-        holding = [split for split in splits if name in kinds[split.name]]
-        if holding:
-            described = as_encoded(kinds[holding[0].name][name])
-            coded = Coded.of(as_written(column), repeats=described.role != "blob")
-            profiles |= {(name, split.name): profile(coded, described, split) for split in holding}
+    for name, kind in {name: kind for split in batch.splits for name, kind in kinds[split.name].items()}.items():
+        described = as_encoded(kind)
+        found = profile(Coded.of(as_written(columns[name]), described.role == "blob"), described, batch)
+        pairs = zip(batch.splits, found, strict=True)
+        profiles |= {(name, split.name): one for split, one in pairs if name in kinds[split.name]}
     return profiles
 
 
-def vocabulary_of(feature: PlannedFeature, fits: Fits) -> tuple[int, TokenIds] | None:
+def _vocabulary_of(feature: PlannedFeature, fits: Fits) -> tuple[int, TokenIds] | None:
     """Its first vocabulary, and the number of steps after which its values are that vocabulary's ids."""
     for index, planned in enumerate(feature.steps):
         if len(planned.fit_keys) == 1 and planned.step.keyword in ("vocabulary", "wordpiece"):
@@ -85,31 +80,22 @@ def vocabulary_of(feature: PlannedFeature, fits: Fits) -> tuple[int, TokenIds] |
     return None
 
 
-def _looked_up(
-    feature: PlannedFeature, rows: Rows, fits: Fits, stepped: Mapping[str, pa.Array]
-) -> tuple[pa.Array, TokenIds] | None:
-    found = vocabulary_of(feature, fits)
-    if found is None:
-        return None
-    steps, vocabulary = found
-    if steps == len(feature.steps) and feature.name in stepped:
-        return stepped[feature.name], vocabulary
-    return feature.value(rows, fits, Problems(len(rows)), steps), vocabulary
+def _with_oov(profiles: list[Profile], ids: pa.Array, vocabulary: TokenIds, batch: Batch) -> Iterator[Profile]:
+    flat = leaves(ids)
+    values, present = numbers(flat), flags(flat.is_valid()) if flat.null_count else np.ones(len(flat), bool)
+    first = vocabulary.oov_start if vocabulary.oov_buckets else vocabulary.default_id
+    is_unseen = (values >= first) & (values < first + max(vocabulary.oov_buckets, 1)) & present
+    for one, looked_up, unseen in zip(profiles, batch.count(present, ids), batch.count(is_unseen, ids), strict=False):
+        yield replace(one, looked_up=looked_up, unseen=unseen)
 
 
-def _count_unseen(ids: np.ndarray, vocabulary: TokenIds) -> int:
-    if not vocabulary.oov_buckets:
-        return int(np.count_nonzero(ids == vocabulary.default_id))
-    return int(np.count_nonzero((ids >= vocabulary.oov_start) & (ids < vocabulary.oov_start + vocabulary.oov_buckets)))
-
-
-def _label_samples(plan: Plan, splits: Sequence[SplitRows], stepped: Mapping[str, pa.Array]) -> dict[str, Drawn]:
+def _label_samples(plan: Plan, batch: Batch, stepped: Mapping[str, pa.Array]) -> dict[str, Drawn]:
     """Text is replaced by its hash."""
     samples = {}
-    for train in (split for split in splits if split.name == TRAIN):
-        names = [name for name in plan.labels if name in stepped and not is_list(stepped[name])]
+    for train in (split for split in batch.splits if split.name == TRAIN):
+        labels = (one for one in plan.features if one.name in plan.labels and as_raw(one).role != "blob")
+        names = [one.name for one in labels if one.name in stepped and not is_list(stepped[one.name])]
         for name in names[:_MOST_LABELS_CHECKED]:
-            coded = Coded.of(stepped[name].take(train.rows[train.sampled]))
-            values = coded.values if coded.hashes is None else pa.array(coded.hashes).take(coded.values)
-            samples[name] = Drawn(values, train.sampled_tickets)
+            coded = Coded.of(stepped[name].take(train.sampled_rows), are_blobs=True)
+            samples[name] = Drawn(coded.kept_tokens(are_blobs=True).take(coded.codes), train.sampled_tickets)
     return samples

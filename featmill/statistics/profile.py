@@ -1,19 +1,33 @@
 """One feature in one split: its gaps, its values, and the lengths and sizes of what holds them."""
 
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from typing import Self
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from featmill.statistics.fingerprints import Coded
+from featmill.hashing import item_tickets
+from featmill.statistics.coding import Coded, hash_values, is_text
 from featmill.statistics.previews import THUMBNAILS, previews
 from featmill.statistics.roles import Described
-from featmill.statistics.sampling import Drawn, SplitRows
-from featmill.statistics.tally import Tally
-from featmill.values.arrays import is_list, leaves, null_where, with_leaves
+from featmill.statistics.sampling import SAMPLED_VALUES, Batch, Drawn, SplitRows
+from featmill.statistics.tally import Distinct, Sums, Tally, counted_values
+from featmill.values.arrays import (
+    flags,
+    is_list,
+    leaves,
+    null_where,
+    numbers,
+    offsets_of,
+    places_in_lists,
+    plain,
+    with_leaves,
+)
+from featmill.values.kinds import Kind
+
+_NUMBER = Described(Kind("int"), "number")
 
 
 @dataclass(frozen=True, eq=False)
@@ -54,48 +68,64 @@ def as_written(column: pa.Array) -> pa.Array:
     if not pa.types.is_floating(flat.type):
         return column
     flat = flat.cast(pa.float32(), safe=False)
-    return with_leaves(column, null_where(flat, pc.invert(pc.is_finite(flat))))
+    is_finite = np.isfinite(numbers(flat))
+    return with_leaves(column, flat if is_finite.all() else null_where(flat, ~is_finite))
 
 
-def profile(coded: Coded, described: Described, split: SplitRows) -> Profile:
-    column = split.of(coded.values)
-    present = _present(leaves(column))
-    sample = _sample(column, split)
-    found = Profile(len(column), column.null_count, _values(present, sample, coded, described))
+def profile(coded: Coded, described: Described, batch: Batch) -> list[Profile]:
+    """One for each of the batch's splits."""
+    column = coded.column
+    details: dict[str, list[Tally]] = {}
     if is_list(column):
-        found.details["length"] = _tally(pc.list_value_length(column).cast(pa.int64()), split)
-    if described.role != "blob" or coded.tokens is None:
-        return found
-    sizes = pc.binary_length(coded.tokens).cast(pa.int64()).take(leaves(column))
-    found.details["bytes"] = _tally(with_leaves(column, sizes), split)
-    measured, thumbnails = previews(column, coded.tokens, described.kind, split)
-    details = {name: Tally.of_numbers(_present(drawn.values), drawn) for name, drawn in measured.items()}
-    return replace(found, details=found.details | details, thumbnails=thumbnails)
+        details["length"] = _tallies(Coded.of(pc.list_value_length(column)), _NUMBER, batch)
+    if described.role == "blob" or described.is_prose:
+        details["bytes"] = _tallies(
+            Coded.of(with_leaves(column, pc.binary_length(plain(leaves(column))))), _NUMBER, batch
+        )
+    missing = batch.count(flags(column.is_null())) if column.null_count else [0] * len(batch.splits)
+    profiles = []
+    for slot, (split, values) in enumerate(zip(batch.splits, _tallies(coded, described, batch), strict=True)):
+        measured, thumbnails = previews(column, described.kind, split)
+        its_details = {name: tallies[slot] for name, tallies in details.items()}
+        its_details |= {name: _tally_of_drawn(drawn) for name, drawn in measured.items()}
+        profiles.append(Profile(len(split.rows), missing[slot], values, its_details, thumbnails))
+    return profiles
 
 
-def _values(present: np.ndarray, sample: Drawn, coded: Coded, described: Described) -> Tally:
-    if coded.tokens is None or coded.hashes is None:
-        if described.role == "number":
-            return Tally.of_numbers(present, sample)
-        return Tally.of_integers(present, sample, described.exact_values)
-    if described.role == "category":
-        return Tally.of_tokens(present, coded.tokens, coded.hashes, sample)
-    hashes = coded.hashes.view(np.int64)  # They stand in for blobs, which are too large to keep.
-    sample = replace(sample, values=pa.array(hashes).take(sample.values))
-    return Tally.of_integers(hashes[present], sample, described.exact_values)
+def _tallies(coded: Coded, described: Described, batch: Batch) -> list[Tally]:
+    """One count over the batch serves all its splits."""
+    width, splits = len(coded.tokens) + 1, len(batch.splits)
+    cells = (np.repeat(batch.slots, coded.values_in_rows) if is_list(coded.column) else batch.slots) * width
+    cells += coded.codes
+    table = np.bincount(cells, minlength=splits * width)[: splits * width].reshape(splits, width)[:, :-1]
+    kept = coded.kept_tokens(described.role == "blob")
+    tallies = []
+    for split, of_tokens in zip(batch.splits, table, strict=True):
+        used = np.flatnonzero(of_tokens > 0)
+        counts = of_tokens[used]
+        distinct = Distinct.of(described.exact_values, coded.hashes, kept, used, counts)
+        sums = Sums.of(coded.tokens.to_numpy()[used], counts) if described.role == "number" else None
+        size = int(coded.token_bytes[used] @ counts) if is_text(coded.tokens) else 0
+        tallies.append(Tally(int(counts.sum()), distinct, _sample(coded, kept, split), sums, size))
+    return tallies
 
 
-def _present(flat: pa.Array) -> np.ndarray:
-    return (flat.drop_null() if flat.null_count else flat).to_numpy()
+def _sample(coded: Coded, kept: pa.Array, split: SplitRows) -> Drawn:
+    rows = split.sampled_rows
+    if not is_list(coded.column):
+        return Drawn(kept.take(coded.codes[rows]), split.sampled_tickets)
+    lengths = coded.values_in_rows[rows]
+    places = np.repeat(offsets_of(coded.values_in_rows)[rows], lengths) + places_in_lists(lengths)
+    tickets = item_tickets(split.sampled_tickets, lengths, "statistics")
+    drawn = Drawn(pa.array(coded.codes[places]), tickets).lowest(SAMPLED_VALUES)
+    return Drawn(kept.take(drawn.values), drawn.tickets)
 
 
-def _sample(column: pa.Array, split: SplitRows) -> Drawn:
-    sampled = column.take(split.sampled)
-    return Drawn.of_lists(sampled, split.sampled_tickets) if is_list(column) else Drawn(sampled, split.sampled_tickets)
-
-
-def _tally(column: pa.Array, split: SplitRows) -> Tally:
-    return Tally.of_numbers(_present(leaves(column)), _sample(column, split))
+def _tally_of_drawn(drawn: Drawn) -> Tally:
+    values, counts = counted_values(drawn.values.to_numpy())
+    tokens = pa.array(values)
+    distinct = Distinct.of(_NUMBER.exact_values, hash_values(tokens), tokens, np.arange(len(values)), counts)
+    return Tally(len(drawn.values), distinct, drawn, Sums.of(values, counts))
 
 
 Profiles = dict[tuple[str, str], Profile]  # By feature and split.

@@ -8,15 +8,18 @@ from featmill.values.kinds import Kind
 
 Role = Literal["number", "category", "blob"]
 
-# Up to this many distinct values in a split, each has its exact count. Past it, their number is off by about 2.2%.
-EXACT_VALUES = 2048
+# Up to this many distinct values in a split, each has its exact count. Past it, their number is off by about 3%.
+EXACT_VALUES = 1024
 _TOKEN_STEPS = ("vocabulary", "label", "lookup", "hash", "cross")
 
 
 @dataclass(frozen=True)
 class Described:
+    """`is_prose` marks text that a step cuts into words, whose lengths say more than its commonest values."""
+
     kind: Kind
     role: Role
+    is_prose: bool = False
 
     @property
     def exact_values(self) -> int:
@@ -32,7 +35,9 @@ def as_encoded(kind: Kind) -> Described:
 
 def as_raw(feature: PlannedFeature) -> Described:
     """An integer that a step takes for a token, such as a postcode, has no mean."""
-    keywords = (planned.step.keyword for planned in feature.steps)
+    keywords = [planned.step.keyword for planned in feature.steps]
+    if feature.kind.type == "string" and {"split", "wordpiece"} & set(keywords):
+        return Described(feature.kind, "category", is_prose=True)
     if next((keyword for keyword in keywords if keyword != "fill"), None) in _TOKEN_STEPS:
         return Described(feature.kind, "category")
     return as_encoded(feature.kind)

@@ -1,6 +1,6 @@
 """Which rows stand for their split. A row's ticket and its split's size decide, so no worker needs to ask another."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Self
@@ -8,11 +8,10 @@ from typing import Self
 import numpy as np
 import pyarrow as pa
 
-from featmill.hashing import item_tickets
-from featmill.values.arrays import leaf_rows, leaves
+from featmill.values.arrays import is_list, leaf_rows
 
-# A split with no more rows is taken whole. Otherwise a share, or a quantile's rank, has a standard error of 0.35%.
-SAMPLED_ROWS = 20_000
+# A split with no more rows is taken whole. Otherwise a share, or a quantile's rank, has a standard error of 0.5%.
+SAMPLED_ROWS = 10_000
 # The most values that are kept from the lists of those rows.
 SAMPLED_VALUES = 50_000
 
@@ -33,24 +32,43 @@ class SplitRows:
         return np.flatnonzero(self.tickets < np.uint64((expected << 64) // self.total))
 
     @cached_property
-    def sampled(self) -> np.ndarray:
+    def _sampled(self) -> np.ndarray:
         return self.drawn(SAMPLED_ROWS)
 
     @cached_property
+    def sampled_rows(self) -> np.ndarray:
+        return self.rows[self._sampled]
+
+    @cached_property
     def sampled_tickets(self) -> np.ndarray:
-        return self.tickets[self.sampled]
-
-    def of(self, column: pa.Array) -> pa.Array:
-        return column if len(self.rows) == len(column) else column.take(self.rows)
+        return self.tickets[self._sampled]
 
 
-def by_split(
-    names: Sequence[str], assignment: np.ndarray, tickets: np.ndarray, sizes: Mapping[str, int]
-) -> Iterator[SplitRows]:
-    for index, name in enumerate(names):
-        rows = np.flatnonzero(assignment == index)
-        if len(rows):
-            yield SplitRows(name, rows, tickets[rows], sizes[name])
+@dataclass(frozen=True, eq=False)
+class Batch:
+    """The splits that have rows in a batch. `slots` has each row's place in `splits`, or one more if it is left out."""
+
+    splits: list[SplitRows]
+    slots: np.ndarray
+
+    @classmethod
+    def of(cls, names: Sequence[str], assignment: np.ndarray, tickets: np.ndarray, sizes: Mapping[str, int]) -> Self:
+        found = ((name, np.flatnonzero(assignment == index)) for index, name in enumerate(names))
+        splits = [SplitRows(name, rows, tickets[rows], sizes[name]) for name, rows in found if len(rows)]
+        slots = np.full(len(assignment), len(splits))
+        for slot, split in enumerate(splits):
+            slots[split.rows] = slot
+        return cls(splits, slots)
+
+    @cached_property
+    def _members(self) -> list[np.ndarray]:
+        return [self.slots == slot for slot in range(len(self.splits))]
+
+    def count(self, marked: np.ndarray, lists: pa.Array | None = None) -> list[int]:
+        """For each split, how many of its rows are marked; or given `lists`, how many of their single values."""
+        if lists is not None and is_list(lists):
+            return np.bincount(self.slots[leaf_rows(lists)[marked]], minlength=len(self.splits)).tolist()
+        return [int(np.count_nonzero(marked & members)) for members in self._members]
 
 
 @dataclass(frozen=True, eq=False)
@@ -59,11 +77,6 @@ class Drawn:
 
     values: pa.Array
     tickets: np.ndarray
-
-    @classmethod
-    def of_lists(cls, lists: pa.Array, tickets: np.ndarray) -> Self:
-        lengths = np.bincount(leaf_rows(lists), minlength=len(lists))
-        return cls(leaves(lists), item_tickets(tickets, lengths, "statistics")).lowest(SAMPLED_VALUES)
 
     @classmethod
     def merge(cls, samples: Sequence[Self], size: int = SAMPLED_VALUES) -> Self:

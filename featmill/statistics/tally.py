@@ -1,28 +1,23 @@
 """What a batch's values of one feature in one split come to, in a form that merges with other batches'."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from fractions import Fraction
 from typing import Self
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 
-from featmill.hashing import hash_tokens
-from featmill.statistics.fingerprints import hash_numbers
-from featmill.statistics.roles import EXACT_VALUES
 from featmill.statistics.sampling import Drawn
 from featmill.summaries.extremes import Extremes
 from featmill.summaries.moments import Moments
-from featmill.values.arrays import flags, numbers
 
-_LONGEST_TOKEN = 100
+_REPEATS = 64
 
 
 @dataclass(frozen=True, eq=False)
 class Distinct:
-    """Every distinct value with its count; or, once there are more than `limit`, only their lowest hashes."""
+    """Every distinct value with its hash and count; or, once there are more than `limit`, only the lowest hashes."""
 
     limit: int
     hashes: np.ndarray
@@ -30,124 +25,93 @@ class Distinct:
     counts: np.ndarray | None = None
 
     @classmethod
-    def of(cls, limit: int, hashes: np.ndarray, values: pa.Array, counts: np.ndarray) -> Self:
-        """A value may be listed more than once."""
-        if len(hashes) > 2 * limit:
-            low = _sorted_once(hashes[hashes < np.uint64((2 * limit << 64) // len(hashes))])
-            if len(low) > limit:
-                return cls(limit, low[:limit])
-        unique, first, inverse = np.unique(hashes, return_index=True, return_inverse=True)
-        if len(unique) > limit:
-            return cls(limit, unique[:limit])
-        return cls(limit, unique, values.take(first), np.bincount(inverse, counts).astype(np.int64))
+    def of(cls, limit: int, hashes: np.ndarray, tokens: pa.Array, used: np.ndarray, counts: np.ndarray) -> Self:
+        """`used` has the positions, in `hashes` and `tokens`, of the values that `counts` counts."""
+        if len(used) > limit:
+            return cls(limit, np.partition(hashes[used], limit)[:limit].copy())
+        return cls(limit, hashes[used], tokens.take(used), counts)
 
     @classmethod
     def merge(cls, parts: Sequence[Self]) -> Self:
         limit, hashes = parts[0].limit, np.concatenate([part.hashes for part in parts])
         counts = [part.counts for part in parts if part.counts is not None]
         if len(counts) < len(parts):
-            return cls(limit, _sorted_once(hashes)[:limit])
-        return cls.of(limit, hashes, pa.concat_arrays([part.values for part in parts]), np.concatenate(counts))
+            return cls(limit, counted_values(hashes)[0][:limit])
+        order = np.argsort(hashes)
+        starts = _edges_of_runs(hashes[order])[:-1]
+        totals = np.add.reduceat(np.concatenate(counts)[order], starts)
+        return cls.of(limit, hashes, pa.concat_arrays([part.values for part in parts]), order[starts], totals)
 
     def estimate(self) -> int:
+        """The more distinct values, the closer to 0 their lowest hashes lie."""
         if self.values is not None:
             return len(self.hashes)
-        return max(self.limit + 1, ((self.limit - 1) << 64) // int(self.hashes[-1]))
+        return max(self.limit + 1, ((self.limit - 1) << 64) // int(self.hashes.max()))
 
 
-def _sorted_once(hashes: np.ndarray) -> np.ndarray:
-    return _runs(np.sort(hashes))[0]
-
-
-def _runs(ordered: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def _edges_of_runs(ordered: np.ndarray) -> np.ndarray:
     is_edge = np.ones(len(ordered) + 1, bool)
     np.not_equal(ordered[1:], ordered[:-1], out=is_edge[1:-1])
-    edges = np.flatnonzero(is_edge)
-    return ordered[edges[:-1]], edges[1:] - edges[:-1]
+    return np.flatnonzero(is_edge)
 
 
 def counted_values(values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """The distinct numbers in order, and how often each occurs."""
-    if values.dtype.kind == "i" and len(values):
-        least = int(values.min())
-        if int(values.max()) - least < 2 * len(values):
-            counts = np.bincount(values - least if least else values)
-            present = np.flatnonzero(counts)
-            return present + least, counts[present]
-    distinct, counts = _runs(np.sort(values))
-    return distinct + 0, counts  # Adding 0 turns -0.0 into 0.0.
+    ordered = np.sort(values)
+    edges = _edges_of_runs(ordered)
+    return ordered[edges[:-1]], edges[1:] - edges[:-1]
 
 
-def shortened(tokens: pa.Array) -> pa.Array:
-    """Long tokens cut short, with their hash behind, so that those that differ still do."""
-    tokens = tokens.cast(pa.binary())
-    is_long = flags(pc.greater(pc.binary_length(tokens), _LONGEST_TOKEN))
-    if not is_long.any():
-        return tokens
-    long = tokens.filter(is_long)
-    hashes = pa.array(hash_tokens(long) >> np.uint64(32)).cast(pa.string()).cast(pa.binary())
-    joined = pc.binary_join_element_wise(pc.binary_slice(long, 0, _LONGEST_TOKEN), hashes, b"... #")
-    return pc.replace_with_mask(tokens, is_long, joined)
+@dataclass(frozen=True)
+class Sums:
+    """What only numbers have."""
+
+    moments: Moments
+    extremes: Extremes
+    zeros: int
+
+    @classmethod
+    def of(cls, distinct: np.ndarray, counts: np.ndarray) -> Self:
+        extremes, count = Extremes.of(distinct), int(counts.sum())
+        if distinct.dtype.kind == "i" and count and max(-extremes.least, extremes.greatest) ** 2 * count < 2**63:
+            moments = Moments(count, Fraction(int(distinct @ counts)), Fraction(int(distinct**2 @ counts)))
+        else:
+            moments = _weighted_moments(distinct, counts)
+        return cls(moments, Extremes(count, extremes.least, extremes.greatest), int(counts[distinct == 0].sum()))
+
+    @classmethod
+    def merge(cls, parts: Sequence[Self]) -> Self:
+        moments, extremes = Moments.merge(one.moments for one in parts), Extremes.merge(one.extremes for one in parts)
+        return cls(moments, extremes, sum(one.zeros for one in parts))
+
+
+def _weighted_moments(distinct: np.ndarray, counts: np.ndarray) -> Moments:
+    """Exact, yet a common value is added only once for every `_REPEATS` times that it occurs."""
+    often, rest = np.divmod(counts, _REPEATS)
+    moments = Moments.of(np.repeat(distinct, rest))
+    if not often.any():
+        return moments
+    more = Moments.of(np.repeat(distinct, often))
+    return Moments.merge([moments, Moments(more.count * _REPEATS, more.total * _REPEATS, more.squares * _REPEATS)])
 
 
 @dataclass(frozen=True, eq=False)
 class Tally:
-    """All of it is exact but `sample`. Only numbers have `moments` and `zeros`, and only text has `bytes`."""
+    """All of it is exact but `sample`. `bytes` is the length of all its text."""
 
     count: int
     distinct: Distinct
     sample: Drawn
-    extremes: Extremes
-    moments: Moments | None = None
-    zeros: int = 0
+    sums: Sums | None = None
     bytes: int = 0
 
     @classmethod
-    def of_integers(cls, values: np.ndarray, sample: Drawn, limit: int) -> Self:
-        """For ids, whose mean says nothing."""
-        return cls._of_counted(*counted_values(values), sample, limit)
-
-    @classmethod
-    def of_numbers(cls, values: np.ndarray, sample: Drawn) -> Self:
-        distinct, counts = counted_values(values)
-        tally = cls._of_counted(distinct, counts, sample, EXACT_VALUES)
-        return replace(tally, moments=_moments(values, distinct, counts), zeros=int(counts[distinct == 0].sum()))
-
-    @classmethod
-    def _of_counted(cls, distinct: np.ndarray, counts: np.ndarray, sample: Drawn, limit: int) -> Self:
-        count = int(counts.sum())
-        extremes = Extremes(count, distinct[0].item(), distinct[-1].item()) if count else Extremes()
-        return cls(count, Distinct.of(limit, hash_numbers(distinct), pa.array(distinct), counts), sample, extremes)
-
-    @classmethod
-    def of_tokens(cls, positions: np.ndarray, tokens: pa.Array, hashes: np.ndarray, sample: Drawn) -> Self:
-        """`positions` and the sample's values point into `tokens`."""
-        counts = np.bincount(positions, minlength=len(tokens))
-        used = np.flatnonzero(counts > 0)
-        distinct = Distinct.of(EXACT_VALUES, hashes[used], pa.array(used), counts[used])
-        if distinct.values is not None:
-            distinct = replace(distinct, values=shortened(tokens.take(distinct.values)))
-        size = int(counts @ numbers(pc.binary_length(tokens)).astype(np.int64))
-        sample = replace(sample, values=shortened(tokens.take(sample.values)))
-        return cls(len(positions), distinct, sample, Extremes(), bytes=size)
-
-    @classmethod
     def merge(cls, parts: Sequence[Self]) -> Self:
-        moments = [part.moments for part in parts if part.moments is not None]
+        sums = [part.sums for part in parts if part.sums is not None]
         return cls(
             sum(part.count for part in parts),
             Distinct.merge([part.distinct for part in parts]),
             Drawn.merge([part.sample for part in parts]),
-            Extremes.merge(part.extremes for part in parts),
-            Moments.merge(moments) if moments else None,
-            sum(part.zeros for part in parts),
+            Sums.merge(sums) if sums else None,
             sum(part.bytes for part in parts),
         )
-
-
-def _moments(values: np.ndarray, distinct: np.ndarray, counts: np.ndarray) -> Moments:
-    if values.dtype.kind == "i" and len(values):
-        largest = max(-int(distinct[0]), int(distinct[-1]))
-        if largest**2 * len(values) < 2**63:  # Then int64 holds both sums, and there are few distinct values to add.
-            return Moments(len(values), Fraction(int(distinct @ counts)), Fraction(int(distinct**2 @ counts)))
-    return Moments.of(values)
