@@ -20,11 +20,11 @@ from featmill.pipelines.runners.base import Runner, announce, build_pipeline
 from featmill.pipelines.runners.flags import Settings
 from featmill.pipelines.runners.package import write_wheel
 from featmill.pipelines.runners.reach import CheckWorkers, refuse_local_paths
+from featmill.pipelines.runners.staged_spec import RemoteJob
 from featmill.spec.model import Spec
 from featmill.transforms.job import Job
 
 # Dataflow's documented limits.
-MAX_GRAPH_BYTES = 10_000_000
 MAX_LABELS = 64
 MAX_WORKERS = 4_000
 
@@ -69,7 +69,7 @@ class Dataflow(Runner):
         from apache_beam.runners.dataflow.internal import apiclient
         from apache_beam.runners.portability.stager import Stager
 
-        with self._pipeline(job, dry_run=True) as pipeline:
+        with self._pipeline(RemoteJob.staged(job, dry_run=True), dry_run=True) as pipeline:
             planned = pipeline.run().job
         graph, options = planned.proto_pipeline, planned.options
         artifacts = [one for environment in graph.components.environments.values() for one in environment.dependencies]
@@ -80,25 +80,21 @@ class Dataflow(Runner):
         request = json.loads(planned.json())
         sent = request["environment"]["sdkPipelineOptions"]
         del sent["display_data"], sent["options"]["dry_run"]
-        if (size := graph.ByteSize()) > MAX_GRAPH_BYTES:
-            cure = "Name the input by globs, and give long lists of tokens as files."
-            raise SpecError(f"The job's graph has {size:,} bytes, and Dataflow takes {MAX_GRAPH_BYTES:,}. {cure}")
-        return request, size
+        return request, graph.ByteSize()
 
     def run(self, job: Job) -> None:
         from google.api_core.exceptions import GoogleAPIError
         from google.auth.exceptions import GoogleAuthError
 
-        self.request(job)
         try:
-            with self._pipeline(job) as pipeline:
+            with self._pipeline(RemoteJob.staged(job)) as pipeline:
                 self._submit_and_wait(pipeline)
         except (GoogleAPIError, GoogleAuthError, OSError) as error:
             cure = "Check the project, the region, and the account of `gcloud auth application-default login`."
             raise DataError(f"A request to Dataflow failed: {error}\n{cure}") from None
 
     @contextmanager
-    def _pipeline(self, job: Job, **changes: Any) -> Iterator[beam.Pipeline]:
+    def _pipeline(self, job: RemoteJob, **changes: Any) -> Iterator[beam.Pipeline]:
         from apache_beam.runners.dataflow import DataflowRunner
 
         settings = self.settings

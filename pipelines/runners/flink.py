@@ -26,8 +26,8 @@ from featmill.pipelines.runners.flink_cluster import FlinkCluster
 from featmill.pipelines.runners.flink_jar import fetch_jar, published_url
 from featmill.pipelines.runners.processes import await_port, serving
 from featmill.pipelines.runners.reach import CheckWorkers, refuse_local_paths
+from featmill.pipelines.runners.staged_spec import RemoteJob
 from featmill.spec.model import Spec
-from featmill.spec.options import is_url
 from featmill.transforms.job import Job
 
 POOL_PORT = 50000
@@ -68,6 +68,7 @@ class Flink(Runner):
         return f"Would run on Flink {version} at {self._cluster.url}, in {used}, with the workers {workers}."
 
     def run(self, job: Job) -> None:
+        job = RemoteJob.staged(job)
         name = f"{self.settings.get('job_name', 'featmill')}-{job.id}"
         with ExitStack() as stack:
             scratch = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="featmill-flink-")))
@@ -82,7 +83,7 @@ class Flink(Runner):
                 pool, pool_port = _start_pool(stack, log)
                 settings |= {"environment_type": "EXTERNAL", "environment_config": f"localhost:{pool_port}"}
             else:
-                pool, first = None, CheckWorkers(job, None if is_url(job.output) else job.stage("marker", []))
+                pool, first = None, CheckWorkers(job)
             options = self.options(**settings | {"job_name": name})
             pipeline = build_pipeline(job, FlinkRunner(), options, first)
             graph = FlinkRunner.get_proto_pipeline(pipeline, pipeline.options)

@@ -10,10 +10,12 @@ from featmill.dataset.manifest import MANIFEST
 from featmill.errors import SpecError
 from featmill.globs import Glob
 from featmill.pipelines.runners.package import code_digest
+from featmill.pipelines.runners.staged_spec import RemoteJob
 from featmill.spec.model import Spec
 from featmill.spec.options import is_url
-from featmill.transforms.job import FILES, Job
+from featmill.transforms.job import FILES
 
+_MOST_FOLDERS_CHECKED = 100
 _CURE_ON_CLUSTER = "Put it on an object store (s3:// or gs://), or on a disk that every worker mounts at that path."
 
 
@@ -49,11 +51,13 @@ class _Expected:
 class CheckWorkers(beam.PTransform):
     """Gives the one element that starts the work, if the worker that takes it sees what this machine sees."""
 
-    def __init__(self, job: Job, marker: str | None = None) -> None:
+    def __init__(self, job: RemoteJob) -> None:
         super().__init__()
+        by_folder = {os.path.dirname(path): path for path in local_inputs(job.plan.spec)}
+        inputs = list(filter(os.path.exists, list(by_folder.values())[:_MOST_FOLDERS_CHECKED]))
         # A worker that has the folder but not a file just staged in it has a disk of its own there.
-        inputs = {os.path.dirname(path): path for path in local_inputs(job.plan.spec) if os.path.exists(path)}
-        self._expected = _Expected(code_digest(), list(inputs.values()), job.output, marker, job.id)
+        marker = None if is_url(job.output) else job.spec_path
+        self._expected = _Expected(code_digest(), inputs, job.output, marker, job.id)
 
     def expand(self, start: Any) -> beam.PCollection[bytes]:
         return start | beam.Impulse() | "Check" >> beam.Map(_check, self._expected)

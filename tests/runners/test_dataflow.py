@@ -1,6 +1,7 @@
 """No test here reaches Google: a job goes to a mock, and only Beam's dry run is ever shown a gs:// path."""
 
 import json
+import random
 import signal
 import zipfile
 
@@ -8,7 +9,6 @@ import pytest
 
 import featmill
 from featmill import Spec, SpecError
-from featmill.pipelines.runners import dataflow
 from featmill.pipelines.runners.config import choose_runner
 from featmill.transforms.job import Job
 from tests.building import PENGUINS, build, command
@@ -59,7 +59,8 @@ def test_the_request_and_the_graph_that_it_stages(service, penguins, tmp_path):
     assert pool["autoscalingSettings"]["maxNumWorkers"] == 200
     (wheel,) = [one["location"] for one in pool["packages"] if one["name"].endswith(".whl")]
     assert "featmill/transforms/job.py" in zipfile.ZipFile(wheel).namelist()
-    assert len(service.body) < 100_000
+    assert len(service.body) < 100_000  # Dataflow takes a request of 20 MB, and a graph of 10 MB.
+    assert service.graph().ByteSize() < 1_000_000
 
     shown = json.loads(planned.stdout[planned.stdout.index("\n{") :])
     (shown_pool,) = shown["environment"]["workerPools"]
@@ -102,7 +103,7 @@ def test_ctrl_c_cancels_the_job(service, penguins, tmp_path):
     assert not (tmp_path / "out").exists()
 
 
-def test_a_request_for_the_cloud_with_an_image(monkeypatch):
+def test_a_request_for_the_cloud_with_an_image():
     runner = choose_runner("dataflow", None, [*CLOUD, IMAGE, "--no_use_public_ips", "--s3_secret_access_key=hush"])
     job = cloud_job({"n": {"type": "int"}})
     text = runner.describe(job)
@@ -113,9 +114,17 @@ def test_a_request_for_the_cloud_with_an_image(monkeypatch):
     assert "packages" not in pool
     assert "hush" not in text
 
-    monkeypatch.setattr(dataflow, "MAX_GRAPH_BYTES", 1_000)
-    with pytest.raises(SpecError, match=r"graph has [\d,]+ bytes, and Dataflow takes 1,000"):
-        runner.request(job)
+
+def test_the_graph_grows_with_neither_features_nor_files():
+    runner, rng = choose_runner("dataflow", None, [*CLOUD, IMAGE]), random.Random(0)
+
+    def graph_bytes(features, files):
+        names = [rng.randbytes(8).hex() for _ in range(features)]
+        declared = {name: {"type": "float", "steps": [{"fill": {"with": "mean"}}, "zscore"]} for name in names}
+        return runner.request(cloud_job(declared, [f"gs://b/{rng.randbytes(8).hex()}.csv" for _ in range(files)]))[1]
+
+    small, large = graph_bytes(2, 1), graph_bytes(2_000, 100_000)
+    assert large < 1.01 * small < 1_000_000
 
 
 @pytest.mark.parametrize(

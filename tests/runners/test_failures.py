@@ -14,6 +14,7 @@ from featmill.pipelines.build_dataset import prepare_job
 from featmill.pipelines.failures import error_in_text, runner_failure, user_error
 from featmill.pipelines.runners import reach
 from featmill.pipelines.runners.flink_jar import fetch_jar
+from featmill.pipelines.runners.staged_spec import RemoteJob
 from featmill.transforms.output_folder import clear_staging
 from tests.building import PENGUINS, command
 from tests.runners.commands import building, spec_file, wait_for_staged
@@ -55,7 +56,7 @@ def test_another_error_is_not_taken_for_a_users_mistake():
 def test_the_first_step_on_a_cluster(tmp_path, monkeypatch, change, expected):
     job = prepare_job(Spec.load(PENGUINS), tmp_path / "out", False)
     pipeline = beam.Pipeline(FnApiRunner())
-    _ = pipeline | reach.CheckWorkers(job, job.stage("marker", []))
+    _ = pipeline | reach.CheckWorkers(RemoteJob.staged(job))
     if change is None:
         assert pipeline.run().state == "DONE"
         return

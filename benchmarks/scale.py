@@ -1,0 +1,90 @@
+"""The figures of docs/scale.md: what a build of click rows stages and shuffles, and how long a wide job takes to plan.
+
+python -m benchmarks.scale [--rows 1000000] [--files 100000] [--features 2000]
+"""
+
+import argparse
+import socket
+import tempfile
+import time
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+from typing import Any
+from unittest import mock
+
+from benchmarks import make_clicks
+from benchmarks.measure import ROOT, print_table
+from featmill import Spec
+from featmill.pipelines.run import prepare_for, run_job
+from featmill.pipelines.runners.config import choose_runner
+from featmill.transforms import shuffle
+from featmill.transforms.job import Job
+
+
+def staged_and_shuffled(rows: int, folder: Path) -> None:
+    make_clicks.main(rows, folder / "clicks", files=1)
+    spec = Spec.load(ROOT / "benchmarks/clicks.yaml").to_dict()
+    spec |= {"input": {"files": f"{folder}/clicks"}, "output": {"serving": False}}
+    sizes: dict[str, list[int]] = defaultdict(list)
+    sizes["input"].append(sum(file.stat().st_size for file in folder.glob("clicks/*")))
+    stage, send = Job.stage, shuffle._send
+
+    def measured_stage(job: Job, name: str, chunks: Iterable[Any]) -> str:
+        path = stage(job, name, chunks)
+        sizes[f"staged: {name}"].append(Path(path).stat().st_size)
+        return path
+
+    # Beam pickles `_send` by its name, so workers in this process call this one.
+    def _send(element: Any, job: Job, sender: Any, *side_inputs: Any) -> Iterator[Any]:
+        def measured(*arguments: Any) -> Iterator[Any]:
+            for key, block in sender(*arguments):
+                sizes[f"shuffled: {sender.__module__.rpartition('.')[2]}.{sender.__name__}"].append(len(block))
+                yield key, block
+
+        return send(element, job, measured, *side_inputs)
+
+    _send.__module__, _send.__qualname__ = send.__module__, send.__qualname__
+    runner = choose_runner("direct", 1)
+    with mock.patch.object(Job, "stage", measured_stage), mock.patch.object(shuffle, "_send", _send):
+        data = run_job(prepare_for(runner, Spec.load(spec), folder / "out", False), runner)
+    del sizes["staged: shuffle"]  # Only the local runner stages what it shuffles.
+    figures = ([name, len(found), f"{sum(found) / rows:.2f}", f"{max(found):,}"] for name, found in sizes.items())
+    print_table(["what", "files or blocks", "bytes a row", "largest, bytes"], figures)
+    print(f"\n{sum(facts['size'] for facts in data.manifest['vocabularies'].values()):,} tokens in the vocabularies")
+
+
+def planning(files: int, features: int, folder: Path, port: int) -> None:
+    """All that a dry run for Dataflow does. Its endpoint is never called, and lets the paths be local."""
+    names = [f"feature_{index}" for index in range(features)]
+    (folder / "wide").mkdir()
+    for index in range(files):
+        if index % 50_000 == 0:  # A file can have only so many links.
+            header = folder / f"header-{index}.csv"
+            header.write_text(f"{','.join(names)}\n{','.join('1' * features)}\n")
+        (folder / f"wide/{index}.csv").hardlink_to(header)
+    declared = {name: {"type": "float", "steps": [{"fill": {"with": "mean"}}, "zscore"]} for name in names}
+    flags = ["--project=my-project", "--region=europe-west4", f"--temp_location={folder}", "--no_auth"]
+    runner = choose_runner("dataflow", None, [*flags, f"--dataflow_endpoint=http://localhost:{port}"])
+
+    started, cpu = time.perf_counter(), time.process_time()
+    spec = Spec.load({"input": {"files": f"{folder}/wide/*.csv"}, "features": declared})
+    described = runner.describe(prepare_for(runner, spec, folder / "planned", False))
+    times = f"{time.perf_counter() - started:.1f} s ({time.process_time() - cpu:.1f} CPU s)"
+    print(f"\n{files:,} files and {features:,} features, planned in {times}. {described.partition(', and')[0]}.")
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--rows", type=int, default=1_000_000)
+    parser.add_argument("--files", type=int, default=100_000)
+    parser.add_argument("--features", type=int, default=2_000)
+    given = parser.parse_args()
+    with tempfile.TemporaryDirectory() as folder, socket.socket() as held:
+        held.bind(("localhost", 0))
+        staged_and_shuffled(given.rows, Path(folder))
+        planning(given.files, given.features, Path(folder), held.getsockname()[1])
+
+
+if __name__ == "__main__":
+    main()
