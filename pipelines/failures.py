@@ -17,7 +17,7 @@ _CURES = {
     "Connection refused": "Is `featmill runner pool` running beside each TaskManager, at --environment_config?",
     "cancelled": "A Python worker may have died, most often for want of memory. Try fewer --workers.",
     "NoResourceAvailableException": "The cluster has too few free slots. Try fewer --workers.",
-    "network buffers": "Raise `taskmanager.memory.network.max` on the cluster, or try fewer --workers.",
+    "network buffers": "On the cluster, set `taskmanager.network.sort-shuffle.min-buffers: 64`, or add network memory.",
 }
 
 

@@ -43,8 +43,9 @@ taskmanager.cpu.cores: 2
 taskmanager.memory.task.heap.size: 1024m
 taskmanager.memory.task.off-heap.size: 512m
 taskmanager.memory.managed.size: 1024m
-taskmanager.memory.network.min: 128m
-taskmanager.memory.network.max: 128m
+taskmanager.memory.network.min: 256m
+taskmanager.memory.network.max: 256m
+taskmanager.network.sort-shuffle.min-buffers: 64
 taskmanager.memory.framework.heap.size: 128m
 taskmanager.memory.framework.off-heap.size: 128m
 taskmanager.memory.jvm-metaspace.size: 256m
