@@ -1,5 +1,6 @@
 """Beam's local runner, with threads for workers."""
 
+import logging
 import os
 from concurrent.futures import ThreadPoolExecutor
 
@@ -10,6 +11,9 @@ from featmill.pipelines.runners.base import Runner, build_pipeline
 from featmill.pipelines.runners.flags import Settings
 from featmill.spec.model import Spec
 from featmill.transforms.job import Job
+
+# Beam warns that its threads won't run side by side, which holds only for work that keeps the GIL.
+logging.getLogger(FnApiRunner.__module__).addFilter(lambda record: "direct_num_workers" not in str(record.msg))
 
 
 class Direct(Runner):

@@ -34,6 +34,7 @@ POOL_PORT = 50000
 _EMBEDDED = ("[local]", "[auto]")
 _ENVIRONMENTS = ("LOOPBACK", "EXTERNAL", "DOCKER", "PROCESS")
 _SECONDS_BETWEEN_LOOKS = 2
+_SHOWN_CHARACTERS = 160
 
 
 class Flink(Runner):
@@ -196,7 +197,8 @@ def _watch(cluster: FlinkCluster, name: str) -> Iterator[FeatmillError | None]:
             mistake = _lasting_mistake([error_in_text(failure) for failure in failures[:2]])
             if len(failures) > reported and not mistake:
                 reported = len(failures)
-                announce("Flink", f"attempt {reported} failed. The cluster decides whether to try again.")
+                reason = failures[0].partition("\n")[0][:_SHOWN_CHARACTERS]
+                announce("Flink", f"attempt {reported} failed: {reason}")
         yield mistake
 
 
