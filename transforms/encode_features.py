@@ -9,7 +9,7 @@ import numpy as np
 import pyarrow as pa
 
 from featmill.encoding.examples import ExampleEncoder
-from featmill.encoding.sharding import POSITION, in_position_order
+from featmill.encoding.sharding import POSITION
 from featmill.plan.execution import as_records, bounded_batches, encode, weights
 from featmill.splitting.permutation import permute
 from featmill.transforms import progress
@@ -45,7 +45,7 @@ class Run:
 
     @classmethod
     def of(cls, job: Job, split: str, rows: pa.Table, example_bytes: int = 0) -> "Run":
-        staged = to_ipc(in_position_order(rows))
+        staged = to_ipc(rows)
         return cls(split, job.stage("runs", [staged]), len(staged), len(rows), example_bytes)
 
 
@@ -93,6 +93,7 @@ class RunWriter:
 
     def runs(self, columns: Mapping[str, pa.Array], assignment: np.ndarray) -> Iterator[Run]:
         job, spec = self._job, self._job.plan.spec
+        compact: dict[tuple[str, ...], pa.Table] = {}  # Made once for all the splits that have the same features.
         for index, split in enumerate(job.plan.splits.names):
             rows = np.flatnonzero(assignment == index)
             if not len(rows):
@@ -101,8 +102,9 @@ class RunWriter:
             self._next_records[index] += len(rows)
             if spec.output.shuffle:
                 positions = permute(positions, self._sizes.records[split], spec.seed, f"shuffle:{split}")
-            encoder = self._kinds.encoder(job, split)
-            compact = encoder.compact({name: columns[name].take(rows) for name in self._kinds.by_split[split]})
-            yield Run.of(
-                job, split, compact.append_column(POSITION, pa.array(positions)), encoder.example_bytes(compact)
-            )
+            encoder, names = self._kinds.encoder(job, split), tuple(self._kinds.by_split[split])
+            if names not in compact:
+                compact[names] = encoder.compact(columns)
+            order = np.argsort(positions)
+            run = compact[names].take(rows[order]).append_column(POSITION, pa.array(positions[order]))
+            yield Run.of(job, split, run, encoder.example_bytes(run))

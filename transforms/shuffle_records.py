@@ -8,7 +8,7 @@ from typing import Any
 import apache_beam as beam
 import pyarrow as pa
 
-from featmill.encoding.sharding import SplitShards
+from featmill.encoding.sharding import SplitShards, in_position_order
 from featmill.transforms.encode_features import Run
 from featmill.transforms.gather import Gather
 from featmill.transforms.job import FILES, Job
@@ -78,7 +78,7 @@ def _route(leg: _Leg, job: Job) -> Iterator[tuple[Key, Any]]:
 def _regroup(group: tuple[Key, Iterable[Any]], job: Job, sharding: Sharding) -> Iterator[Any]:
     (split, _), blocks = group
     for tables in _bounded(map(from_ipc, opened(blocks)), job.tuning.bucket_bytes):
-        yield _Leg(Run.of(job, split, pa.concat_tables(tables)), sharding[split])
+        yield _Leg(Run.of(job, split, in_position_order(pa.concat_tables(tables))), sharding[split])
 
 
 def _bounded(tables: Iterable[pa.Table], limit: int) -> Iterator[list[pa.Table]]:

@@ -6,13 +6,15 @@ other features are the row's tail.
 """
 
 from collections.abc import Mapping
-from functools import partial
+from functools import cached_property, partial
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from featmill.encoding.entries import FLOAT_LIST, entries, entry_header, float_bytes, list_field
+from featmill.encoding.template_frames import MOST_SLOTS, TemplateFrames
+from featmill.encoding.tfrecord import framed
 from featmill.encoding.wire import by_length, field_header, joined, padded_varints, varint_width
 from featmill.errors import DataError, show
 from featmill.values.arrays import bytes_and_offsets, leaves, matrix_rows, numbers, whole
@@ -50,8 +52,10 @@ class ExampleEncoder:
         table = {}
         if self.widths:
             count = len(columns[next(iter(self.widths))])
-            slots = np.concatenate([self._slot(name, columns[name], count) for name in self.widths], axis=1)
-            table["slots"] = matrix_rows(slots)
+            # Filled a slot at a time and then turned, since NumPy is slow to copy rows of three or four bytes.
+            planes = np.empty((len(self.slots), count), np.uint8)
+            np.concatenate([self._slot(name, columns[name], count).T for name in self.widths], out=planes)
+            table["slots"] = matrix_rows(planes.T)
         if self.has_tails:
             others = (name for name in self._kinds if name not in self.widths)
             table["tail"] = joined(
@@ -81,12 +85,22 @@ class ExampleEncoder:
         tails = pc.sum(pc.binary_length(compact["tail"]), min_count=0).as_py() if self.has_tails else 0
         return int(len(compact) * len(self.template) + tails)
 
+    def _filling(self, compact: pa.Table) -> np.ndarray:
+        return bytes_and_offsets(whole(compact["slots"]))[0].reshape(len(compact), len(self.slots))
+
+    @cached_property
+    def _frames(self) -> TemplateFrames | None:
+        return None if self.has_tails or len(self.slots) > MOST_SLOTS else TemplateFrames(self.template, self.slots)
+
+    def tfrecords(self, compact: pa.Table) -> np.ndarray:
+        """The bytes of a TFRecord file that holds these rows."""
+        return self._frames.framed(self._filling(compact)) if self._frames else framed(self.examples(compact))
+
     def examples(self, compact: pa.Table) -> pa.Array:
         parts = []
         if self.widths:
             matrix = np.tile(self.template, (len(compact), 1))
-            slots = bytes_and_offsets(whole(compact["slots"]))[0]
-            matrix[:, self.slots] = slots.reshape(len(compact), len(self.slots))
+            matrix[:, self.slots] = self._filling(compact)
             parts.append(matrix_rows(matrix))
         if not self.has_tails:
             return parts[0]

@@ -12,7 +12,7 @@ import numpy as np
 import pyarrow as pa
 
 from featmill.encoding.examples import ExampleEncoder
-from featmill.encoding.tfrecord import FRAME_BYTES, framed, gzip_member
+from featmill.encoding.tfrecord import FRAME_BYTES, gzip_member
 from featmill.errors import DataError
 from featmill.spec.outputs import MAX_SHARDS, Output
 from featmill.values.arrays import whole
@@ -61,7 +61,7 @@ class SplitShards:
             raise DataError(f"The shuffle of {self.split} lost or repeated records: {found}. Run the build again.")
         step = max(1, _MEMBER_BYTES * self.records // self.record_bytes)
         for start in range(0, len(rows), step):
-            yield gzip_member(framed(encoder.examples(rows[start : start + step])), level)
+            yield gzip_member(encoder.tfrecords(rows[start : start + step]), level)
 
 
 def in_position_order(rows: pa.Table) -> pa.Table:

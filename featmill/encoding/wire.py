@@ -9,7 +9,6 @@ import pyarrow.compute as pc
 from featmill.values.arrays import cut_bytes, offsets_of
 
 _MORE = 0x80
-_NOTHING = pa.scalar(b"", pa.large_binary())
 
 
 def varint(value: int) -> bytes:
@@ -29,11 +28,11 @@ def varint_width(low: int, high: int) -> int:
 def padded_varints(values: np.ndarray, width: int) -> np.ndarray:
     """A row of `width` bytes for each int64. A varint may be longer than it needs to be; parsers read it the same."""
     unsigned = values.view(np.uint64)
-    matrix = np.empty((len(values), width), np.uint8)
-    for place in range(width):
-        group = (unsigned >> np.uint64(7 * place)).astype(np.uint8)
-        matrix[:, place] = group | _MORE if place < width - 1 else group
-    return matrix
+    planes = np.empty((width, len(values)), np.uint8)
+    for place, plane in enumerate(planes):
+        np.right_shift(unsigned, np.uint64(7 * place), out=plane, casting="unsafe")
+    planes[:-1] |= _MORE
+    return planes.T
 
 
 def varints(values: np.ndarray) -> pa.Array:
@@ -49,7 +48,7 @@ def varints(values: np.ndarray) -> pa.Array:
 
 def joined(*columns: pa.Array) -> pa.Array:
     """Each row's bytes from all the columns, end to end. A null adds nothing."""
-    return pc.binary_join_element_wise(*columns, _NOTHING, null_handling="replace")
+    return pc.binary_join_element_wise(*columns, pa.scalar(b"", pa.large_binary()), null_handling="replace")
 
 
 def by_length(payloads: pa.Array, make: Callable[[int], bytes]) -> pa.Array:

@@ -13,6 +13,7 @@ from featmill.hashing import mix, seeded_key
 from featmill.values.arrays import whole
 from featmill.values.images import MediaOptions
 from featmill.values.kinds import MEDIA, Kind
+from featmill.values.narrowing import narrowed, widened
 
 PATH = "path"
 RECORD = "record"
@@ -59,11 +60,11 @@ class Rows:
 
     @classmethod
     def from_table(cls, table: pa.Table, files: Files, seed: int, first_number: int) -> Self:
-        arrays = {name: whole(column) for name, column in zip(table.column_names, table.columns, strict=True)}
+        arrays = {name: widened(whole(column)) for name, column in zip(table.column_names, table.columns, strict=True)}
         return cls(arrays, files, seed, np.arange(first_number, first_number + len(table)))
 
     def to_table(self) -> pa.Table:
-        return pa.table(self.arrays)
+        return pa.table({name: narrowed(values) for name, values in self.arrays.items()})
 
     def __len__(self) -> int:
         return len(self.arrays[RECORD])

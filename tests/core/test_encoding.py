@@ -70,6 +70,13 @@ def test_tensorflow_reads_the_frames_and_the_padded_integers(tmp_path, level):
     assert tf.io.parse_example(batch, {"id": tf.io.FixedLenFeature([], tf.int64)})["id"].numpy().tolist() == ids
 
 
+@given(st.lists(st.tuples(FEATURES["id"][1], FLOATS, st.booleans()), min_size=1))
+def test_frames_from_the_template_are_those_made_record_by_record(rows):
+    encoder = ExampleEncoder({name: FEATURES[name][0] for name in ("id", "float", "flag")})
+    compact = encoder.compact(dict(zip(("id", "float", "flag"), map(pa.array, zip(*rows, strict=True)), strict=True)))
+    assert encoder.tfrecords(compact).tobytes() == framed(encoder.examples(compact)).tobytes()
+
+
 @pytest.mark.parametrize("value", [None, 6])
 def test_a_value_that_its_slot_cannot_hold_is_an_error(value):
     with pytest.raises(DataError, match="'x' is declared"):
