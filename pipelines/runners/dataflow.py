@@ -20,7 +20,7 @@ from featmill.pipelines.runners.base import Runner, announce, build_pipeline
 from featmill.pipelines.runners.flags import Settings
 from featmill.pipelines.runners.package import write_wheel
 from featmill.pipelines.runners.reach import CheckWorkers, refuse_local_paths
-from featmill.pipelines.runners.staged_spec import RemoteJob
+from featmill.pipelines.runners.staged_spec import RemoteJob, remotely
 from featmill.spec.model import Spec
 from featmill.transforms.job import Job
 
@@ -69,7 +69,7 @@ class Dataflow(Runner):
         from apache_beam.runners.dataflow.internal import apiclient
         from apache_beam.runners.portability.stager import Stager
 
-        with self._pipeline(RemoteJob.staged(job, dry_run=True), dry_run=True) as pipeline:
+        with self._pipeline(RemoteJob.like(job, f"{job.staging}/spec"), dry_run=True) as pipeline:
             planned = pipeline.run().job
         graph, options = planned.proto_pipeline, planned.options
         artifacts = [one for environment in graph.components.environments.values() for one in environment.dependencies]
@@ -87,7 +87,7 @@ class Dataflow(Runner):
         from google.auth.exceptions import GoogleAuthError
 
         try:
-            with self._pipeline(RemoteJob.staged(job)) as pipeline:
+            with remotely(job) as remote, self._pipeline(remote) as pipeline:
                 self._submit_and_wait(pipeline)
         except (GoogleAPIError, GoogleAuthError, OSError) as error:
             cure = "Check the project, the region, and the account of `gcloud auth application-default login`."
@@ -102,7 +102,7 @@ class Dataflow(Runner):
             if "sdk_container_image" not in settings:
                 changes["extra_packages"] = [str(write_wheel(Path(scratch))), *settings.get("extra_packages", [])]
             options = self.options(job_name=settings.get("job_name", f"featmill-{job.id}"), **changes)
-            yield build_pipeline(job, DataflowRunner(), options, CheckWorkers(job))
+            yield build_pipeline(job, DataflowRunner(), options, CheckWorkers(job.plan.spec))
 
     def _submit_and_wait(self, pipeline: beam.Pipeline) -> None:
         from apache_beam.runners.dataflow.internal.apiclient import DataflowJobAlreadyExistsError

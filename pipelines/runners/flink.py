@@ -26,7 +26,7 @@ from featmill.pipelines.runners.flink_cluster import FlinkCluster
 from featmill.pipelines.runners.flink_jar import fetch_jar, published_url
 from featmill.pipelines.runners.processes import await_port, serving
 from featmill.pipelines.runners.reach import CheckWorkers, refuse_local_paths
-from featmill.pipelines.runners.staged_spec import RemoteJob
+from featmill.pipelines.runners.staged_spec import remotely
 from featmill.spec.model import Spec
 from featmill.transforms.job import Job
 
@@ -69,9 +69,9 @@ class Flink(Runner):
         return f"Would run on Flink {version} at {self._cluster.url}, in {used}, with the workers {workers}."
 
     def run(self, job: Job) -> None:
-        job = RemoteJob.staged(job)
         name = f"{self.settings.get('job_name', 'featmill')}-{job.id}"
         with ExitStack() as stack:
+            job = stack.enter_context(remotely(job))
             scratch = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="featmill-flink-")))
             settings = (self._on_cluster(self._cluster) if self._cluster else self._embedded(scratch)) | self.settings
             if self._cluster:
@@ -84,7 +84,7 @@ class Flink(Runner):
                 pool, pool_port = _start_pool(stack, log)
                 settings |= {"environment_type": "EXTERNAL", "environment_config": f"localhost:{pool_port}"}
             else:
-                pool, first = None, CheckWorkers(job)
+                pool, first = None, CheckWorkers(job.plan.spec)
             options = self.options(**settings | {"job_name": name})
             pipeline = build_pipeline(job, FlinkRunner(), options, first)
             graph = FlinkRunner.get_proto_pipeline(pipeline, pipeline.options)

@@ -13,11 +13,12 @@ from featmill import DataError, Spec, SpecError
 from featmill.pipelines.build_dataset import prepare_job
 from featmill.pipelines.failures import error_in_text, runner_failure, user_error
 from featmill.pipelines.runners import reach
+from featmill.pipelines.runners.config import choose_runner
 from featmill.pipelines.runners.flink_jar import fetch_jar
-from featmill.pipelines.runners.staged_spec import RemoteJob
+from featmill.pipelines.runners.staged_spec import remotely
 from featmill.transforms.output_folder import clear_staging
 from tests.building import PENGUINS, command
-from tests.runners.commands import building, spec_file, wait_for_staged
+from tests.runners.commands import WITHOUT_TENSORFLOW, building, spec_file, wait_for_staged
 
 FROM_FLINK = """java.lang.RuntimeException: Error received from SDK harness for instruction 7: Traceback (most recent call last):
   File "job.py", line 1, in _count
@@ -50,20 +51,36 @@ def test_another_error_is_not_taken_for_a_users_mistake():
 
 
 @pytest.mark.parametrize(
-    ("change", "expected"),
-    [("disk", "can't see the output folder"), ("code", "another version of featmill"), (None, None)],
+    ("change", "expected"), [("disk", "can't see .*rows.csv. Put it"), ("code", "another version")]
 )
-def test_the_first_step_on_a_cluster(tmp_path, monkeypatch, change, expected):
-    job = prepare_job(Spec.load(PENGUINS), tmp_path / "out", False)
+def test_the_first_step_on_a_cluster(bad_rows, tmp_path, monkeypatch, change, expected):
     pipeline = beam.Pipeline(FnApiRunner())
-    _ = pipeline | reach.CheckWorkers(RemoteJob.staged(job))
-    if change is None:
-        assert pipeline.run().state == "DONE"
-        return
-    clear_staging(job) if change == "disk" else monkeypatch.setattr(reach, "code_digest", lambda: "another")
+    _ = pipeline | reach.CheckWorkers(Spec.load(bad_rows))
+    if change == "disk":
+        (tmp_path / "rows.csv").unlink()
+    else:
+        monkeypatch.setattr(reach, "code_digest", lambda: "another")
     with pytest.raises(Exception, match=expected) as raised:
         pipeline.run()
     assert isinstance(user_error(raised.value), SpecError)
+
+
+def test_a_worker_with_a_disk_of_its_own_at_the_output(bad_rows, tmp_path):
+    job = prepare_job(Spec.load(bad_rows), tmp_path / "out", False)
+    with pytest.raises(SpecError, match=r"can't see the output folder .*out. Put it"), remotely(job) as remote:
+        job.forget()
+        assert remote.plan.spec.features.keys() == bad_rows["features"].keys()
+        job.forget()
+        clear_staging(job)
+        _ = remote.plan
+
+
+def test_a_job_that_fails_after_publishing_has_done_its_work(tmp_path):
+    job = prepare_job(Spec.load(Spec.load(PENGUINS).to_dict() | WITHOUT_TENSORFLOW), tmp_path / "out", False)
+    with remotely(job) as remote:
+        choose_runner().run(remote)
+        raise DataError("A worker was lost.")
+    assert command("verify", tmp_path / "out").exit_code == 0
 
 
 def test_flink_that_cannot_start(tmp_path, closed_port):
