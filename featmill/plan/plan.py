@@ -94,6 +94,9 @@ class Plan:
                 uses.setdefault(column, ColumnUse(column, column.name, where))
         return list(uses.values())
 
+    def filter_columns(self) -> list[ColumnUse]:
+        return [ColumnUse(column, one.name, one.where) for one in self.filters for column in one.source.columns()]
+
     def reader(self, given_split: str, files: Files) -> InputReader:
         wanted: dict[str, list[Kind | None]] = {}
         columns = [use.column for use in self.columns_of(given_split)]
