@@ -1,0 +1,131 @@
+"""Finds what a build won't find by itself in delimited text: no header, plain quotes, comments."""
+
+from collections.abc import Iterator
+from itertools import pairwise
+from typing import Any
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from featmill.drafting.draft import Entry, in_force
+from featmill.drafting.profiles import readable_cells, share_matching
+from featmill.drafting.samples import input_files, input_of, spread
+from featmill.errors import DataError
+from featmill.files import Files
+from featmill.readers.base import InputFile, Layout, RawBatch
+from featmill.readers.batches import InputReader
+from featmill.readers.sample import sample
+from featmill.values.arrays import whole
+from featmill.values.convert import Conventions, convert, filled_text
+from featmill.values.kinds import Kind
+
+_LOOK_BYTES = 1 << 20
+_FILES_LOOKED_AT = 4
+_ROWS_LOOKED_AT = 2000
+_COMMENT_MARKS = ("#", "%", "|", "//", "!", ";")
+# Where more of a column's cells start with a quote, the writer quoted them.
+_MOST_PLAIN_QUOTES = 0.1
+
+
+class _Trial:
+    """Reads the start of a few files with the options found so far."""
+
+    def __init__(self, entries: list[Entry], files: Files) -> None:
+        self.entries = list(entries)
+        self._files = files
+        listed = input_files(in_force(entries), files)
+        self._chosen = spread([file for file in listed if file.size] or listed, _FILES_LOOKED_AT)
+
+    def layout(self) -> Layout:
+        return layout_of(in_force(self.entries), self._files, self._chosen[0])
+
+    def batches(self, **more: Any) -> list[RawBatch]:
+        options = input_of(in_force(self.entries) | more)
+        return [sample(self._files, options, file, _LOOK_BYTES) for file in self._chosen]
+
+
+def layout_of(options: dict[str, Any], files: Files, file: InputFile) -> Layout:
+    return InputReader(files, input_of(options), {}).whole(file).layout
+
+
+def with_text_options(entries: list[Entry], files: Files, header: bool | None) -> list[Entry]:
+    trial = _Trial(entries, files)
+    if _quotes_are_text(trial):
+        trial.entries.append(Entry("quote", None, "quotes in these files are plain text"))
+    layout = trial.layout()
+    if layout.columns and (header is False or (header is None and _header_is_data(trial, layout))):
+        count = len(layout.columns)
+        names = [f"c{{1..{count}}}"] if count > 30 else [f"c{number + 1}" for number in range(count)]
+        trial.entries.append(Entry("columns", names, "no header: rename these here and below"))
+    if mark := _comment_mark(trial.batches()):
+        trial.entries.append(Entry("comment", mark, "lines that start so are not rows"))
+    return trial.entries
+
+
+def _broken(batches: list[RawBatch]) -> int:
+    return sum(len(batch) - batch.places["broken"].null_count for batch in batches)
+
+
+def _quotes_are_text(trial: _Trial) -> bool:
+    try:
+        with_quotes: float = _broken(trial.batches())
+    except DataError:
+        with_quotes = float("inf")
+    if not with_quotes:
+        return False
+    try:
+        without = trial.batches(quote=None)
+    except DataError:
+        return False
+    quoted = (share_matching(whole(cells), '^ *"') for batch in without for cells in batch.cells.columns)
+    return _broken(without) < min(with_quotes, 1 + 0.001 * sum(map(len, without))) and all(
+        share <= _MOST_PLAIN_QUOTES for share in quoted
+    )
+
+
+def _comment_mark(batches: list[RawBatch]) -> str | None:
+    """What only lines that are no rows start with."""
+    for mark in _COMMENT_MARKS:
+        marked = [batch.places.filter(pc.starts_with(batch.places["raw"], mark)) for batch in batches]
+        if any(map(len, marked)) and not any(places["broken"].null_count for places in marked):
+            return mark
+    return None
+
+
+def _header_is_data(trial: _Trial, layout: Layout) -> bool:
+    """Whether the first row is more like the rows below it than unlike them."""
+    names = [f"c{number}" for number in range(len(layout.columns))]
+    batch = trial.batches(columns=names)[0]
+    columns = [readable_cells(batch, name)[:_ROWS_LOOKED_AT] for name in names]
+    rows = zip(*(column[:50].to_pylist() for column in columns), strict=True)
+    first = next((at for at, row in enumerate(rows) if [(cell or "").strip() for cell in row] == [*layout.columns]), 0)
+    votes = [vote for cells in columns for vote in _vote(cells[first:], batch.conventions)]
+    return not _counts_up(layout.columns, columns, first) and votes.count(True) > 2 * votes.count(False)
+
+
+def _vote(cells: pa.Array, conventions: Conventions) -> Iterator[bool]:
+    """Whether the first cell is like the others, if that can be told."""
+    filled = filled_text(cells, conventions)
+    head, body = filled[:1], filled[1:].drop_null()
+    if not len(body) or head.null_count:
+        return
+    if head[0].as_py() in body.unique().to_pylist():
+        yield True
+        return
+    for kind in (Kind("float"), Kind("timestamp")):
+        if convert(body, kind, conventions).values.null_count < len(body) / 2:
+            yield not convert(head, kind, conventions).bad
+            return
+    if len(body) >= 10 * len(body.unique()):
+        yield False
+
+
+def _counts_up(header: tuple[str, ...], columns: list[pa.Array], first: int) -> bool:
+    """Years, or a data frame's 0, 1, 2, make a header of numbers. But not where the next row counts up too."""
+
+    def steps(row: list[str]) -> set[int]:
+        integers = [int(cell) for cell in row if cell.isascii() and cell.isdigit() and len(cell) < 10]
+        return {later - earlier for earlier, later in pairwise(integers)} if len(integers) > 2 else set()
+
+    below = [(cell or "").strip() for column in columns for cell in column[first + 1 : first + 2].to_pylist()]
+    return len(steps(list(header))) == 1 and min(steps(list(header))) > 0 and len(steps(below)) != 1

@@ -1,0 +1,150 @@
+"""Decides how the files are read: their format, and whether they are columns side by side."""
+
+import glob
+import posixpath
+import re
+from collections import Counter
+from dataclasses import dataclass
+from typing import Any
+
+from featmill.drafting.arguments import Sources
+from featmill.drafting.draft import Entry
+from featmill.drafting.samples import spread
+from featmill.encoding.tfrecord import frame_header
+from featmill.errors import SpecError, counted
+from featmill.files import FileInfo, Files
+from featmill.readers.npy import open_arrays
+from featmill.readers.streams import as_utf8, read_chunks, split_suffixes
+from featmill.readers.table import READERS
+
+_HEAD_BYTES = 1 << 18
+_DELIMITERS = "\t,;|"
+_NUMBER = re.compile(r"[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?")
+_MASK_FOLDERS = ("masks", "mask", "labels", "annotations", "segmentations")
+_MAGIC = {b"PAR1": "parquet", b"Obj\x01": "avro", b"\x93NUMPY": "npy"}
+_FEWEST_DOCUMENTS_IN_CLASS = 3
+
+
+@dataclass(frozen=True)
+class Hints:
+    """What the user said of the files."""
+
+    encoding: str | None = None
+    format: str | None = None
+    header: bool | None = None
+
+
+@dataclass(frozen=True)
+class Reading:
+    """The format, and the entries of `input` that it takes."""
+
+    format: str
+    entries: list[Entry]
+
+
+def choose_reading(sources: Sources, files: Files, hints: Hints) -> Reading:
+    first = next((file for file in sources.files if file.size), sources.files[0])
+    by_name = format_by_name(first.path)
+    format, delimiter = hints.format or by_name, None
+    if not hints.format and by_name in (None, "text"):
+        format, delimiter = _by_content(first, files, hints.encoding or "utf-8")
+        is_documents = format == "text" and has_class_folders(sources.files, _FEWEST_DOCUMENTS_IN_CLASS)
+        format = "files" if is_documents or (not format and has_class_folders(sources.files, 1)) else format
+    if format is None:
+        raise SpecError(f"{first.path} is in no format that featmill knows. Name it with --format or --encoding.")
+    aligned = {split: _aligned(format, its, files) for split, its in _files_by_split(sources).items()}
+    is_aligned = all(aligned.values())
+    patterns = sources.spelled({split: [{"aligned": one}] for split, one in aligned.items()} if is_aligned else None)
+    entries = [Entry("files", patterns, "; ".join([counted(len(sources.files), "file"), *sources.notes]))]
+    if format == "files" or any(format_by_name(file.path) != format for file in sources.files):
+        entries.append(Entry("format", format))
+    if hints.encoding:
+        entries.append(Entry("encoding", hints.encoding))
+    return Reading(format, entries + ([Entry("delimiter", delimiter)] if delimiter else []))
+
+
+def format_by_name(path: str) -> str | None:
+    suffix = split_suffixes(path)[0]
+    return next((name for name, reader in READERS.items() if suffix in reader.suffixes), None)
+
+
+def has_class_folders(listed: list[FileInfo], fewest: int) -> bool:
+    folders = Counter(posixpath.basename(posixpath.dirname(file.path)) for file in listed)
+    return len(folders) > 1 and len(listed) >= fewest * len(folders) and not any("=" in name for name in folders)
+
+
+def _files_by_split(sources: Sources) -> dict[str, list[FileInfo]]:
+    return {split: [file for one in its for file in one.matches] for split, its in sources.by_split.items()}
+
+
+def _by_content(file: FileInfo, files: Files, encoding: str) -> tuple[str | None, str | None]:
+    """The format, and the delimiter of a table."""
+    head = next(read_chunks(files, file.path, size=_HEAD_BYTES), b"")
+    if found := next((format for magic, format in _MAGIC.items() if head.startswith(magic)), None):
+        return found, None
+    if _starts_a_tfrecord(head):
+        return "tfrecord", None
+    if encoding == "utf-8" and b"\0" in head and format_by_name(file.path) is None:
+        return None, None
+    text = next(as_utf8(read_chunks(files, file.path, size=_HEAD_BYTES), encoding, file.path), b"").decode()
+    lines = re.split(r"\r\n?|\n", text.removeprefix("\ufeff"))
+    lines = [line for line in (lines if len(head) < _HEAD_BYTES else lines[:-1] or lines) if line.strip()]
+    if lines and all(re.fullmatch(r'\s*\{\s*(".*)?\}\s*', line) for line in lines[:5]):
+        return "jsonl", None
+    delimiter = _delimiter([line for line in lines if not line.startswith("#")])
+    return ("csv", delimiter) if delimiter else ("text", None)
+
+
+def _starts_a_tfrecord(head: bytes) -> bool:
+    return head[:12] == frame_header(int.from_bytes(head[:8], "little"))
+
+
+def _delimiter(lines: list[str]) -> str | None:
+    """What nearly every line has equally often. Prose has commas and spaces too, but not so evenly."""
+    unquoted = [re.sub(r'"[^"\t]*"', "", line) for line in spread(lines, 500)]
+    for delimiter in _DELIMITERS:
+        if _usual([line.count(delimiter) for line in unquoted]):
+            return delimiter
+    rows = [line.split() for line in unquoted]
+    cells = [cell for row in rows for cell in row]
+    numbers = sum(_NUMBER.fullmatch(cell) is not None for cell in cells)
+    return "whitespace" if _usual([len(row) - 1 for row in rows]) and numbers >= len(cells) / 3 else None
+
+
+def _usual(counts: list[int]) -> int:
+    """The count that nine lines in ten have, or 0."""
+    count, lines = Counter(counts).most_common(1)[0] if counts else (0, 0)
+    return count if lines > 1 and lines >= 0.9 * len(counts) else 0
+
+
+def _aligned(format: str, listed: list[FileInfo], files: Files) -> dict[str, Any] | None:
+    """Each column's files, if they look like columns side by side and not like more rows."""
+    if format == "files":
+        return _frames_and_masks(listed)
+    if not 1 < len(listed) <= 8 or len({posixpath.dirname(file.path) for file in listed}) > 1:
+        return None
+    names = [posixpath.basename(file.path).removesuffix(split_suffixes(file.path)[1]) for file in listed]
+    stems, suffixes = zip(*map(posixpath.splitext, names), strict=True)
+    if format == "text" and len(set(stems)) == 1 and all(re.fullmatch(r"\.[A-Za-z_-]+", one) for one in suffixes):
+        return {suffix[1:]: glob.escape(file.path) for suffix, file in zip(suffixes, listed, strict=True)}
+    if format == "npy" and set(suffixes) == {".npy"}:
+        shapes = [_array_shape(file, files) for file in listed]
+        if len({shape[:1] for shape in shapes}) == 1 and len(set(shapes)) > 1:
+            columns = [re.sub(r"(?i)[_.-]?(train|val|valid|test)(?![a-z])[_.-]?", "", stem) or stem for stem in stems]
+            return {column: glob.escape(file.path) for column, file in zip(columns, listed, strict=True)}
+    return None
+
+
+def _array_shape(file: FileInfo, files: Files) -> tuple[int, ...]:
+    with open_arrays(files, file.path) as arrays:
+        return tuple(next(iter(arrays.values())).shape)
+
+
+def _frames_and_masks(listed: list[FileInfo]) -> dict[str, Any] | None:
+    stems: dict[str, set[str]] = {}
+    for file in listed:
+        folder, name = posixpath.split(file.path)
+        stems.setdefault(folder, set()).add(posixpath.splitext(name)[0])
+    columns = {posixpath.basename(folder): f"{glob.escape(folder)}/*" for folder in stems}
+    is_paired = len(columns) == len(stems) > 1 and len(set(map(frozenset, stems.values()))) == 1
+    return columns if is_paired and any(name.lower() in _MASK_FOLDERS for name in columns) else None
