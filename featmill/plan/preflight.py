@@ -28,8 +28,9 @@ def preflight(spec: Spec, files: Files) -> tuple[Plan, list[InputFile]]:
     input_files = list_files(spec, files)
     plan = Plan.of(_with_inferred_types(spec, input_files, files))
     for split in plan.splits.given:
-        uses = [*plan.columns_of(split), *plan.filter_columns()]
-        with _blaming_the_spec(spec, {use.column.name: use.where for use in reversed(uses)}):
+        places = {column.name: one.where for one in plan.filters for column in one.source.columns()}
+        places |= {use.column.name: use.where for use in reversed(plan.columns_of(split))}
+        with _blaming_the_spec(spec, places):
             _check_split(plan, split, [file for file in input_files if file.split == split], files)
     _check_time_formats(plan, files)
     return plan, input_files
