@@ -50,7 +50,8 @@ TEST = [
     "playwright>=1.50",
     "psutil>=6",
     "scipy>=1.13",
-    "tokenizers>=0.20",
+    "jsonschema>=4.18",
+    "tokenizers>=1,<2",
     "uv",
 ]
 LINT = ["ruff", "mypy", "import-linter"]

@@ -10,7 +10,9 @@ from featmill.errors import FeatmillError
 from featmill.pipelines.cli.build import build
 from featmill.pipelines.cli.compare import compare
 from featmill.pipelines.cli.head import head
+from featmill.pipelines.cli.init import init
 from featmill.pipelines.cli.runner import runner
+from featmill.pipelines.cli.schema import schema
 from featmill.pipelines.cli.terminal import notice
 from featmill.pipelines.cli.verify import verify
 
@@ -26,7 +28,7 @@ class _Commands(click.Group):
 
 @click.group(
     cls=_Commands,
-    commands=[build, head, verify, compare, runner],
+    commands=[init, build, head, verify, compare, schema, runner],
     context_settings={"help_option_names": ["-h", "--help"]},
 )
 @click.version_option(featmill.__version__, prog_name="featmill", message="%(prog)s %(version)s")
