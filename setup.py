@@ -18,12 +18,13 @@ REQUIREMENTS = [
     "cachetools>=5,<8",
     "chartkick>=1.2,<2",
     "click>=8.2,<9",
-    "cramjam>=2.8,<3",
+    "defusedxml>=0.7,<1",
     "fastavro>=1.9,<2",
     "google-crc32c>=1.6,<2",
     "isal>=1.7,<2",
     "jinja2>=3.1.6,<4",
     "numpy>=2,<3",
+    "openpyxl>=3.1,<4",
     "packaging>=24",
     "pillow>=11,<13",
     "pyarrow>=25,<26",
@@ -33,7 +34,6 @@ REQUIREMENTS = [
     "rich>=13,<16",
     "ruamel.yaml>=0.18,<0.20",
     "zlib-ng>=0.5,<2",
-    "zstandard>=0.22,<1",
 ]
 EXTRAS = {
     "dataflow": ["apache-beam[gcp]"],

@@ -70,6 +70,8 @@ def _count(unordered: list[Outcome], job: Job) -> Iterator[Any]:
         raise DataError(f"{which} no rows. Check `input.files`, and `skip_rows` and `comment` if you set them.")
     require_few_rejects(reasons, rows["read"], job.plan.spec.rejects.max_fraction)
     yield ledger
+    if job.plan.spec.input.join:
+        yield Addition(manifest={"joined": job.plan.reader(job.plan.splits.given[0], FILES).joined_files()})
 
     parts = [outcome.part for outcome in outcomes]
     accepted = {split: sum(part.rows for part in parts if part.given_split == split) for split in job.plan.splits.given}
