@@ -1,5 +1,6 @@
 """Serialized Examples to NumPy arrays, without TensorFlow."""
 
+import math
 from collections.abc import Callable, Mapping
 from functools import partial
 from typing import Any
@@ -49,13 +50,13 @@ class ArrayParser:
             if np.any(lengths != kind.values_in_row * (present if kind.optional else 1)):
                 raise DataError(f"A record doesn't hold {show(name)} as {kind}. Run `featmill verify` on the data set.")
             if present.all():
-                return values.reshape(count, *shape)  # type: ignore[arg-type]
+                return values.reshape(count, *shape)
             filled = np.full((count, *shape), padding(name, dtype, self._options), dtype)  # type: ignore[type-var]
-            filled[present] = values.reshape(-1, *shape)  # type: ignore[arg-type]
+            filled[present] = values.reshape(-1, *shape)
             return filled
         varying = max(depth for depth, size in enumerate(shape) if size is None)
         if inner := shape[varying + 1 :]:
-            values, lengths = values.reshape(-1, *inner), lengths // np.prod(inner)  # type: ignore[arg-type]
+            values, lengths = values.reshape(-1, *inner), lengths // math.prod(inner)  # type: ignore[arg-type]
         for lengths_name in reversed(row_length_names(name, kind)[:varying]):
             inner_lengths, lengths, _ = _flat(columns, lengths_name, np.int64, count)
             values = _cut(values, inner_lengths)
@@ -99,7 +100,7 @@ class _Template:
         matrix = data.reshape(len(records), len(template))
         if not np.all(matrix & self._fixed == template):
             return None
-        return {name: self._values(matrix, name, kind).reshape(-1, *kind.shape) for name, kind in kinds.items()}  # type: ignore[arg-type]
+        return {name: self._values(matrix, name, kind).reshape(-1, *kind.shape) for name, kind in kinds.items()}
 
     def _values(self, matrix: np.ndarray, name: str, kind: Kind) -> np.ndarray:
         start, width = self._starts[name], self._encoder.widths[name]
