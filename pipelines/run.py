@@ -7,9 +7,11 @@ from apache_beam.io.filesystems import FileSystems
 
 from featmill.dataset.dataset import Dataset
 from featmill.pipelines.build_dataset import prepare_job
+from featmill.pipelines.cli.terminal import notice
 from featmill.pipelines.failures import user_error
 from featmill.pipelines.runners.base import Runner
 from featmill.pipelines.runners.config import choose_runner
+from featmill.pipelines.runners.staged_spec import has_published
 from featmill.spec.model import Spec, SpecLike
 from featmill.spec.options import absolute
 from featmill.spec.overrides import with_fitted
@@ -63,6 +65,10 @@ def run_job(job: Job, runner: Runner | None = None, workers: int | None = None) 
     try:
         with claimed(job):
             runner.run(job)
+    except KeyboardInterrupt:
+        if has_published(job):
+            notice("Warning", f"it was too late to stop: the new data set is in {job.output}.", "yellow")
+        raise
     except Exception as error:
         if found := user_error(error):
             raise found from None

@@ -35,6 +35,7 @@ _RUNNERS_OF_SECTION = {
 _ONLY_DATAFLOW = (
     "region", "temp_location", "staging_location", "dataflow_endpoint", "dataflow_service_options", "labels",
     "service_account_email", "num_workers", "max_num_workers", "machine_type", "disk_size_gb", "sdk_container_image",
+    "extra_packages", "requirements_file", "setup_file",
 )  # fmt: skip
 # Only Flink's job server knows these, and it would have to be started to say so.
 JOB_SERVER_OPTIONS: dict[str, type] = {

@@ -45,5 +45,9 @@ def remotely(job: Job) -> Iterator[RemoteJob]:
     try:
         yield RemoteJob.like(job, job.stage("spec", [job.spec_json.encode()]))
     except FeatmillError:
-        if (published(job.output) or {}).get("build_id") != job.id:
+        if not has_published(job):
             raise
+
+
+def has_published(job: Job) -> bool:
+    return (published(job.output) or {}).get("build_id") == job.id
