@@ -8,6 +8,7 @@ import pyarrow as pa
 import tensorflow as tf
 
 from featmill.errors import OptionError
+from featmill.serving.forms import wholly_ragged
 from featmill.serving.inputs import ServingInput
 from featmill.values.arrays import flags, list_lengths, open_gaps, plain
 from featmill.values.kinds import Shape
@@ -46,7 +47,9 @@ def from_tensor(value: Tensor, column: ServingInput, checked: bool = True) -> Te
             raise OptionError("is sparse, and has other than two dimensions")
         rows, _ = tf.unstack(value.indices, 2, axis=1)
         count, _ = tf.unstack(value.dense_shape, 2)
-        if not column.shape and not checked:
+        if not column.shape:
+            if checked:
+                _require(tf.size(tf.unique(rows).y) == tf.size(rows), column, "has a row with several values")
             return _typed(_single_from_sparse(value.values, rows, count), column, checked)
         value = tf.RaggedTensor.from_value_rowids(value.values, rows, count, validate=False)
     if not isinstance(value, tf.RaggedTensor):
@@ -89,7 +92,7 @@ def _from_ragged_or_gaps(value: Tensor, column: ServingInput, checked: bool) -> 
     present = counts > 0
     if checked:
         _require(~present | tf.equal(counts, size), column, f"has a row with neither {size} values nor none")
-    dense = value.to_tensor(blank(value.dtype), [None, size])
+    dense = value.to_tensor(blank(value.dtype), shape=[None, size])
     whole = _from_dense(tf.reshape(dense, [-1, *column.shape]), column.shape)
     return replace(whole, known=tf.reshape(tf.sequence_mask(counts, size), [-1]), present=present)
 
@@ -97,9 +100,7 @@ def _from_ragged_or_gaps(value: Tensor, column: ServingInput, checked: bool) -> 
 def _from_ragged_lists(value: Tensor, column: ServingInput, checked: bool) -> Tensors:
     if value.shape.rank != len(column.shape) + 1:
         raise OptionError(f"has the shape {value.shape}, where {[None, *column.shape]} is due, the batch first")
-    value = value.with_row_splits_dtype(tf.int64)
-    if dense_ranks := len(column.shape) - value.ragged_rank:
-        value = value.with_flat_values(tf.RaggedTensor.from_tensor(value.flat_values, ragged_rank=dense_ranks))
+    value = wholly_ragged(value)
     lists = Tensors.from_ragged(value, _all(value.nrows(), True))
     for size, lengths in zip(column.shape, lists.lengths, strict=True):
         if checked and size is not None:
@@ -126,7 +127,7 @@ def _typed(values: Tensors, column: ServingInput, checked: bool) -> Tensors:
 
 
 def _require(holds: Tensor, column: ServingInput, complaint: str) -> None:
-    tf.Assert(tf.reduce_all(holds), [f"The column {column.column!r} {complaint}."])
+    tf.Assert(holds if holds.shape.rank == 0 else tf.reduce_all(holds), [f"The column {column.column!r} {complaint}."])
 
 
 def without(values: Tensors, gaps: Tensor) -> Tensors:

@@ -60,8 +60,8 @@ class Interface:
     staged_as: dict[str, str]
 
     @classmethod
-    def of(cls, plan: "Plan", conventions: Sequence[Mapping[str, Conventions]] = ()) -> Self:
-        """`conventions` has, for each way in which some input file was spelled, that of each column."""
+    def of(cls, plan: "Plan", conventions: Sequence[Conventions] = ()) -> Self:
+        """`conventions` are the ways in which the input files spelled their values."""
         features = [feature for feature in plan.features if feature.serves]
         unlabeled = [feature for feature in features if feature.name not in plan.labels]
         needed = _columns(unlabeled)
@@ -78,7 +78,7 @@ class Interface:
                 column.kind.shape,
                 required=column.key in required,
                 label_only=column.key not in needed,
-                **_spelling(column, [one[column.name] for one in conventions if column.name in one]),
+                **_spelling(column, [one.of(column.name) for one in conventions]),
             )
             for column in own
         }

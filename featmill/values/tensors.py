@@ -59,4 +59,6 @@ class Tensors:
         return tf.RaggedTensor.from_nested_row_lengths(leaves, self.lengths, validate=False)
 
     def without_gaps(self, leaves: Tensor) -> Self:
-        return type(self)(leaves, tf.ones_like(self.known), tf.ones_like(self.present), self.lengths)
+        known = tf.ones_like(self.known)
+        present = tf.ones_like(self.present) if self.lengths else known
+        return type(self)(leaves, known, present, self.lengths)

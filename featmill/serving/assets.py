@@ -1,0 +1,55 @@
+"""The serving graph's vocabularies: text files in its `assets/`, and the tables that are filled from them."""
+
+import os
+from typing import Any
+
+import numpy as np
+import pyarrow.compute as pc
+import tensorflow as tf
+
+from featmill.values.arrays import flags
+from featmill.vocabulary import storage
+from featmill.vocabulary.tables import known_table, unseen_id
+from featmill.vocabulary.tokens import TokenIds, token_bytes
+
+
+def asset_name(vocabulary: TokenIds) -> str:
+    return f"{storage.file_stem(vocabulary.name)}.txt"
+
+
+def write_asset(vocabulary: TokenIds, folder: str) -> Any:
+    path = os.path.join(folder, asset_name(vocabulary))
+    with open(path, "wb") as file:
+        file.write(storage.text_lines(vocabulary))
+    return tf.saved_model.Asset(path)
+
+
+def asset_table(vocabulary: TokenIds, asset: Any) -> Any:
+    """The same as `known_table`, but the tokens stay out of the graph, whose size is limited."""
+    if vocabulary.tokens.null_count == len(vocabulary.tokens):
+        return known_table(vocabulary)
+    return tf.lookup.StaticHashTable(_LinesInitializer(vocabulary, asset), unseen_id(vocabulary))
+
+
+class _LinesInitializer(tf.Module):
+    """Unlike `TextFileInitializer`, it passes over placeholder lines, and adds the tokens that can't be on a line."""
+
+    key_dtype, value_dtype, _shared_name = tf.string, tf.int64, ""
+
+    def __init__(self, vocabulary: TokenIds, asset: Any) -> None:
+        super().__init__(name="lines")
+        tokens = token_bytes(vocabulary.tokens)
+        self._asset, self._count = asset, len(tokens)
+        self._placeholders = np.flatnonzero(~flags(pc.match_substring_regex(tokens, r"\A[^\r\n]+\z")))
+        self._unwritten_ids = self._placeholders[flags(tokens.take(self._placeholders).is_valid())]
+        self._unwritten = tokens.take(self._unwritten_ids).to_numpy(zero_copy_only=False)
+
+    def initialize(self, table: Any) -> Any:
+        text = tf.io.read_file(self._asset)
+        keys = tf.raw_ops.StringSplit(input=tf.expand_dims(text, 0), delimiter="\n").values
+        ids = tf.range(self._count, dtype=tf.int64)
+        if len(self._placeholders):
+            written = tf.raw_ops.ListDiff(x=ids, y=self._placeholders).out
+            keys = tf.concat([tf.gather(keys, written), tf.constant(self._unwritten, tf.string)], 0)
+            ids = tf.concat([written, self._unwritten_ids], 0)
+        return tf.raw_ops.LookupTableImportV2(table_handle=table.resource_handle, keys=keys, values=ids)

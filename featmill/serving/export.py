@@ -1,0 +1,147 @@
+"""Traces the serving graph, checks it for skew, and saves it in the layout that `tft.TFTransformOutput` reads.
+
+Importing tf.Transform would take longer than all the rest, so only a `preprocessing_fn` does.
+"""
+
+import json
+import pickle
+from collections.abc import Mapping
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import tensorflow as tf
+
+from featmill.encoding.schema import schema_text
+from featmill.plan.plan import Plan
+from featmill.plan.rows import Rows
+from featmill.serving import feeding
+from featmill.serving.assets import asset_name, asset_table, write_asset
+from featmill.serving.forms import tft_form, tft_parsing, tft_schema, tft_spec, traced
+from featmill.serving.function import TRANSFORM_FN, serve
+from featmill.serving.graph import ServingGraph, require_real
+from featmill.serving.inputs import Interface
+from featmill.serving.request import Exported, Request, Sample
+from featmill.serving.skew import FUNCTION_TOLERANCE, STEPS_TOLERANCE, require_no_skew
+from featmill.spec.model import Spec
+from featmill.values.arrays import from_ipc
+from featmill.values.tensors import Tensor, Tensors
+
+
+def export(request: Request, scratch: str) -> Exported:
+    """`scratch` is an empty local folder. Raises `DataError` if the graph and the records differ."""
+    with tf.init_scope(), tf.device("CPU"):
+        exporter = _Exporter(request, scratch)
+        for sample in request.samples:
+            exporter.check(sample)
+        return Exported(exporter.files(), exporter.facts())
+
+
+class _UnopenedFiles:
+    def __init__(self, pickled: bytes) -> None:
+        self._pickled = pickled
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(pickle.loads(self._pickled), name)
+
+
+class _Exporter:
+    """The saved model has `encode`, which is exact, and for tf.Transform `transform_fn`, which takes what a parser of
+    Examples gives. A `preprocessing_fn` adds `preprocess` and `preprocess_unlabeled`, which follow `encode`."""
+
+    def __init__(self, request: Request, scratch: str) -> None:
+        self._request, self._scratch = request, scratch
+        self._plan = Plan.of(Spec.load(json.loads(request.spec_json)))
+        self._interface = Interface.of(self._plan, request.conventions)
+        self._inputs = self._interface.inputs
+        self._files: Any = _UnopenedFiles(request.files)
+        self._kinds = {feature.name: feature.kinds(request.fits)[-1] for feature in self._interface.features}
+        self._vocabularies = {key: fit.vocabulary for key, fit in request.fits.items() if fit.vocabulary}
+        self._model = model = tf.Module()
+        assets = {key: write_asset(vocabulary, scratch) for key, vocabulary in self._vocabularies.items()}
+        used = (key for feature in self._interface.features for step in feature.steps for key in step.fit_keys)
+        self._tables = {
+            self._vocabularies[key].name: asset_table(self._vocabularies[key], assets[key])
+            for key in dict.fromkeys(used)
+            if key in assets
+        }
+        model.assets, model.tables = list(assets.values()), list(self._tables.values())
+        flat_specs = {one.name: feeding.flat_specs(one) for one in self._inputs}
+        model.encode = traced(self._encode, flat_specs)
+        self._function = None
+        if request.function:
+            from featmill.serving.fitted_function import LoadedFunction
+
+            self._function = LoadedFunction(request.function, self._plan)
+            model.function = self._function.model
+            model.preprocess, model.preprocess_unlabeled = self._function.both_traces(model.encode.structured_outputs)
+        model.transform_fn = traced(self._transform, {one.name: tft_spec(one.kind) for one in self._inputs})
+
+    def _features(self, given: Mapping[str, Tensors]) -> tuple[dict[str, Tensor], dict[str, Tensor]]:
+        return ServingGraph(self._interface, self._request.fits, self._files, self._tables, given).features()
+
+    def _encode(self, columns: Mapping[str, list[Tensor]]) -> dict[str, Tensor]:
+        features, real = self._features({name: feeding.unflattened(flat) for name, flat in columns.items()})
+        require_real({name: flags for name, flags in real.items() if name not in self._interface.labels})
+        return features
+
+    def _transform(self, inputs: Mapping[str, Tensor]) -> dict[str, Tensor]:
+        """Not a call of `encode`: tf.Transform must see which inputs each output needs. It makes up rows for those
+        that are left out, so nothing here may fail."""
+        given = {one.name: feeding.from_tensor(inputs[one.name], one, checked=False) for one in self._inputs}
+        features, _ = self._features(given)
+        if self._function:
+            return self._function.in_tft_form(features)
+        return {name: tft_form(tensor, self._kinds[name]) for name, tensor in features.items()}
+
+    @cached_property
+    def _label_inputs(self) -> dict[str, list[str]]:
+        labels = (feature for feature in self._interface.features if feature.name in self._interface.labels)
+        return {feature.name: self._interface.inputs_of([feature]) for feature in labels}
+
+    def _serve_examples(self, examples: Tensor) -> dict[str, Tensor]:
+        parsing = {one.name: tft_parsing(one.name, one.kind) for one in self._inputs if not one.label_only}
+        return serve(self._model, self._inputs, self._label_inputs, tf.io.parse_example(examples, parsing))
+
+    def check(self, sample: Sample) -> None:
+        rows = Rows.from_table(from_ipc(sample.rows), self._files, 0, 0)
+        given = {
+            one.name: feeding.from_arrow(rows.arrays[self._interface.staged_as[one.name]], one)
+            if sample.labeled or not one.label_only
+            else feeding.all_gaps(tf.constant(len(rows), tf.int64), one)
+            for one in self._inputs
+        }
+        served = self._model.encode({name: feeding.flattened(values) for name, values in given.items()})
+        served = {name: one for name, one in served.items() if sample.labeled or name not in self._interface.labels}
+        if self._function:
+            served = (self._model.preprocess if sample.labeled else self._model.preprocess_unlabeled)(served)
+        require_no_skew(served, sample.examples, rows.place, FUNCTION_TOLERANCE if self._function else STEPS_TOLERANCE)
+
+    def files(self) -> dict[str, bytes]:
+        folder = Path(self._scratch, TRANSFORM_FN)
+        signatures = {}
+        if not all(one.label_only for one in self._inputs):
+            examples = tf.TensorSpec([None], tf.string, "examples")
+            signatures["serving_default"] = traced(self._serve_examples, examples)
+        options = tf.saved_model.SaveOptions(experimental_custom_gradients=False)
+        tf.saved_model.save(self._model, str(folder), signatures, options)
+        saved = (path for path in sorted(folder.rglob("*")) if path.is_file())
+        transformed = self._function.schema() if self._function else tft_schema(self._kinds)
+        assets = {vocabulary.name: asset_name(vocabulary) for vocabulary in self._vocabularies.values()}
+        assets |= self._request.function.assets if self._request.function else {}
+        return {path.relative_to(self._scratch).as_posix(): path.read_bytes() for path in saved} | {
+            "metadata/schema.pbtxt": schema_text(tft_schema({one.name: one.kind for one in self._inputs})).encode(),
+            "transformed_metadata/schema.pbtxt": schema_text(transformed).encode(),
+            "transformed_metadata/asset_map": json.dumps(assets, sort_keys=True).encode(),
+            **(self._function.files() if self._function else {}),
+        }
+
+    def facts(self) -> dict[str, Any]:
+        steps = (planned.step for feature in self._interface.features for planned in feature.steps)
+        derived = (step for column in self._plan.spec.derive.values() for step in column.steps)
+        return {
+            "inputs": [one.facts() for one in self._inputs],
+            "labels": self._label_inputs,
+            "text_ops": any(getattr(step, "needs_text_ops", False) for step in (*steps, *derived)),
+            "rows_checked": sum(len(sample.examples) for sample in self._request.samples),
+        }

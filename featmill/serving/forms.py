@@ -1,0 +1,64 @@
+"""The two forms of a feature that is not dense: ragged as featmill gives it, and as tf.Transform gives it."""
+
+from collections.abc import Callable, Mapping
+from typing import Any
+
+import tensorflow as tf
+
+from featmill.encoding.entries import row_length_names
+from featmill.encoding.schema import make_schema
+from featmill.loading.forms import stored_type
+from featmill.values.kinds import Kind
+from featmill.values.tensors import Tensor
+
+
+def traced(function: Callable[[Any], Any], spec: Any) -> Any:
+    """A concrete function. Saving a `tf.function` would trace it a second time."""
+    return tf.function(function, [spec], autograph=False).get_concrete_function()
+
+
+def tft_schema(kinds: Mapping[str, Kind]) -> Any:
+    """A flat list is sparse here, as in the schemas that tf.Transform code is written for."""
+    schema = make_schema({"": kinds})
+    representations = schema.tensor_representation_group[""].tensor_representation
+    for name, kind in kinds.items():
+        if not row_length_names(name, kind) and name in representations:
+            del representations[name]
+    if not representations:
+        schema.ClearField("tensor_representation_group")
+    return schema
+
+
+def tft_parsing(name: str, kind: Kind) -> Any:
+    """The feature spec that tf.Transform draws from `tft_schema`."""
+    dtype = tf.as_dtype(stored_type(kind))
+    if lengths := row_length_names(name, kind):
+        return tf.io.RaggedFeature(dtype, name, list(map(tf.io.RaggedFeature.RowLengths, lengths)), tf.int64)
+    return (
+        tf.io.VarLenFeature(dtype) if kind.optional or None in kind.shape else tf.io.FixedLenFeature(kind.shape, dtype)
+    )
+
+
+def tft_spec(kind: Kind) -> Any:
+    """The type of what `tft_parsing` parses."""
+    parsing = tft_parsing("", kind)
+    if isinstance(parsing, tf.io.RaggedFeature):
+        return tf.RaggedTensorSpec([None] * (len(kind.shape) + 1), parsing.dtype)
+    if isinstance(parsing, tf.io.VarLenFeature):
+        return tf.SparseTensorSpec([None, None], parsing.dtype)
+    return tf.TensorSpec([None, *kind.shape], parsing.dtype)
+
+
+def tft_form(tensor: Tensor, kind: Kind) -> Tensor:
+    """A feature as `tft_parsing` would give it."""
+    if not isinstance(tft_spec(kind), tf.SparseTensorSpec):
+        return tensor
+    return (tensor if isinstance(tensor, tf.RaggedTensor) else tf.RaggedTensor.from_tensor(tensor)).to_sparse()
+
+
+def wholly_ragged(tensor: Tensor) -> Tensor:
+    """With a row partition of int64 for every dimension but the batch."""
+    tensor = tensor.with_row_splits_dtype(tf.int64)
+    if dense_ranks := tensor.shape.rank - 1 - tensor.ragged_rank:
+        return tensor.with_flat_values(tf.RaggedTensor.from_tensor(tensor.flat_values, ragged_rank=dense_ranks))
+    return tensor

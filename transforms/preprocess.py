@@ -1,0 +1,138 @@
+"""Runs a spec's `preprocessing_fn`: tf.Transform's analysis on `train`, and then its transform on every split."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import apache_beam as beam
+import numpy as np
+import pyarrow as pa
+import tensorflow_transform.beam as tft_beam
+
+from featmill.encoding.schema import schema_text
+from featmill.errors import SpecError, show
+from featmill.plan.execution import bounded_batches, encode, weights
+from featmill.plan.plan import Plan
+from featmill.serving.fitted_function import (
+    LoadedFunction,
+    adapter_config,
+    input_kinds,
+    kept_function,
+    record_batch,
+    small_batches,
+)
+from featmill.serving.request import FittedFunction
+from featmill.serving.user_function import UserFunction, one_line
+from featmill.spec.model import spec_error
+from featmill.transforms import progress
+from featmill.transforms.encode_features import RecordKinds, RunWriter
+from featmill.transforms.fit_features import Fitted, load_fits
+from featmill.transforms.job import FILES, Job
+from featmill.transforms.number_records import SplitSizes
+from featmill.transforms.observe_batches import OBSERVED, Observer
+from featmill.transforms.parts import Part
+from featmill.values.kinds import Kind
+
+_VALUES_IN_BATCH = 4_000_000
+
+
+class AnalyzeFunction(beam.PTransform):
+    """Gives one `FittedFunction`."""
+
+    def __init__(self, job: Job, fitted: beam.PCollection[Fitted]) -> None:
+        super().__init__()
+        self.job = job
+        self.fitted = fitted
+
+    def expand(self, parts: beam.PCollection[Part]) -> beam.PCollection[FittedFunction]:
+        job = self.job
+        _require_suitable(job.plan)
+        function = UserFunction.read(job.plan.spec.preprocessing_fn or "", FILES)
+        if earlier := job.plan.spec.fitted:
+            kept_function(earlier.dataset, function.digest, FILES)  # To refuse before any work starts.
+            once = parts.pipeline | beam.Impulse()
+            return once | "Describe" >> beam.Map(_describe_earlier, job, earlier.dataset, function.digest)
+        batches = parts | "Train" >> beam.FlatMap(_train_batches, job, beam.pvalue.AsList(self.fitted))
+        try:
+            with tft_beam.Context(f"{job.staging}/tft"):
+                folder, metadata = (batches, adapter_config(input_kinds(job.plan))) | tft_beam.AnalyzeDataset(function)
+        except (ValueError, TypeError) as error:
+            raise SpecError(f"{function.path}, {function.name}: {one_line(str(error))}") from None
+        analyzed = beam.pvalue.AsSingleton(metadata.deferred_metadata)
+        return folder | "Describe" >> beam.Map(
+            _describe, job, analyzed, dict(metadata.asset_map or {}), function.digest
+        )
+
+
+class ApplyFunction(beam.PTransform):
+    """Takes the place of `EncodeFeatures`, and gives what that does."""
+
+    def __init__(self, job: Job, fitted: Any, sizes: Any, function: Any) -> None:
+        super().__init__()
+        self.job = job
+        self.fitted = fitted
+        self.sizes = sizes
+        self.function = function
+
+    def expand(self, parts: beam.PCollection[Part]) -> Any:
+        sizes, function = map(beam.pvalue.AsSingleton, (self.sizes, self.function))
+        kinds = self.function | "Kinds" >> beam.Map(_kinds, self.job, sizes)
+        known = (beam.pvalue.AsList(self.fitted), sizes, beam.pvalue.AsSingleton(kinds), function)
+        results = parts | "Apply" >> beam.FlatMap(_apply, self.job, *known).with_outputs(OBSERVED, main="runs")
+        return {"runs": results.runs, "kinds": kinds, "observed": results[OBSERVED]}
+
+
+def _require_suitable(plan: Plan) -> None:
+    for feature in plan.features:
+        if not feature.serves:
+            message = "a feature that only makes training data can't go into a `preprocessing_fn`. Remove one of them."
+            raise spec_error(plan.spec, feature.where, message)
+    if "train" not in plan.splits.names and not plan.spec.fitted:
+        raise spec_error(plan.spec, ("preprocessing_fn",), "it is analyzed on the split named train. Add one.")
+
+
+def loaded_function(job: Job, function: FittedFunction) -> LoadedFunction:
+    return job.remembered("function", lambda: LoadedFunction(function, job.plan))
+
+
+def _train_batches(part: Part, job: Job, fitted: list[Fitted]) -> Iterator[pa.RecordBatch]:
+    plan, fits, kinds = job.plan, load_fits(job, fitted), input_kinds(job.plan)
+    train = part.load(job).take(np.flatnonzero(part.load_assignment() == plan.splits.names.index("train")))
+    schema = adapter_config(kinds).arrow_schema
+    for _, rows in bounded_batches(plan, train, fits):
+        for columns in small_batches(encode(plan, part.given_split, rows, fits)):
+            yield record_batch(columns, kinds, schema)
+
+
+def _describe(folder: str, job: Job, metadata: Any, assets: dict[str, str], digest: str) -> FittedFunction:
+    analyzed = FittedFunction(folder, schema_text(metadata.schema), assets, digest)
+    return LoadedFunction(analyzed, job.plan).described()
+
+
+def _describe_earlier(_: bytes, job: Job, earlier: str, digest: str) -> FittedFunction:
+    return LoadedFunction(kept_function(earlier, digest, FILES), job.plan).described()
+
+
+def _kinds(function: FittedFunction, job: Job, sizes: SplitSizes) -> RecordKinds:
+    plan, kinds = job.plan, function.kinds
+    if plan.weight in kinds:
+        raise SpecError(f"`sample.weight` and the preprocessing_fn both write {show(plan.weight)}. Rename one.")
+    if plan.weight:
+        kinds = kinds | {plan.weight: Kind("float")}
+    unlabeled = {name: kind for name, kind in kinds.items() if name not in function.labels}
+    by_split = {split: unlabeled if split in plan.spec.unlabeled else kinds for split in sizes.rows}
+    return RecordKinds(by_split, list(function.labels))
+
+
+def _apply(
+    part: Part, job: Job, fitted: list[Fitted], sizes: SplitSizes, kinds: RecordKinds, function: FittedFunction
+) -> Iterator[Any]:
+    plan, fits, assignment = job.plan, load_fits(job, fitted), part.load_assignment()
+    writer, observer = RunWriter(job, part, sizes, kinds), Observer(job, part, sizes, kinds.by_split)
+    width = sum(kind.values_in_row for kind in (plan.kinds(fits) | function.kinds).values())
+    for rows_at, rows in part.load(job).slices(max(1, _VALUES_IN_BATCH // width)):
+        stepped, splits = encode(plan, part.given_split, rows, fits), assignment[rows_at]
+        columns = loaded_function(job, function).apply(stepped) | weights(plan, part.given_split, rows, splits)
+        yield from observer.raw(rows, splits, fits, stepped)
+        yield from writer.runs(columns, splits)
+        yield from observer.written(rows, columns, splits)
+    progress.count_rows(job.id, progress.ENCODED, part.rows)
