@@ -41,7 +41,7 @@ def tft_parsing(name: str, kind: Kind) -> Any:
 
 def tft_spec(kind: Kind) -> Any:
     """The type of what `tft_parsing` parses."""
-    parsing = tft_parsing("", kind)
+    parsing = tft_parsing("any", kind)
     if isinstance(parsing, tf.io.RaggedFeature):
         return tf.RaggedTensorSpec([None] * (len(kind.shape) + 1), parsing.dtype)
     if isinstance(parsing, tf.io.VarLenFeature):
