@@ -1,6 +1,7 @@
 """`featmill compare`."""
 
 import json
+import math
 import sys
 from typing import Any
 
@@ -10,7 +11,17 @@ from featmill.errors import counted, listing
 from featmill.pipelines.cli.terminal import result
 
 _DRIFT_STATUS = 3
-_SHARE = click.FloatRange(0, 1)
+
+
+class _Limit(click.FloatRange):
+    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> float:
+        limit = super().convert(value, param, ctx)
+        if math.isnan(limit):  # Nothing is above it, so every check would pass.
+            self.fail("nan is not a limit.", param, ctx)
+        return limit
+
+
+_SHARE = _Limit(0, 1)
 
 
 @click.command(short_help="Show what changed between two builds, and fail on drift.")
@@ -30,9 +41,7 @@ _SHARE = click.FloatRange(0, 1)
 @click.option(
     "--max-new-tokens", type=_SHARE, help="The most of NEW's train that a vocabulary's added tokens may make up."
 )
-@click.option(
-    "--max-size-change", type=click.FloatRange(0), help="The most that a split may grow or shrink: 0.2 is 20%."
-)
+@click.option("--max-size-change", type=_Limit(0), help="The most that a split may grow or shrink: 0.2 is 20%.")
 @click.option("--allow-schema-change", is_flag=True, help="Show changes of the schema, but don't fail on them.")
 @click.option("--ignore", multiple=True, metavar="NAME", help="A feature or vocabulary that never fails. Repeatable.")
 @click.option("--json", "as_json", is_flag=True, help="Print one JSON object in place of the tables.")
