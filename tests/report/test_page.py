@@ -104,7 +104,8 @@ def test_in_chromium_nothing_runs_nothing_is_fetched_and_the_charts_are_drawn(br
     page, events = opened(browser, report, 3000)
     page.locator("article:last-of-type canvas").wait_for()
     charts = page.evaluate("""() => [...document.querySelectorAll("canvas")].map((canvas) => {
-        const pixels = new Uint32Array(canvas.getContext("2d").getImageData(0, 0, canvas.width, canvas.height).data.buffer);
+        const image = canvas.getContext("2d").getImageData(0, 0, canvas.width, canvas.height);
+        const pixels = new Uint32Array(image.data.buffer);
         const { labels, datasets } = Chart.getChart(canvas).data;
         return { labels, series: datasets.map((one) => [one.label, one.data]), blue: pixels.includes(0xffb27200) };
     })""")

@@ -33,7 +33,7 @@ def assert_numbers_match(statistics, values, total_rows):
 
 @needs_shared
 def test_taxi_matches_pandas_exactly(tmp_path):
-    frame = pd.read_csv(SHARED / "data/chicago_taxi/data.csv", float_precision="round_trip")
+    frame = pd.read_csv(SHARED / "data/chicago_taxi/data.csv")
     frame.assign(row=frame.index).to_csv(tmp_path / "taxi.csv", index=False)
     spec = Spec.load(SHARED / "specs/taxi.yaml").to_dict()
     spec["input"]["files"] = str(tmp_path / "taxi.csv")
