@@ -16,6 +16,7 @@ from featmill.transforms.files import FILES, STAGING_PREFIX, explained
 
 # A claim that nobody has renewed for this long is that of a build that died.
 LEASE_SECONDS = 60.0
+_PAUSE_SECONDS = 5.0
 _CLAIM_PREFIX = f"{STAGING_PREFIX}claim-"
 _NO_LOCKS_HERE = (errno.ENOLCK, errno.ENOSYS, errno.EOPNOTSUPP)
 
@@ -89,9 +90,9 @@ class _Claim:
                 self._renewer.start()
                 return self
             FILES.delete([f"{self._output}/{self._name}"])
-            time.sleep(random.uniform(0.1, 1) * LEASE_SECONDS / 10)
+            time.sleep(random.uniform(0, _PAUSE_SECONDS))
             while self._living_rivals(first_seen):
-                time.sleep(LEASE_SECONDS / 20)
+                time.sleep(_PAUSE_SECONDS)
 
     def __exit__(self, *error: object) -> None:
         self._released.set()

@@ -1,7 +1,11 @@
 """What Beam's file systems for object stores need around them."""
 
+import copy
+import functools
 import importlib.util
+import os
 import re
+import threading
 from typing import Any
 
 from apache_beam.io.filesystems import FileSystems
@@ -13,7 +17,8 @@ from featmill.errors import DataError, SpecError
 
 # For each scheme, its extra and the module that shows it to be installed.
 _EXTRAS = {"s3": ("s3", "boto3"), "gs": ("gcs", "google.cloud.storage")}
-_REACHED: set[tuple[str, Any]] = set()
+# For each bucket, the options with which it has been reached.
+_REACHED: dict[str, Any] = {}
 
 
 def store_of(path: str) -> Any:
@@ -27,10 +32,29 @@ def store_of(path: str) -> Any:
             raise SpecError(f"{path} names no bucket. Write {scheme}://BUCKET/PATH, with no wildcard in the bucket.")
     if _options() is None:  # Beam's S3 client can't do without, and no pipeline has set any yet.
         FileSystems.set_options(PipelineOptions([]))
+    if scheme == "s3":
+        _share_s3_clients()
     try:
         return FileSystems.get_filesystem(path)
     except ValueError:
         raise SpecError(f"{path}: there is no file system for {scheme}://. Use a local path, s3:// or gs://.") from None
+
+
+@functools.cache
+def _share_s3_clients() -> None:
+    """Beam makes a new boto3 session for every call, which costs far more than the request, and takes no client."""
+    from apache_beam.io.aws.clients.s3 import boto3_client
+
+    make, making = boto3_client.Client, threading.Lock()
+    latest: list[Any] = [None, None, None]
+
+    def shared(options: Any) -> Any:
+        with making:
+            if latest[0] is not options or latest[1] != os.getpid():
+                latest[:] = options, os.getpid(), make(options)
+            return copy.copy(latest[2])  # boto3's client is safe among threads, but Beam's keeps one download's place.
+
+    boto3_client.Client = shared
 
 
 def _is_installed(module: str) -> bool:
@@ -48,7 +72,7 @@ def require_bucket(path: str) -> None:
     """To Beam a missing S3 bucket is an empty one, and it retries a wrong endpoint or missing keys for hours."""
     store_of(path)
     bucket, options = path.split("/")[2], _options()
-    if not path.startswith("s3://") or (reached := (bucket, id(options))) in _REACHED:
+    if not path.startswith("s3://") or _REACHED.get(bucket) is options:
         return
     from apache_beam.io.aws.s3io import S3IO
     from botocore.exceptions import BotoCoreError, ClientError
@@ -62,7 +86,7 @@ def require_bucket(path: str) -> None:
         if code != "AccessDenied":  # A policy may allow only some prefixes.
             advice = "Check AWS_ACCESS_KEY_ID, AWS_SECRET_ACCESS_KEY and, for another server, AWS_ENDPOINT_URL."
             raise DataError(f"Can't reach s3://{bucket}: {str(error).rstrip('.')}. {advice}") from None
-    _REACHED.add(reached)
+    _REACHED[bucket] = options
     if isinstance(options, PipelineOptions):
         flags = options.view_as(S3Options)
         use_s3_settings(

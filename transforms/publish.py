@@ -32,9 +32,8 @@ def _publish(additions: list[Addition], job: Job) -> Manifest:
     files = {name: file for addition in additions for name, file in addition.files.items()}
     manifest = make_manifest(job, additions, files)
     _require_every_row(manifest)
-    require_unchanged(
-        FileInfo(one["path"], "", one["bytes"], one["modified"]) for one in manifest["inputs"] if one["modified"]
-    )
+    if job.plan.spec.input.files:
+        require_unchanged(FileInfo(one["path"], "", one["bytes"], one["modified"]) for one in manifest["inputs"])
     manifest = swap_in(job, files, manifest)
     clear_staging(job)
     return manifest

@@ -26,7 +26,7 @@ from featmill.transforms.files import FILES, STAGING_NAME, STAGING_PREFIX, expla
 _JOURNAL = f"{STAGING_PREFIX}swap.json"
 _NEXT = f"{STAGING_PREFIX}next.json"
 # On an object store a move is a copy, which takes seconds for a shard.
-_MOVES_AT_ONCE, _MOVES_IN_BATCH = 16, 8
+_MOVES_AT_ONCE, _MOVES_IN_BATCH = 32, 4
 
 
 def published(output: str) -> Manifest | None:

@@ -1,0 +1,77 @@
+"""An order for rows that come in none: by a 128-bit hash of their values.
+
+Splits and record order depend on these hashes, so their values must never change. Rows that are the same travel as
+one with a count, since they all belong in one bucket, however many they are.
+"""
+
+from collections.abc import Iterator, Mapping, Sequence
+
+import numpy as np
+import pyarrow as pa
+
+from featmill.hashing import fingerprint64, hash_tokens, mix, seeded_key
+from featmill.values.arrays import flags, is_list, list_lengths, numbers, offsets_of, plain, whole
+
+_HASHES = ("content hash 0", "content hash 1")
+_TOKEN_HASHES = (hash_tokens, fingerprint64)
+_COPIES = "copies"
+
+
+def _hashes(values: pa.Array, half: int) -> np.ndarray:
+    """The same for the same value, however Arrow holds it."""
+    if values.null_count == len(values):
+        return np.zeros(len(values), np.uint64)
+    if pa.types.is_dictionary(values.type):
+        hashes = _hashes(values.dictionary, half)[numbers(values.indices)]
+        return np.where(flags(values.is_valid()), hashes, np.uint64(0))
+    if is_list(values):
+        lengths = list_lengths(values)
+        offsets = offsets_of(lengths)
+        positions = np.arange(offsets[-1]) - np.repeat(offsets[:-1], lengths)
+        sums = np.concatenate([np.zeros(1, np.uint64), mix(_hashes(values.flatten(), half) + mix(positions + 1))])
+        bits = np.diff(np.cumsum(sums)[offsets]) + lengths.astype(np.uint64)
+    elif pa.types.is_floating(values.type):
+        bits = numbers(values.cast(pa.float64())).view(np.uint64)
+    elif pa.types.is_integer(values.type) or pa.types.is_boolean(values.type):
+        bits = numbers(values.cast(pa.int64())).view(np.uint64)
+    else:
+        bits = _TOKEN_HASHES[half](values.cast(pa.large_binary()).fill_null(b""))
+    return np.where(flags(values.is_valid()), mix(bits ^ seeded_key(half, "content")), np.uint64(0))
+
+
+def hashed(columns: Mapping[str, pa.Array], by: Sequence[str], rows: int) -> pa.Table:
+    """The columns, with each row's hash of those that `by` names, ready for `merged`."""
+    table = {name: plain(values) for name, values in columns.items()} | {_COPIES: np.ones(rows, np.int64)}
+    for half, name in enumerate(_HASHES):
+        state = np.zeros(rows, np.uint64)
+        for column in sorted(by):
+            state = mix(mix(state + np.uint64(1)) ^ _hashes(columns[column], half))
+        table[name] = state
+    return pa.table(table)
+
+
+def merged(tables: Sequence[pa.Table]) -> pa.Table:
+    """The rows in order, each once."""
+    table = pa.concat_tables(tables, promote_options="permissive")
+    first, second = (table[name].to_numpy() for name in _HASHES)
+    order = np.lexsort((second, first))
+    starts = np.flatnonzero(np.append(True, (np.diff(first[order]) | np.diff(second[order])) != 0))
+    copies = np.add.reduceat(table[_COPIES].to_numpy()[order], starts)
+    return table.drop_columns(_COPIES).take(order[starts]).append_column(_COPIES, pa.array(copies))
+
+
+def route(ordered: pa.Table, buckets: int, stride: int) -> Iterator[tuple[int, pa.Table]]:
+    """Runs of `stride` buckets, each with its first. Buckets are ranges of hashes, so their number changes no order."""
+    bucket = (ordered[_HASHES[0]].to_numpy() >> np.uint64(32)) * np.uint64(buckets) >> np.uint64(32)
+    firsts, starts, lengths = np.unique(bucket - bucket % np.uint64(stride), return_index=True, return_counts=True)
+    for first, start, length in zip(firsts.tolist(), starts.tolist(), lengths.tolist(), strict=True):
+        yield first, ordered.slice(start, length)
+
+
+def with_copies(ordered: pa.Table, batch_bytes: int) -> Iterator[tuple[int, dict[str, pa.Array]]]:
+    """Every row as often as it came, in batches of about that size: each one's length, and its columns."""
+    rows, ends = ordered.drop_columns([*_HASHES, _COPIES]), np.cumsum(ordered[_COPIES].to_numpy())
+    step = max(1, batch_bytes * len(ordered) // ordered.nbytes)
+    for start in range(0, ends[-1], step):
+        taken = np.searchsorted(ends, np.arange(start, min(start + step, ends[-1])), side="right")
+        yield len(taken), {name: whole(rows[name].take(taken)) for name in rows.column_names}

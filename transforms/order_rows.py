@@ -1,0 +1,231 @@
+"""Validates the rows of any PCollection, and puts them in an order that follows from their values alone."""
+
+import math
+import os
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, replace
+from typing import Any
+
+import apache_beam as beam
+import numpy as np
+import pyarrow as pa
+from apache_beam.transforms.window import GlobalWindows
+
+from featmill.errors import DataError, SpecError, listing, show
+from featmill.plan import content_order
+from featmill.plan.earlier import EarlierBuild
+from featmill.plan.plan import Plan
+from featmill.plan.planner import Planner
+from featmill.plan.rejects import tally
+from featmill.plan.rows import PATH, RECORD
+from featmill.plan.validation import validate
+from featmill.readers.base import FileTally, InputFile
+from featmill.readers.given_rows import (
+    SOURCE,
+    GivenBatch,
+    as_row_or_table,
+    conventions_of,
+    given_batches,
+    rough_size,
+    source_column,
+)
+from featmill.spec.model import Spec, spec_error
+from featmill.spec.options import absolute
+from featmill.spec.overrides import with_input_options
+from featmill.transforms import progress
+from featmill.transforms.gather import Gather
+from featmill.transforms.job import FILES, Job, Tuning
+from featmill.transforms.output_folder import earlier_files
+from featmill.transforms.parts import Outcome, Part
+from featmill.transforms.shuffle import Key, Shuffle, opened
+from featmill.transforms.shuffle_records import _bounded
+from featmill.transforms.validate_records import bounded
+from featmill.values.arrays import from_ipc, to_ipc, whole
+
+_SPLIT = "train"
+_FILE = InputFile(SOURCE, SOURCE, 0, 0.0, _SPLIT, 0)
+# In the order that their rows are numbered in.
+_FATES = _ACCEPTED, _REJECTED, _FILTERED = "accepted", "rejected", "filtered"
+
+
+def job_for_rows(spec: Spec, output: str | os.PathLike[str], overwrite: bool, tuning: Tuning | None = None) -> Job:
+    """Finds the mistakes that can be found with no row at hand. The rows take the place of `input.files`."""
+    spec = with_input_options(spec, files=None)
+    for name, where in Planner(spec).untyped_columns().items():
+        raise spec_error(
+            spec, where, f"the type of {show(name)} can't be inferred with no file. Add it to `input.types`."
+        )
+    if spec.split and spec.split.in_order:
+        raise spec_error(
+            spec, ("split", "in_order"), "a PCollection's rows have no order. Use `order_by` or `by_column`."
+        )
+    if spec.input.join:
+        raise spec_error(spec, ("input", "join"), "this is for files. Join the rows in your pipeline instead.")
+    plan = Plan.of(spec)
+    if (earlier := EarlierBuild.of(spec, FILES)) is not None:
+        earlier.require_same_steps(plan)
+    folder = absolute(os.fspath(output), ".").rstrip("/")
+    earlier_files(folder, overwrite)
+    return Job.of(plan, folder, overwrite, tuning or Tuning())
+
+
+@dataclass(frozen=True)
+class _Leg:
+    """A staged table of rows of one fate in content order, and how many buckets go together on its next trip."""
+
+    fate: str
+    path: str
+    size: int
+    buckets: int = 1
+    stride: int = 1
+
+    @classmethod
+    def of(cls, job: Job, fate: str, tables: list[pa.Table], buckets: int = 1) -> "_Leg":
+        staged = to_ipc(content_order.merged(tables))
+        return cls(fate, job.stage("given", [staged]), len(staged), buckets)
+
+
+@dataclass(frozen=True)
+class _Validated:
+    legs: tuple[_Leg, ...]
+    filtered: int
+    absent: frozenset[str]
+
+
+class OrderRows(beam.PTransform):
+    """Gives what `ValidateRecords` gives for files. The rejects are numbered after the accepted rows."""
+
+    def __init__(self, job: Job) -> None:
+        super().__init__()
+        self.job = job
+
+    def expand(self, rows: beam.PCollection[Any]) -> beam.PCollection[Outcome]:
+        job = self.job
+        if not isinstance(rows, beam.PCollection) or not rows.is_bounded:
+            raise SpecError("A data set is built from a bounded PCollection. Apply this transform to one.")
+        laid_out = (
+            rows
+            | beam.WindowInto(GlobalWindows())
+            | "Validate" >> beam.ParDo(_Validate(job))
+            | Gather()
+            | "Lay out" >> beam.FlatMap(_lay_out, job).with_outputs("direct", "by_group", main="filtered")
+        )
+        regrouped = (
+            laid_out.by_group
+            | "Spread tables" >> beam.Reshuffle()
+            | "To groups" >> Shuffle(job, _route_to_groups)
+            | "Regroup" >> beam.FlatMap(_regroup, job)
+        )
+        ordered = (
+            (laid_out.direct, regrouped)
+            | "Legs" >> beam.Flatten()
+            | "Spread legs" >> beam.Reshuffle()
+            | "To buckets" >> Shuffle(job, _route)
+            | "Order" >> beam.FlatMap(_order, job)
+        )
+        return (ordered, laid_out.filtered) | "Outcomes" >> beam.Flatten()
+
+
+class _Validate(beam.DoFn):
+    """Collects elements by their bytes, so that one dict or a batch of three rows is never a staged file."""
+
+    def __init__(self, job: Job) -> None:
+        self._job = job
+
+    def start_bundle(self) -> None:
+        self._waiting: list[Any] = []
+        self._size = 0
+
+    def process(self, element: Any) -> Iterator[_Validated]:
+        given, limit = as_row_or_table(element), self._job.tuning.unit_bytes
+        size, pieces = rough_size(given), [given]
+        if isinstance(given, pa.Table) and size > limit:
+            step = max(1, len(given) * limit // size)
+            size, pieces = limit, [given.slice(start, step) for start in range(0, len(given), step)]
+        for piece in pieces:
+            self._waiting.append(piece)
+            self._size += size
+            if self._size >= limit:
+                yield from self._flush()
+
+    def finish_bundle(self) -> Iterator[Any]:
+        yield from map(GlobalWindows.windowed_value, self._flush())
+
+    def _flush(self) -> list[_Validated]:
+        job, waiting = self._job, self._waiting
+        self.start_bundle()
+        batches = given_batches(waiting, job.plan.reader(_SPLIT, FILES).wanted, job.plan.spec.input)
+        return [_validate(job, replace(batch, raw=raw)) for batch in batches for raw in bounded(job, batch.raw, _SPLIT)]
+
+
+def _validate(job: Job, batch: GivenBatch) -> _Validated:
+    validated, legs = validate(job.plan, _SPLIT, batch.raw, FILES), []
+    accepted, rejects = validated.accepted, validated.rejects
+    if len(accepted):
+        columns = {key: values for key, values in accepted.arrays.items() if key not in (PATH, RECORD)}
+        read = [use.column.key for use in job.plan.columns_of(_SPLIT)]
+        legs.append(_Leg.of(job, _ACCEPTED, [content_order.hashed(columns, read, len(accepted))]))
+    if len(rejects):
+        columns = {name: whole(rejects[name]) for name in rejects.column_names if name != "record"}
+        columns["raw"] = batch.texts_at(rejects["record"].to_numpy())
+        legs.append(_Leg.of(job, _REJECTED, [content_order.hashed(columns, list(columns), len(rejects))]))
+    progress.count_rows(job.id, progress.READ, len(batch.raw))
+    progress.count_rows(job.id, progress.REJECTED, len(rejects))
+    return _Validated(tuple(legs), validated.filtered, batch.absent)
+
+
+def _lay_out(batches: list[_Validated], job: Job) -> Iterator[Any]:
+    if not batches:
+        raise DataError(f"The PCollection given for {job.output} has no rows.")
+    if absent := frozenset.intersection(*(batch.absent for batch in batches)):
+        advice = "Check the spelling; for a column that is always missing, give the key with None."
+        raise DataError(f"No row given for {job.output} has the key {listing(sorted(absent))}. {advice}")
+    for fate in (_ACCEPTED, _REJECTED):
+        legs = [leg for batch in batches for leg in batch.legs if leg.fate == fate]
+        buckets = math.ceil(sum(leg.size for leg in legs) / job.tuning.unit_bytes)
+        # Every table has a block for every bucket. Where those would be too many, rows first go to groups of buckets.
+        is_direct = min(len(legs), buckets) <= job.tuning.direct_fanout
+        tag, stride = ("direct", 1) if is_direct else ("by_group", math.isqrt(buckets))
+        yield from (beam.pvalue.TaggedOutput(tag, replace(leg, buckets=buckets, stride=stride)) for leg in legs)
+    filtered = sum(batch.filtered for batch in batches)
+    yield replace(_outcome(job, (_FILTERED, 0), 0, filtered), filtered=filtered)
+
+
+def _route(leg: _Leg, job: Job) -> Iterator[tuple[Key, Any]]:
+    for bucket, rows in content_order.route(from_ipc(FILES.read(leg.path)), leg.buckets, leg.stride):
+        yield (leg.fate, bucket), to_ipc(rows)
+
+
+def _route_to_groups(leg: _Leg, job: Job) -> Iterator[tuple[Key, Any]]:
+    """The key carries the number of buckets to the next trip."""
+    return (((f"{fate} {leg.buckets}", group), block) for (fate, group), block in _route(leg, job))
+
+
+def _regroup(group: tuple[Key, Iterable[Any]], job: Job) -> Iterator[_Leg]:
+    fate, buckets = group[0][0].split()
+    for tables in _bounded(map(from_ipc, opened(group[1])), job.tuning.unit_bytes):
+        yield _Leg.of(job, fate, tables, int(buckets))
+
+
+def _order(group: tuple[Key, Iterable[Any]], job: Job) -> Iterator[Outcome]:
+    key, blocks = group
+    ordered, first = content_order.merged(list(map(from_ipc, opened(blocks)))), 1
+    for count, columns in content_order.with_copies(ordered, 2 * job.tuning.unit_bytes):
+        outcome, records = _outcome(job, key, first, count), pa.array(np.arange(count) + first)
+        first += count
+        if key[0] == _REJECTED:
+            rejects = pa.table(columns | {"record": records})
+            yield replace(outcome, reasons=tuple(tally(rejects)), rejects=job.stage("rejects", [to_ipc(rejects)]))
+            continue
+        columns = {name: one.dictionary_encode() if one.type == pa.string() else one for name, one in columns.items()}
+        staged = to_ipc(pa.table({PATH: source_column(count), RECORD: records} | columns))
+        yield replace(
+            outcome, part=replace(outcome.part, path=job.stage("rows", [staged]), rows=count, size=len(staged))
+        )
+
+
+def _outcome(job: Job, key: Key, first: int, rows: int) -> Outcome:
+    """Each bucket is like a piece of one file."""
+    order = (_FILE.index, _FATES.index(key[0]) << 32 | key[1], first)
+    part = Part(order, _SPLIT, "", 0, 0, conventions_of(job.plan.spec.input))
+    return Outcome(part, (FileTally(_FILE, {}, rows, 0),), 0, (), None)
