@@ -10,8 +10,8 @@ import pyarrow.compute as pc
 
 from featmill.errors import DataError, SpecError
 from featmill.files import Files
-from featmill.readers.base import Block, InputFile, Layout, Piece, Reader, find_columns
-from featmill.readers.csv_cuts import MAX_RECORD_BYTES, even_pieces
+from featmill.readers.base import Block, InputFile, Layout, Piece, Reader, even_pieces, find_columns
+from featmill.readers.limits import MAX_RECORD_BYTES
 from featmill.readers.streams import as_utf8, encoding_error, read_chunks, split_suffixes
 from featmill.spec.inputs import ReaderOptions
 from featmill.spec.options import expand_ranges
