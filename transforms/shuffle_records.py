@@ -21,11 +21,12 @@ Sharding = dict[str, SplitShards]
 
 @dataclass(frozen=True)
 class _Leg:
-    """A run, and how many buckets go together on its next trip."""
+    """A run, and how many buckets go together on its next trip. A group has as many lanes as it takes to keep each small."""
 
     run: Run
     shards: SplitShards
     stride: int = 1
+    lane: int = 0
 
 
 class ShuffleRecords(beam.PTransform):
@@ -57,22 +58,25 @@ def _lay_out(runs: list[Run], job: Job, sizes: SplitSizes) -> Iterator[Any]:
     sharding: Sharding = {}
     for split, records in sizes.records.items():
         of_split, tuning = [run for run in runs if run.split == split], job.tuning
+        size = sum(run.size for run in of_split)
         example_bytes = sum(run.example_bytes for run in of_split)
         shards = sharding[split] = SplitShards.of(
             split, records, example_bytes, job.plan.spec.output, tuning.bucket_bytes
         )
         is_direct = (
             min(len(of_split), shards.buckets) <= tuning.direct_fanout
-            or sum(run.size for run in of_split) >= len(of_split) * shards.buckets * tuning.least_block_bytes
+            or size >= len(of_split) * shards.buckets * tuning.least_block_bytes
         )
         tag, stride = ("direct", 1) if is_direct else ("by_group", math.isqrt(shards.buckets))
-        yield from (beam.pvalue.TaggedOutput(tag, _Leg(run, shards, stride)) for run in of_split)
+        lanes = 1 if is_direct else math.ceil(size * stride / shards.buckets / tuning.bucket_bytes)
+        legs = (_Leg(run, shards, stride, index % lanes) for index, run in enumerate(of_split))
+        yield from (beam.pvalue.TaggedOutput(tag, leg) for leg in legs)
     yield sharding
 
 
 def _route(leg: _Leg, job: Job) -> Iterator[tuple[Key, Any]]:
     for bucket, rows in leg.shards.route(from_ipc(FILES.read(leg.run.path)), leg.stride):
-        yield (leg.run.split, bucket), to_ipc(rows)
+        yield (leg.run.split, bucket + leg.lane * leg.shards.buckets), to_ipc(rows)
 
 
 def _regroup(group: tuple[Key, Iterable[Any]], job: Job, sharding: Sharding) -> Iterator[Any]:
