@@ -6,12 +6,14 @@ from typing import Any
 import apache_beam as beam
 
 from featmill.dataset.manifest import Manifest
+from featmill.errors import SpecError
 from featmill.plan.earlier import EarlierBuild
 from featmill.plan.preflight import preflight
 from featmill.spec.model import Spec, SpecLike
 from featmill.spec.options import absolute
 from featmill.transforms.build_stages import BuildStages, settled
 from featmill.transforms.job import FILES, Job, Tuning
+from featmill.transforms.order_rows import OrderRows, job_for_rows
 from featmill.transforms.output_folder import earlier_files
 from featmill.transforms.plan_work import PlanWork
 from featmill.transforms.validate_records import ValidateRecords
@@ -19,6 +21,8 @@ from featmill.transforms.validate_records import ValidateRecords
 
 class BuildDataset(beam.PTransform):
     """Builds the data set that a spec describes. Its result holds one element, the manifest, once that is published.
+
+    Applied to a pipeline it reads `input.files`; applied to a PCollection of dicts or Arrow batches, those rows.
 
     Args:
         spec: a path, a dict or a `featmill.Spec`.
@@ -32,7 +36,13 @@ class BuildDataset(beam.PTransform):
         self._overwrite = overwrite
 
     def expand(self, start: Any) -> beam.PCollection[Manifest]:
-        return start | RunJob(prepare_job(Spec.load(self._spec), self._output, self._overwrite))
+        spec = Spec.load(self._spec)
+        if isinstance(start, beam.pvalue.PBegin):
+            return start | RunJob(prepare_job(spec, self._output, self._overwrite))
+        if not isinstance(start, beam.PCollection):
+            raise SpecError("Apply BuildDataset to a pipeline, or to one PCollection of rows.")
+        job = settled(job_for_rows(spec, self._output, self._overwrite), start.pipeline)
+        return start | OrderRows(job) | BuildStages(job)
 
 
 def prepare_job(spec: Spec, output: str | os.PathLike[str], overwrite: bool, tuning: Tuning | None = None) -> Job:

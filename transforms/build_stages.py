@@ -7,7 +7,8 @@ import apache_beam as beam
 from featmill.dataset.manifest import Manifest
 from featmill.transforms.count_records import CountRecords
 from featmill.transforms.describe_dataset import DescribeDataset
-from featmill.transforms.encode_features import EncodeFeatures
+from featmill.transforms.encode_and_export import EncodeAndExport
+from featmill.transforms.export_serving import FinishExport
 from featmill.transforms.fit_features import FitFeatures
 from featmill.transforms.job import Job
 from featmill.transforms.number_records import NumberRecords
@@ -45,7 +46,7 @@ class BuildStages(beam.PTransform):
         records = rows["parts"] | split | NumberRecords(job)
         additions = [rows["additions"], split.additions]
 
-        parts = records["parts"]
+        parts = fitted_on = records["parts"]
         fitted = parts | FitFeatures(job, rows["totals"])
         if job.plan.splits.sample:
             sampled = parts | SampleRecords(job)
@@ -58,12 +59,15 @@ class BuildStages(beam.PTransform):
         parts, sizes = records["parts"], records["sizes"]
         sampled_out = beam.pvalue.AsIter(parts | "Sampled out" >> beam.Map(_sampled_out))
 
-        encoded = parts | EncodeFeatures(job, fitted, sizes)
+        encoded = parts | EncodeAndExport(job, fitted, sizes, fitted_on)
         shuffled = encoded["runs"] | ShuffleRecords(job, sizes)
+        written = shuffled["buckets"] | WriteBuckets(job, sizes, encoded["kinds"], shuffled["sharding"])
+        if "order" in encoded:
+            additions.append(encoded["order"] | FinishExport(job, written))
         additions += [
             rows["totals"] | "Row counts" >> beam.Map(row_counts, sampled_out),
             fitted | WriteMetadata(job, encoded["kinds"]),
-            shuffled["buckets"] | WriteBuckets(job, sizes, encoded["kinds"], shuffled["sharding"]),
+            written,
         ]
         return additions | beam.Flatten() | DescribeDataset(job, encoded["observed"], parts) | Publish(job)
 

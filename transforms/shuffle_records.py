@@ -21,7 +21,7 @@ Sharding = dict[str, SplitShards]
 
 @dataclass(frozen=True)
 class _Leg:
-    """A run, and how many buckets go together on its next trip. A group has as many lanes as it takes to keep each small."""
+    """A run, and how many buckets go together on its next trip. Lanes keep a group from growing with the input."""
 
     run: Run
     shards: SplitShards

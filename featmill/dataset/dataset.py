@@ -62,6 +62,14 @@ class Dataset:
         labelled = {name: facts for name, facts in self._manifest["features"].items() if "classes" in facts}
         return list(kind_from_facts(named(labelled, feature, "feature with classes named")).classes or ())
 
+    def serving_fn(
+        self, *, decode: bool = True, lists: str = "ragged", pad_value: Any = None, nested: bool = False
+    ) -> Any:
+        """A function from a dict of raw columns to a batch of features, as `load` gives it with the same options."""
+        from featmill.serving.function import load
+
+        return load(self.path, self._manifest, decode=decode, lists=lists, pad_value=pad_value, nested=nested)
+
     def load(self, split: str | Sequence[str] = "train", *arguments: Any, **options: Any) -> Any:
         """The same as `featmill.load` on this data set."""
         from featmill.loading.load import load

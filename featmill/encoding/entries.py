@@ -51,15 +51,21 @@ def float_bytes(values: np.ndarray) -> np.ndarray:
 
 def entries(name: str, values: pa.Array, kind: Kind) -> Iterator[pa.Array]:
     """Columns of bytes that, joined, are each row's entries. They are null or empty where the value is missing."""
+    for stored in flat_lists(name, values, kind):
+        yield from _entry(*stored)
+
+
+def flat_lists(name: str, values: pa.Array, kind: Kind) -> Iterator[tuple[str, int, pa.Array]]:
+    """The name, the field and each row's flat list, for each feature of an Example that stores this one."""
     lists = values if is_list(values) else make_lists(values.drop_null(), numbers(values.is_valid()), values)
     nesting = iter(row_length_names(name, kind))
     while is_list(inner := lists.flatten()):
         lengths = list_lengths(inner)
         if lengths_name := next(nesting, None):
-            yield from _entry(lengths_name, INT64_LIST, make_lists(pa.array(lengths), list_lengths(lists), lists))
+            yield lengths_name, INT64_LIST, make_lists(pa.array(lengths), list_lengths(lists), lists)
         totals = np.diff(offsets_of(lengths)[offsets_of(list_lengths(lists))])
         lists = make_lists(inner.flatten(), totals, lists)
-    yield from _entry(name, list_field(kind), lists)
+    yield name, list_field(kind), lists
 
 
 def _entry(name: str, field: int, lists: pa.Array) -> tuple[pa.Array, pa.Array]:

@@ -49,6 +49,8 @@ class EarlierBuild:
         """Features may be left out, and those that need no new fit may be added. The rest must be as they were."""
         with self.files.open(f"{self.folder}/{SPEC}") as file:
             old_plan = Plan.of(Spec.load(parse_yaml(file.read().decode(), SPEC)[0]))
+        if old_plan.spec.preprocessing_fn and not plan.spec.preprocessing_fn:
+            raise spec_error(plan.spec, (), f"{self.folder} was built with a `preprocessing_fn`. {_CURE}")
         old_features = {feature.name: feature for feature in old_plan.features}
         for feature in plan.features:
             if feature.name in old_features:
