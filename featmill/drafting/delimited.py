@@ -9,8 +9,8 @@ import pyarrow.compute as pc
 
 from featmill.drafting.draft import Entry, in_force
 from featmill.drafting.profiles import readable_cells, share_matching
-from featmill.drafting.samples import input_files, input_of, spread
-from featmill.errors import DataError
+from featmill.drafting.samples import Sample, input_files, input_of, spread
+from featmill.errors import DataError, show
 from featmill.files import Files
 from featmill.readers.base import InputFile, Layout, RawBatch
 from featmill.readers.batches import InputReader
@@ -36,12 +36,16 @@ class _Trial:
         listed = input_files(in_force(entries), files)
         self._chosen = spread([file for file in listed if file.size] or listed, _FILES_LOOKED_AT)
 
+    def has(self, option: str) -> bool:
+        return option in in_force(self.entries)
+
     def layout(self) -> Layout:
         return layout_of(in_force(self.entries), self._files, self._chosen[0])
 
-    def batches(self, **more: Any) -> list[RawBatch]:
-        options = input_of(in_force(self.entries) | more)
-        return [sample(self._files, options, file, _LOOK_BYTES) for file in self._chosen]
+    def batches(self, count: int = _FILES_LOOKED_AT, **more: Any) -> list[RawBatch]:
+        # Stating how numbers and times are spelled saves the search for it, which has no bearing here.
+        options = input_of(in_force(self.entries) | {"decimal": ".", "time_format": "day_first"} | more)
+        return [sample(self._files, options, file, _LOOK_BYTES) for file in self._chosen[:count]]
 
 
 def layout_of(options: dict[str, Any], files: Files, file: InputFile) -> Layout:
@@ -56,10 +60,31 @@ def with_text_options(entries: list[Entry], files: Files, header: bool | None) -
     if layout.columns and (header is False or (header is None and _header_is_data(trial, layout))):
         count = len(layout.columns)
         names = [f"c{{1..{count}}}"] if count > 30 else [f"c{number + 1}" for number in range(count)]
-        trial.entries.append(Entry("columns", names, "no header: rename these here and below"))
+        if not trial.has("delimiter"):
+            trial.entries.append(Entry("delimiter", layout.settings["delimiter"]))
+        trial.entries.append(Entry("columns", names, "no header: rename these here and below", guessed=header is None))
     if mark := _comment_mark(trial.batches()):
         trial.entries.append(Entry("comment", mark, "lines that start so are not rows"))
+    title_lines = layout.settings["skip_rows"] if trial.has("columns") else 0
+    if title_lines and all(len(batch) and batch.places["broken"][0].is_valid for batch in trial.batches()):
+        trial.entries.append(Entry("skip_rows", title_lines, "a title"))
     return trial.entries
+
+
+def decimal_mark(sample: Sample) -> Entry | None:
+    """A build refuses a file whose `1,234` could be read in two ways. This is the likelier way, marked as a guess."""
+    for batch in sample.batches:
+        has_semicolons = batch.tallies[0].settings.get("delimiter") == ";"
+        doubtful = rf"^ *-?[1-9]\d?\d?{'[.,]' if has_semicolons else ','}\d{{3}} *$"
+        for name in () if batch.conventions.grouped else batch.cells.column_names:
+            cells = filled_text(whole(batch.cells[name]).unique(), batch.conventions).drop_null()
+            found = cells.filter(pc.match_substring_regex(cells, doubtful))
+            if len(found) and share_matching(cells, r"^-?[\d.,]+$") > 0.9:
+                cell = found[0].as_py()
+                mark = cell[-4] if has_semicolons else "."
+                value = cell.replace(",", "." if mark == "," else "")
+                return Entry("decimal", mark, f"so {show(cell)} in {show(name)} is {value}", guessed=True)
+    return None
 
 
 def _broken(batches: list[RawBatch]) -> int:
@@ -94,13 +119,11 @@ def _comment_mark(batches: list[RawBatch]) -> str | None:
 
 def _header_is_data(trial: _Trial, layout: Layout) -> bool:
     """Whether the first row is more like the rows below it than unlike them."""
-    names = [f"c{number}" for number in range(len(layout.columns))]
-    batch = trial.batches(columns=names)[0]
+    names = [f"column {number} of the trial" for number in range(len(layout.columns))]
+    batch = trial.batches(1, columns=names, **{key: layout.settings[key] for key in ("delimiter", "skip_rows")})[0]
     columns = [readable_cells(batch, name)[:_ROWS_LOOKED_AT] for name in names]
-    rows = zip(*(column[:50].to_pylist() for column in columns), strict=True)
-    first = next((at for at, row in enumerate(rows) if [(cell or "").strip() for cell in row] == [*layout.columns]), 0)
-    votes = [vote for cells in columns for vote in _vote(cells[first:], batch.conventions)]
-    return not _counts_up(layout.columns, columns, first) and votes.count(True) > 2 * votes.count(False)
+    votes = [vote for cells in columns for vote in _vote(cells, batch.conventions)]
+    return not _counts_up(layout.columns, columns) and votes.count(True) > 2 * votes.count(False)
 
 
 def _vote(cells: pa.Array, conventions: Conventions) -> Iterator[bool]:
@@ -120,12 +143,12 @@ def _vote(cells: pa.Array, conventions: Conventions) -> Iterator[bool]:
         yield False
 
 
-def _counts_up(header: tuple[str, ...], columns: list[pa.Array], first: int) -> bool:
+def _counts_up(header: tuple[str, ...], columns: list[pa.Array]) -> bool:
     """Years, or a data frame's 0, 1, 2, make a header of numbers. But not where the next row counts up too."""
 
     def steps(row: list[str]) -> set[int]:
         integers = [int(cell) for cell in row if cell.isascii() and cell.isdigit() and len(cell) < 10]
         return {later - earlier for earlier, later in pairwise(integers)} if len(integers) > 2 else set()
 
-    below = [(cell or "").strip() for column in columns for cell in column[first + 1 : first + 2].to_pylist()]
+    below = [(cell or "").strip() for column in columns for cell in column[1:2].to_pylist()]
     return len(steps(list(header))) == 1 and min(steps(list(header))) > 0 and len(steps(below)) != 1

@@ -13,12 +13,16 @@ _NOTES_FROM = 72
 
 @dataclass(frozen=True)
 class Entry:
-    """One key of a section. One that is `left_out` is written as a comment, and `note` then says why."""
+    """One key of a section. One that is `left_out` is written as a comment, and `note` then says why.
+
+    One that is `guessed` would give wrong values if it were wrong, so the user is asked to check it.
+    """
 
     key: str
     value: Any
     note: str = ""
     left_out: bool = False
+    guessed: bool = False
 
 
 @dataclass
@@ -34,6 +38,11 @@ class Draft:
             for name, section in self.sections.items()
             if isinstance(section, Entry) or in_force(section)
         }
+
+    def guesses(self) -> list[str]:
+        """The lines to check."""
+        entries = (entry for section in self.sections.values() if isinstance(section, list) for entry in section)
+        return [f"`{_flow(entry.key)}: {_flow(entry.value)}` ({entry.note})" for entry in entries if entry.guessed]
 
     def to_yaml(self) -> str:
         lines = [f"# {_escaped(line)}" for line in self.heading]

@@ -8,14 +8,14 @@ from dataclasses import replace
 from typing import Any
 
 from featmill.drafting.arguments import find_sources, relative_to
-from featmill.drafting.delimited import layout_of, with_text_options
+from featmill.drafting.delimited import decimal_mark, layout_of, with_text_options
 from featmill.drafting.draft import Draft, Entry, in_force
 from featmill.drafting.features import Scope, draft_features
 from featmill.drafting.formats import Hints, choose_reading, has_class_folders
 from featmill.drafting.labels import draft_label, find_label
 from featmill.drafting.markers import number_markers, text_markers
 from featmill.drafting.profiles import Profile, profile_columns
-from featmill.drafting.samples import SAMPLE_BYTES, Sample, input_of, take_sample
+from featmill.drafting.samples import SAMPLE_BYTES, Sample, take_sample
 from featmill.drafting.vectors import runs, vector_feature
 from featmill.errors import DataError, counted, listing
 from featmill.files import FileInfo, Files
@@ -24,6 +24,7 @@ from featmill.plan.rejects import merge_tallies, tally
 from featmill.plan.validation import validate
 from featmill.readers.units import WorkUnit
 from featmill.spec.model import Spec
+from featmill.values.convert import Conventions
 
 _FEWEST_TO_SPLIT = 20
 # What a draft allows for the rows that it hasn't seen.
@@ -41,20 +42,20 @@ def draft_spec(
     sample_bytes: int = SAMPLE_BYTES,
 ) -> Draft:
     """Paths in the draft start from `folder`, where it will be saved. With none they are absolute."""
-    input_of({"encoding": hints.encoding or "utf-8", "format": hints.format})
     sources = find_sources(arguments, files)
     reading = choose_reading(sources, files, hints)
     entries = with_text_options(reading.entries, files, hints.header) if reading.format == "csv" else reading.entries
-    entries, sample, profiles = _profiled(entries, files, sample_bytes)
+    entries, sample, profiles = _profiled(reading.format, entries, files, sample_bytes)
     if not profiles or not sample.rows:
         raise DataError(f"{sample.files[0].path} has no rows to draft a spec from.")
 
-    rows = sample.rows if sample.is_whole else math.inf
+    all_train = sources.gives_splits or (sample.is_whole and sample.rows < _FEWEST_TO_SPLIT)
     taken = frozenset(profile.name for profile in profiles)
-    scope = Scope(sample.is_whole, sources.gives_splits or rows < _FEWEST_TO_SPLIT, reading.format, taken)
+    scope = Scope(sample.is_whole, sources.gives_splits, all_train, reading.format, taken)
     draft = Draft(_heading(sample, entries, files), {"input": entries})
     profiles = _usable(profiles, reading.format, sources.files)
-    label = label or ("folder" if reading.format == "files" and "folder" in [one.name for one in profiles] else None)
+    if reading.format == "files" and label in (None, "label"):
+        label = "folder" if "folder" in [profile.name for profile in profiles] else label
     _add_features(draft, profiles, find_label(label, profiles) if label else None, scope, sample)
     draft.sections["rejects"] = list(_allowance(draft, sample, files))
     if folder is not None:
@@ -62,24 +63,30 @@ def draft_spec(
     return draft
 
 
-def _profiled(entries: list[Entry], files: Files, size: int) -> tuple[list[Entry], Sample, list[Profile]]:
+def _profiled(format: str, entries: list[Entry], files: Files, size: int) -> tuple[list[Entry], Sample, list[Profile]]:
     """Adds `missing` to the entries of `input`, and reads the sample as they then say."""
     sample = take_sample(in_force(entries), files, size)
-    if in_force(entries).get("format") == "files":
+    if format in ("files", "text", "npy"):
         return entries, sample, profile_columns(sample)
+    if format == "csv" and (decimal := decimal_mark(sample)):
+        entries = [*entries, decimal]
+        sample = take_sample(in_force(entries), files, size)
     markers: list[Any] = list(text_markers(sample))
     profiles = profile_columns(_with_markers(sample, markers))
     if sentinels := number_markers(profiles):
         markers += sentinels
         profiles = profile_columns(_with_markers(sample, markers))
-    missing = [Entry("missing", markers, "taken for gaps in every column: check these")] if markers else []
+    missing = [Entry("missing", markers, "taken for gaps in every column", guessed=True)] if markers else []
     return entries + missing, sample, profiles
 
 
 def _with_markers(sample: Sample, markers: list[Any]) -> Sample:
     missing = tuple(map(str, markers))
-    batches = [replace(batch, conventions=replace(batch.conventions, missing=missing)) for batch in sample.batches]
-    return replace(sample, batches=batches)
+
+    def marked(conventions: Conventions) -> Conventions:
+        return replace(conventions, missing=missing, own=tuple((name, marked(one)) for name, one in conventions.own))
+
+    return replace(sample, batches=[replace(batch, conventions=marked(batch.conventions)) for batch in sample.batches])
 
 
 def _heading(sample: Sample, entries: list[Entry], files: Files) -> list[str]:
@@ -109,24 +116,19 @@ def _add_features(draft: Draft, profiles: list[Profile], target: Profile | None,
     split = [Entry("sizes", {"train": 0.8, "val": 0.1, "test": 0.1})]
     if target is not None:
         label = draft_label(target, scope)
-        features.insert(0, label.entry)
+        features.insert(0, _renamed(label.entry, scope))
         unlabeled = _unlabeled(target, sample)
-        draft.sections["labels"] = Entry("labels", [label.entry.key], left_out=label.entry.left_out)
+        draft.sections["labels"] = Entry("labels", [features[0].key], left_out=label.entry.left_out)
         if unlabeled:
             draft.sections["unlabeled"] = Entry("unlabeled", unlabeled, "these files have no label")
         elif target.gaps:
             note = f"leaves out {counted(target.gaps, 'row')} with no label"
             draft.sections["filter"] = [Entry(target.name, {"present": True}, note)]
         split += [Entry("stratify_by", target.name)] * label.has_classes
-    if len({file.split for file in sample.files}) == 1 and not isinstance(_files_of(draft), dict):
+    if not scope.gives_splits:
         too_few = Entry("sizes", {"train": 1.0}, "too few rows to split")
         draft.sections["split"] = [too_few] if scope.all_train else split + list(_other_rules(profiles, features))
     draft.sections["features"] = features if in_force(features) else _with_one_in_force(features, profiles)
-
-
-def _files_of(draft: Draft) -> Any:
-    files = draft.to_dict()["input"]["files"]
-    return None if isinstance(files, dict) and "aligned" in files else files
 
 
 def _features(profiles: list[Profile], scope: Scope) -> Iterator[Entry]:
@@ -141,7 +143,15 @@ def _features(profiles: list[Profile], scope: Scope) -> Iterator[Entry]:
                 if profile.absent_from and scope.format not in _KEYS_MAY_BE_ABSENT:
                     note = f"not in {posixpath.basename(profile.absent_from[0])}"
                     entry = replace(entry, note=note, left_out=True)
-                yield entry
+                yield _renamed(entry, scope)
+
+
+def _renamed(entry: Entry, scope: Scope) -> Entry:
+    """The columns of `format: files` get the names that a model would use."""
+    names = {"folder": "label", "content": {"image": "image", "string": "text"}.get(entry.value["type"])}
+    if scope.format != "files" or not (name := names.get(entry.key)):
+        return entry
+    return replace(entry, key=name, value={"from": entry.key} | entry.value)
 
 
 def _with_one_in_force(features: list[Entry], profiles: list[Profile]) -> list[Entry]:
@@ -149,7 +159,7 @@ def _with_one_in_force(features: list[Entry], profiles: list[Profile]) -> list[E
     readable = {one.name for one in profiles if one.kind and not one.absent_from and "{" not in one.name}
     if not readable:
         raise DataError(f"No feature can hold any of the columns {listing(one.name for one in profiles)}.")
-    return [replace(entry, left_out=entry.key not in readable) for entry in features]
+    return [replace(entry, left_out=entry.value.get("from", entry.key) not in readable) for entry in features]
 
 
 def _unlabeled(target: Profile, sample: Sample) -> list[str]:
@@ -189,4 +199,4 @@ def _allowance(draft: Draft, sample: Sample, files: Files) -> Iterator[Entry]:
         raise DataError(f"No row can be read: {found}. Check --format, --encoding and --header.")
     share = rejected / read * (1 if sample.is_whole else 2) + (0 if sample.is_whole else _UNSEEN_REJECTS)
     note = f"{rejected:,} of {counted(read, 'row')} would be rejected: {found}"
-    yield Entry("max_fraction", min(1.0, math.ceil(share * 1000) / 1000), note)
+    yield Entry("max_fraction", min(1.0, math.ceil(share * 1000) / 1000), note, guessed=True)

@@ -23,6 +23,7 @@ _FEWEST_TO_JUDGE = 20
 # With fewer values than this, train may get none to learn from.
 _FEWEST_TO_FIT = 10
 _ID_LIKE = 0.95
+_MOST_UNREADABLE = 0.05
 _MANY_TOKENS = 1000
 _SKEWED = 3
 _ID_WORDS = {"id", "uuid", "guid", "key", "sk", "index", "idx", "rowid", "unnamed"}
@@ -30,11 +31,8 @@ _CODE_WORDS = _ID_WORDS | {"code", "zip", "zipcode", "postcode", "tract", "sku"}
 _TIME_WORDS = {"time", "timestamp", "ts", "date", "datetime", "epoch", "at"}
 _EPOCH_SECONDS = (3e8, 4e9)  # 1979 to 2096.
 _DAY = 86_400
-# Text that the readers don't take for dates or numbers, because it could be read in two ways.
-_IN_DOUBT = {
-    r"^\d\d?[/.-]\d\d?[/.-]\d{2,4}\b": "dates? Then set `input.time_format` (day_first, month_first) and the type",
-    r"^-?\d{1,3}(,\d{3})*$": "numbers? Then set `input.decimal` and the type",
-}
+# Dates that stayed text, as the day or the month could be first.
+_DATE_IN_DOUBT = r"^\d\d?([/-]\d\d?[/-]\d\d|\.\d\d?\.\d{4})"
 
 
 @dataclass(frozen=True)
@@ -47,6 +45,7 @@ class Scope:
     """
 
     is_whole: bool
+    gives_splits: bool
     all_train: bool
     format: str
     taken: frozenset[str]
@@ -57,7 +56,7 @@ def draft_features(profile: Profile, scope: Scope) -> Iterator[Entry]:
     if kind is None:
         yield Entry(name, {"type": "string"}, "holds records, or lists in only some rows", left_out=True)
         return
-    is_time = kind == Kind("timestamp") or _is_epoch(profile)
+    is_time = (kind == Kind("timestamp") and len(profile.present) > 0) or _is_epoch(profile)
     feature, note = _time(profile, scope) if is_time else describe(profile, scope)
     reason = _reason_to_leave_out(profile, feature)
     entry = named(profile, feature, reason or note, scope)
@@ -138,7 +137,7 @@ def is_prose(profile: Profile) -> bool:
     """Sentences, mostly different. Names of a few words that repeat are categories."""
     if profile.kind != Kind("string") or len(profile.distinct) < len(profile.present) / 2:
         return False
-    return share_matching(profile.distinct[:10_000], r"\S+\s+\S+\s+\S+\s+\S+\s+\S") > 0.5
+    return share_matching(profile.distinct[:10_000], r"\S+\s+\S+\s+\S+\s+\S") > 0.5
 
 
 def _vocabulary(profile: Profile) -> Any:
@@ -149,16 +148,15 @@ def _text_steps(profile: Profile) -> tuple[list[Any], str]:
     if is_prose(profile):
         words = pc.count_substring_regex(profile.present[:10_000], r"\S+").to_numpy()
         note = f"text of {np.median(words):.0f} words as a rule, and up to {words.max():,}"
-        return ["lower", "split", {"vocabulary": {"min_count": 2}}], note
+        return ["lower", "split", _vocabulary(profile)], note
     examples = ", ".join(show(value[:20]) for value in profile.distinct[:2].to_pylist())
-    note = f"{counted(len(profile.distinct), 'value')}: {examples}"
-    return [_vocabulary(profile)], "; ".join([note, *_doubts(profile)])
+    cure = "; for dates, set `type: timestamp` and `input.time_format` (day_first or month_first)"
+    note = f"{counted(len(profile.distinct), 'value')}: {examples}{cure * _may_be_dates(profile)}"
+    return [_vocabulary(profile)], note
 
 
-def _doubts(profile: Profile) -> list[str]:
-    if not share_matching(profile.distinct, r"\D"):
-        return []
-    return [doubt for pattern, doubt in _IN_DOUBT.items() if share_matching(profile.distinct, pattern) == 1]
+def _may_be_dates(profile: Profile) -> bool:
+    return share_matching(profile.distinct, _DATE_IN_DOUBT) == 1
 
 
 def _number_steps(profile: Profile, scope: Scope) -> tuple[list[Any], Any]:
@@ -194,6 +192,8 @@ def _date_parts(profile: Profile, feature: dict[str, Any], scope: Scope) -> Iter
 
 def _reason_to_leave_out(profile: Profile, feature: dict[str, Any]) -> str:
     rows, present = len(profile.values), profile.present
+    if profile.unreadable > _MOST_UNREADABLE * rows:
+        return f"{profile.unreadable:,} of {counted(rows, 'row')} would be rejected: {profile.fault}"
     if not len(present):
         return "empty"
     if rows < _FEWEST_TO_JUDGE or "shape" in feature or feature["type"] in ("image", "timestamp"):
@@ -211,4 +211,4 @@ def _is_id(profile: Profile) -> bool:
     if pa.types.is_integer(profile.present.type):
         counts_rows = int(profile.numbers.max()) - int(profile.numbers.min()) < 1.01 * len(profile.present)
         return _is_code(profile) or counts_rows
-    return profile.kind == Kind("string") and not is_prose(profile) and not _doubts(profile)
+    return profile.kind == Kind("string") and not is_prose(profile) and not _may_be_dates(profile)

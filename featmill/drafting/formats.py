@@ -9,13 +9,14 @@ from typing import Any
 
 from featmill.drafting.arguments import Sources
 from featmill.drafting.draft import Entry
-from featmill.drafting.samples import spread
+from featmill.drafting.samples import input_of, spread
 from featmill.encoding.tfrecord import frame_header
 from featmill.errors import SpecError, counted
 from featmill.files import FileInfo, Files
 from featmill.readers.npy import open_arrays
 from featmill.readers.streams import as_utf8, read_chunks, split_suffixes
-from featmill.readers.table import READERS
+from featmill.readers.table import READERS, reader_for
+from featmill.spec.inputs import ReaderOptions
 
 _HEAD_BYTES = 1 << 18
 _DELIMITERS = "\t,;|"
@@ -33,6 +34,12 @@ class Hints:
     format: str | None = None
     header: bool | None = None
 
+    def __post_init__(self) -> None:
+        try:
+            input_of({"encoding": self.encoding or "utf-8", "format": self.format})
+        except SpecError as error:
+            raise SpecError(str(error).replace("the spec: input.", "--")) from None
+
 
 @dataclass(frozen=True)
 class Reading:
@@ -44,7 +51,7 @@ class Reading:
 
 def choose_reading(sources: Sources, files: Files, hints: Hints) -> Reading:
     first = next((file for file in sources.files if file.size), sources.files[0])
-    by_name = format_by_name(first.path)
+    by_name = _by_name(first, files)
     format, delimiter = hints.format or by_name, None
     if not hints.format and by_name in (None, "text"):
         format, delimiter = _by_content(first, files, hints.encoding or "utf-8")
@@ -56,16 +63,23 @@ def choose_reading(sources: Sources, files: Files, hints: Hints) -> Reading:
     is_aligned = all(aligned.values())
     patterns = sources.spelled({split: [{"aligned": one}] for split, one in aligned.items()} if is_aligned else None)
     entries = [Entry("files", patterns, "; ".join([counted(len(sources.files), "file"), *sources.notes]))]
-    if format == "files" or any(format_by_name(file.path) != format for file in sources.files):
+    by_names = {_by_name(file, files) for file in {split_suffixes(file.path): file for file in sources.files}.values()}
+    # Files of several known formats are each read by their names.
+    if hints.format or format == "files" or None in by_names or format not in by_names:
         entries.append(Entry("format", format))
     if hints.encoding:
         entries.append(Entry("encoding", hints.encoding))
     return Reading(format, entries + ([Entry("delimiter", delimiter)] if delimiter else []))
 
 
-def format_by_name(path: str) -> str | None:
-    suffix = split_suffixes(path)[0]
-    return next((name for name, reader in READERS.items() if suffix in reader.suffixes), None)
+def _by_name(file: FileInfo, files: Files) -> str | None:
+    try:
+        found = reader_for(file.path, files, ReaderOptions(), {})
+    except SpecError:
+        if file.path.lower().endswith(".xls"):
+            raise
+        return None
+    return next(name for name, reader in READERS.items() if isinstance(found, reader))
 
 
 def has_class_folders(listed: list[FileInfo], fewest: int) -> bool:
@@ -84,7 +98,7 @@ def _by_content(file: FileInfo, files: Files, encoding: str) -> tuple[str | None
         return found, None
     if _starts_a_tfrecord(head):
         return "tfrecord", None
-    if encoding == "utf-8" and b"\0" in head and format_by_name(file.path) is None:
+    if encoding == "utf-8" and b"\0" in head and _by_name(file, files) is None:
         return None, None
     text = next(as_utf8(read_chunks(files, file.path, size=_HEAD_BYTES), encoding, file.path), b"").decode()
     lines = re.split(r"\r\n?|\n", text.removeprefix("\ufeff"))

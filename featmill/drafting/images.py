@@ -7,7 +7,8 @@ import pyarrow as pa
 
 from featmill.drafting.samples import spread
 from featmill.errors import counted
-from featmill.values.contents import BadValueError, MediaOptions
+from featmill.values.contents import BadValueError
+from featmill.values.images import MediaOptions
 
 _MOST_DECODED = 500
 _LONGEST_SIDE = 224

@@ -18,6 +18,9 @@ from featmill.values.kinds import Kind
 _MOSTLY = 0.98
 _FEWEST_DISTINCT_TO_OVERRULE = 10
 _QUICK_LOOK = 1000
+_TEXT_TYPES = (pa.string(), pa.large_string(), pa.binary(), pa.large_binary())
+# In these, whoever wrote a number as text meant it as a name.
+_TYPED_FORMATS = ("parquet", "avro", "tfrecord", "npy", "files")
 
 
 @dataclass(frozen=True, eq=False)
@@ -29,15 +32,17 @@ class Profile:
         splits: each value's split.
         absent_from: the sampled files that have rows, but not this column.
         stored: the type of the single values in a typed file.
+        fault: why the first of the `unreadable` cells is so.
     """
 
     name: str
     kind: Kind | None
     values: pa.Array
     splits: np.ndarray
-    unreadable: int
     absent_from: tuple[str, ...]
     stored: pa.DataType
+    unreadable: int = 0
+    fault: str = ""
 
     @cached_property
     def present(self) -> pa.Array:
@@ -76,22 +81,29 @@ def profile_columns(sample: Sample) -> list[Profile]:
 
 def _profile(name: str, sample: Sample) -> Profile:
     with_rows = [(file, batch) for file, batch in zip(sample.files, sample.batches, strict=True) if len(batch)]
-    found = [
-        (file.split, readable_cells(batch, name), batch.conventions.of(name))
-        for file, batch in with_rows
-        if name in batch.cells.column_names
-    ]
     absent_from = tuple(file.path for file, batch in with_rows if name not in batch.cells.column_names)
-    filled = [(cells, conventions) for _, cells, conventions in found if _has_values(cells, conventions)]
-    kind = _common([_kind(*one) for one in filled]) if filled else Kind("string")
-    stored = leaves(plain(filled[0][0])).type if filled and kind else pa.null()
-    if kind is None or not found:
-        return Profile(name, kind, pa.nulls(0, pa.string()), np.zeros(0, str), 0, absent_from, stored)
-    converted = [convert(cells, kind, conventions) for _, cells, conventions in found]
-    values = pa.concat_arrays([plain(one.values).cast(kind.arrow_type) for one in converted])
-    splits = np.repeat([split for split, _, _ in found], [len(one.values) for one in converted])
-    unreadable = sum(int(np.logical_or.reduce(list(one.bad.values())).sum()) for one in converted if one.bad)
-    return Profile(name, kind, values, splits, unreadable, absent_from, stored)
+    alike: dict[tuple[str, Conventions, pa.DataType], list[pa.Array]] = {}
+    for file, batch in with_rows:
+        if name in batch.cells.column_names:
+            cells = readable_cells(batch, name)
+            alike.setdefault((file.split, batch.conventions.of(name), cells.type), []).append(cells)
+    found = [(pa.concat_arrays(cells), conventions) for (_, conventions, _), cells in alike.items()]
+    filled = [one for one in found if _has_values(*one)]
+    is_typed = sample.batches[0].tallies[0].settings.get("format") in _TYPED_FORMATS
+    kind = _common([_kind(*one, is_typed) for one in filled or found[:1]]) if found else None
+    if kind is None:
+        return Profile(name, kind, pa.nulls(0, pa.string()), np.zeros(0, str), absent_from, pa.null())
+    converted = [convert(cells, kind, conventions) for cells, conventions in found]
+    return Profile(
+        name,
+        kind,
+        values=pa.concat_arrays([plain(one.values).cast(kind.arrow_type) for one in converted]),
+        splits=np.repeat([split for split, _, _ in alike], [len(one.values) for one in converted]),
+        absent_from=absent_from,
+        stored=leaves(plain((filled or found)[0][0])).type,
+        unreadable=sum(int(np.logical_or.reduce(list(one.bad.values())).sum()) for one in converted if one.bad),
+        fault=next((reason for one in converted for reason in one.bad), ""),
+    )
 
 
 def _has_values(cells: pa.Array, conventions: Conventions) -> bool:
@@ -100,15 +112,20 @@ def _has_values(cells: pa.Array, conventions: Conventions) -> bool:
     return bool(is_present(cells, conventions).any()) and len(leaves(cells).drop_null()) > 0
 
 
-def _kind(cells: pa.Array, conventions: Conventions) -> Kind | None:
-    if not pa.types.is_string(cells.type):
-        return infer_kind(cells, conventions)
-    kind = infer_kind(cells.unique(), conventions)
-    if kind != Kind("string"):
+def _kind(cells: pa.Array, conventions: Conventions, is_typed: bool) -> Kind | None:
+    is_text = pa.types.is_string(cells.type)
+    kind = infer_kind(cells.unique() if is_text else cells, conventions)
+    if kind and is_typed and kind.type != "timestamp" and leaves(plain(cells)).type in _TEXT_TYPES:
+        return kind if kind.type == "bytes" else replace(kind, type="string")
+    if not is_text or kind != Kind("string"):
         return kind
     filled = filled_text(cells, conventions).drop_null()
+    if share_matching(filled, r"(?s)^\[.*\]$") == 1:
+        lists = (Kind(type, (None,)) for type in ("int", "float", "string"))
+        return next((one for one in lists if not convert(filled, one, conventions).bad), kind)
+    first = filled[:_QUICK_LOOK]
     for type in ("float", "timestamp"):
-        if convert(filled[:_QUICK_LOOK], Kind(type), conventions).values.null_count > _QUICK_LOOK / 2:
+        if 2 * convert(first, Kind(type), conventions).values.null_count >= len(first):
             continue
         readable = filled.filter(convert(filled, Kind(type), conventions).values.is_valid())
         if len(readable) >= _MOSTLY * len(filled) and len(readable.unique()) >= _FEWEST_DISTINCT_TO_OVERRULE:

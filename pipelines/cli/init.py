@@ -1,11 +1,12 @@
 """`featmill init`."""
 
 import os
+import re
 import shlex
 
 import click
 
-from featmill.errors import SpecError
+from featmill.errors import DataError, SpecError
 from featmill.pipelines.cli.terminal import notice
 
 
@@ -38,7 +39,13 @@ def init(
     from featmill.transforms.job import FILES
 
     folder = None if output is None else os.path.dirname(output) or "."
-    text = draft_spec(inputs, FILES, Hints(encoding, format, header), label, folder).to_yaml()
+    try:
+        draft = draft_spec(inputs, FILES, Hints(encoding, format, header), label, folder)
+    except DataError as error:  # There is no spec yet to set these in.
+        raise DataError(re.sub(r"`input\.(encoding|format)`", r"--\1", str(error))) from None
+    text = draft.to_yaml()
+    for guess in draft.guesses():
+        notice("Check", guess, "yellow")
     if output is None or folder is None:
         click.echo(text.encode(), nl=False)
         return
