@@ -3,6 +3,7 @@
 import pickle
 from collections.abc import Iterable, Iterator
 from dataclasses import asdict, dataclass
+from itertools import chain, islice
 from typing import Any
 
 import apache_beam as beam
@@ -11,10 +12,11 @@ from featmill.statistics.describe import Description, describe_encoded, describe
 from featmill.statistics.findings import Twins, find_all, warnings_of
 from featmill.statistics.observe import TRAIN
 from featmill.statistics.overlap import Overlap, find_overlaps, merge_overlaps
+from featmill.statistics.profile import Observation
 from featmill.transforms.additions import Addition
 from featmill.transforms.gather import Gather
 from featmill.transforms.job import FILES, Job
-from featmill.transforms.observe_batches import ENCODED, HASHES, RAW, Block
+from featmill.transforms.observe_batches import ENCODED, HASHES, RAW, Block, BlockKey, Staged, pickled, read_block
 from featmill.transforms.parts import Part
 from featmill.transforms.publish import make_manifest
 from featmill.transforms.shuffle import Key
@@ -41,8 +43,14 @@ class DescribeDataset(beam.PTransform):
         if not self.job.tuning.statistics:
             return additions
         # A tagged output has no type of its own, and a runner needs the key's to encode it.
-        keyed = self.observed | "Typed" >> beam.Map(_same).with_output_types(tuple[Key, Any])
-        merged = keyed | beam.GroupByKey() | "Merge" >> beam.FlatMap(_merge, self.job)
+        merged = (
+            self.observed
+            | "Typed" >> beam.Map(_same).with_output_types(tuple[BlockKey, Any])
+            | "By run" >> beam.GroupByKey()
+            | "Merge runs" >> beam.FlatMap(_merge_run, self.job)
+            | "By group" >> beam.GroupByKey()
+            | "Describe" >> beam.FlatMap(_describe, self.job)
+        )
         side_inputs = beam.pvalue.AsList(merged), beam.pvalue.AsIter(self.parts)
         return additions | Gather() | "Write" >> beam.FlatMap(_write, self.job, *side_inputs)
 
@@ -51,14 +59,33 @@ def _same(element: Any) -> Any:
     return element
 
 
-def _merge(group: tuple[Key, Iterable[Block]], job: Job) -> Iterator[Any]:
-    ((side, _), blocks), plan = group, job.plan
+def _merged(blocks: Iterable[Block]) -> Observation:
+    return Observation.merge(pickle.loads(read_block(block)) for block in blocks)
+
+
+def _merge_run(group: tuple[BlockKey, Iterable[Block]], job: Job) -> Iterator[tuple[Key, Any]]:
+    """The first of two levels, so that no one worker reads a block of every part."""
+    (side, index, _), blocks = group
     if side == HASHES:
-        yield from find_overlaps((block.read() for block in blocks), plan.splits.names.index(TRAIN))
+        overlaps = find_overlaps(map(read_block, blocks), job.plan.splits.names.index(TRAIN))
+        yield from (((HASHES, 0), overlap) for overlap in overlaps)
         return
-    batches = (pickle.loads(block.read()) for block in blocks)
-    descriptions = describe_raw(plan, batches) if side == RAW else describe_encoded(plan, batches)
-    yield _Described(side, job.stage("statistics", [pickle.dumps(descriptions)]))
+    rest = iter(blocks)
+    firsts = list(islice(rest, job.tuning.direct_fanout // 8 + 1))
+    if len(firsts) <= job.tuning.direct_fanout // 8:  # Too few to be worth staging again.
+        yield from (((side, index), block) for block in firsts)
+        return
+    block = pickled(_merged(chain(firsts, rest)))
+    yield (side, index), Staged(job.stage("statistics", [block]), 0, len(block))
+
+
+def _describe(group: tuple[Key, Iterable[Any]], job: Job) -> Iterator[Any]:
+    (side, _), found = group
+    if side == HASHES:
+        yield from merge_overlaps(found)
+        return
+    describe = describe_raw if side == RAW else describe_encoded
+    yield _Described(side, job.stage("statistics", [pickled(describe(job.plan, _merged(found)))]))
 
 
 def _write(additions: list[Addition], job: Job, merged: list[Any], parts: Iterable[Part]) -> Iterator[Addition]:
@@ -70,7 +97,7 @@ def _write(additions: list[Addition], job: Job, merged: list[Any], parts: Iterab
     rows, records = ({name: one[unit] for name, one in manifest["splits"].items()} for unit in ("rows", "records"))
     raw = _descriptions(merged, RAW, [feature.name for feature in plan.features])
     encoded = _descriptions(merged, ENCODED, manifest["features"])
-    twins = _twins(job, merge_overlaps(one for one in merged if isinstance(one, Overlap)), parts)
+    twins = _twins(job, [one for one in merged if isinstance(one, Overlap)], parts)
     findings = find_all(plan, raw, encoded, twins, rows)
     warnings = warnings_of(findings)
 

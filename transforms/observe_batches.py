@@ -16,7 +16,7 @@ from featmill.plan.rows import Rows
 from featmill.plan.sources import Fits
 from featmill.statistics import overlap
 from featmill.statistics.observe import TRAIN, profile_records, profile_rows
-from featmill.statistics.profile import Profiles
+from featmill.statistics.profile import Observation, Profiles
 from featmill.statistics.sampling import Batch
 from featmill.transforms.job import FILES, Job
 from featmill.transforms.number_records import SplitSizes
@@ -30,15 +30,21 @@ _FEATURES_IN_GROUP = 16
 
 
 @dataclass(frozen=True)
-class Block:
-    """Part of a staged file. Only these cross the shuffle."""
+class Staged:
+    """Part of a staged file."""
 
     path: str
     start: int
     length: int
 
-    def read(self) -> bytes:
-        return FILES.read(self.path, self.start, self.length)
+
+Block = Staged | bytes
+# What the block holds, its group of features or bucket of hashes, and its run of parts.
+BlockKey = tuple[str, int, int]
+
+
+def read_block(block: Block) -> bytes:
+    return FILES.read(block.path, block.start, block.length) if isinstance(block, Staged) else block
 
 
 class Observer:
@@ -48,6 +54,7 @@ class Observer:
         self._job, self._sizes, self._kinds = job, sizes, kinds
         self._names = job.plan.splits.names
         self._next_records = list(part.first_records)
+        self._run = part.index // job.tuning.direct_fanout
 
     def raw(self, rows: Rows, assignment: np.ndarray, fits: Fits, stepped: Mapping[str, pa.Array]) -> Iterator[Any]:
         """`stepped` holds what the steps made of each row."""
@@ -56,15 +63,18 @@ class Observer:
             return
         batch = Batch.of(names, assignment, rows.tickets(), self._sizes.rows)
         found = profile_rows(job.plan, rows, batch, fits, stepped)
-        blocks = [((RAW, group), _pickled((some, found.labels))) for group, some in _grouped(job, found.profiles)]
+        blocks = [
+            ((RAW, group, self._run), pickled(Observation(some, labels=found.labels)))
+            for group, some in _grouped(job, found.profiles)
+        ]
         hashes, numbers = found.row_hashes, rows.numbers
         if hashes is not None and numbers is not None and TRAIN in names and len(self._sizes.rows) > 1:
             entries = [
                 overlap.entries_of(hashes[one.rows], numbers[one.rows], names.index(one.name)) for one in batch.splits
             ]
             buckets = overlap.bucket_count(sum(self._sizes.rows.values()))
-            blocks += [((HASHES, bucket), block) for bucket, block in overlap.dealt(entries, buckets)]
-        yield from _staged(job, blocks)
+            blocks += [((HASHES, bucket, 0), block) for bucket, block in overlap.dealt(entries, buckets)]
+        yield from _sent(job, blocks)
 
     def written(self, rows: Rows, columns: Mapping[str, pa.Array], assignment: np.ndarray) -> Iterator[Any]:
         """Records that `rows` made, and the split of each."""
@@ -75,10 +85,10 @@ class Observer:
         batch = Batch.of(self._names, assignment, tickets, self._sizes.records)
         kinds = {name: kind for of_split in self._kinds.values() for name, kind in of_split.items()}
         blocks = [
-            ((ENCODED, group), _pickled((some, {name: kinds[name] for name, _ in some})))
+            ((ENCODED, group, self._run), pickled(Observation(some, kinds={name: kinds[name] for name, _ in some})))
             for group, some in _grouped(job, profile_records(columns, batch, self._kinds))
         ]
-        yield from _staged(job, blocks)
+        yield from _sent(job, blocks)
 
     def _record_tickets(self, assignment: np.ndarray) -> np.ndarray:
         """Where a row makes several records, each is drawn by its own number in its split."""
@@ -90,7 +100,7 @@ class Observer:
         return mix(numbers ^ seeded_key(self._job.plan.spec.seed, "records"))
 
 
-def _pickled(value: Any) -> bytes:
+def pickled(value: Any) -> bytes:
     return pickle.dumps(value, pickle.HIGHEST_PROTOCOL)  # Which copies the arrays once less than the default.
 
 
@@ -102,10 +112,10 @@ def _grouped(job: Job, profiles: Profiles) -> Iterable[tuple[int, Profiles]]:
     return groups.items()
 
 
-def _staged(job: Job, blocks: list[tuple[tuple[str, int], bytes]]) -> Iterator[Any]:
-    if not blocks:
-        return
-    path, start = job.stage("statistics", (block for _, block in blocks)), 0
+def _sent(job: Job, blocks: list[tuple[BlockKey, bytes]]) -> Iterator[Any]:
+    """By value or by reference, as `Shuffle` sends them."""
+    path = job.stage("statistics", (block for _, block in blocks)) if job.tuning.by_reference and blocks else None
+    start = 0
     for key, block in blocks:
-        yield beam.pvalue.TaggedOutput(OBSERVED, (key, Block(path, start, len(block))))
+        yield beam.pvalue.TaggedOutput(OBSERVED, (key, Staged(path, start, len(block)) if path else block))
         start += len(block)

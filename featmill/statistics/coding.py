@@ -8,7 +8,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from featmill.hashing import hash_tokens, mix
+from featmill.hashing import fingerprint64, hash_tokens, mix
 from featmill.values.arrays import flags, is_list, leaf_rows, leaves, list_lengths, numbers, offsets_of, plain
 
 _SALT = np.uint64(0x9E3779B97F4A7C15)
@@ -53,16 +53,20 @@ class Coded:
                     tokens, codes = pa.array(np.arange(least, greatest + 1)), numbers(flat, greatest + 1)
                     return cls(column, codes - least if least else codes, tokens, hash_values(tokens))
             if are_blobs and is_text(flat):  # A dictionary would copy them.
-                return cls._of_tokens(column, np.where(flags(flat.is_valid()), np.arange(len(flat)), len(flat)), flat)
+                codes = np.where(flags(flat.is_valid()), np.arange(len(flat)), len(flat))
+                return cls._of_tokens(column, codes, flat, are_blobs)
             flat = flat.dictionary_encode()
         tokens = flat.dictionary
         if pa.types.is_floating(tokens.type):
             tokens = pa.array(numbers(tokens).astype(np.float64) + 0.0)  # Adding 0 turns -0.0 into 0.0.
-        return cls._of_tokens(column, numbers(flat.indices, len(tokens)).astype(np.intp), tokens)
+        return cls._of_tokens(column, numbers(flat.indices, len(tokens)).astype(np.intp), tokens, are_blobs)
 
     @classmethod
-    def _of_tokens(cls, column: pa.Array, codes: np.ndarray, tokens: pa.Array) -> Self:
-        hashes = hash_values(tokens)
+    def _of_tokens(cls, column: pa.Array, codes: np.ndarray, tokens: pa.Array, are_blobs: bool) -> Self:
+        if are_blobs and is_text(tokens):  # `hash_tokens` would copy them twice more.
+            hashes = fingerprint64(tokens.fill_null("") if tokens.null_count else tokens)
+        else:
+            hashes = hash_values(tokens)
         if tokens.null_count:  # Or they would pass for empty values.
             hashes[flags(tokens.is_null())] = _GAP
         ordered = np.sort(hashes)

@@ -1,8 +1,7 @@
 """All that is said of one feature, raw or encoded, once its batches are merged."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass, field
-from itertools import starmap
 
 import numpy as np
 import pyarrow as pa
@@ -12,10 +11,8 @@ from featmill.statistics.association import Target, sorting
 from featmill.statistics.charts import Chart, chart
 from featmill.statistics.figures import Figures, Frequencies, split_figures, token_text
 from featmill.statistics.observe import TRAIN
-from featmill.statistics.profile import Profile, Profiles, merge_profiles
+from featmill.statistics.profile import Observation, Profile, Profiles
 from featmill.statistics.roles import Described, as_encoded, as_raw
-from featmill.statistics.sampling import Drawn
-from featmill.values.kinds import Kind
 
 # A label with no declared classes and more distinct values than this is not taken for a classification.
 _MOST_UNDECLARED_CLASSES = {"category": 100, "number": 10}
@@ -41,31 +38,14 @@ class Description:
     absent_classes: dict[str, list[str]] = field(default_factory=dict)
 
 
-def describe_raw(plan: Plan, batches: Iterable[tuple[Profiles, Mapping[str, Drawn]]]) -> list[Description]:
-    """Takes each batch's profiles of some features, with its sample of each label."""
-    labels: dict[str, Drawn] = {}
-
-    def noted(profiles: Profiles, samples: Mapping[str, Drawn]) -> Profiles:
-        for name, sample in samples.items():
-            labels[name] = Drawn.merge([labels[name], sample]) if name in labels else sample
-        return profiles
-
-    profiles = merge_profiles(starmap(noted, batches))
+def describe_raw(plan: Plan, whole: Observation) -> list[Description]:
     features = {feature.name: feature for feature in plan.features}
-    targets = {name: Target.of(labels[name], features[name]) for name in plan.labels if name in labels}
-    return _describe_all(plan, profiles, {name: as_raw(features[name]) for name, _ in profiles}, targets)
+    targets = {name: Target.of(whole.labels[name], features[name]) for name in plan.labels if name in whole.labels}
+    return _describe_all(plan, whole.profiles, {name: as_raw(features[name]) for name, _ in whole.profiles}, targets)
 
 
-def describe_encoded(plan: Plan, batches: Iterable[tuple[Profiles, Mapping[str, Kind]]]) -> list[Description]:
-    """Takes each batch's profiles of some features, with their kinds."""
-    kinds: dict[str, Kind] = {}
-
-    def noted(profiles: Profiles, of_batch: Mapping[str, Kind]) -> Profiles:
-        kinds.update(of_batch)
-        return profiles
-
-    profiles = merge_profiles(starmap(noted, batches))
-    return _describe_all(plan, profiles, {name: as_encoded(kind) for name, kind in kinds.items()}, {})
+def describe_encoded(plan: Plan, whole: Observation) -> list[Description]:
+    return _describe_all(plan, whole.profiles, {name: as_encoded(kind) for name, kind in whole.kinds.items()}, {})
 
 
 def _describe_all(

@@ -1,6 +1,6 @@
 """One feature in one split: its gaps, its values, and the lengths and sizes of what holds them."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import Self
 
@@ -132,13 +132,27 @@ Profiles = dict[tuple[str, str], Profile]  # By feature and split.
 _HELD_BEFORE_MERGING = 16
 
 
-def merge_profiles(batches: Iterable[Mapping[tuple[str, str], Profile]]) -> Profiles:
-    """Holds only a few batches at a time."""
-    held: dict[tuple[str, str], list[Profile]] = {}
-    for batch in batches:
-        for key, one in batch.items():
-            parts = held.setdefault(key, [])
-            parts.append(one)
-            if len(parts) == _HELD_BEFORE_MERGING:
-                parts[:] = [Profile.merge(parts)]
-    return {key: Profile.merge(parts) for key, parts in held.items()}
+@dataclass(frozen=True, eq=False)
+class Observation:
+    """The profiles of some features. With raw ones come the samples of the `labels`; with encoded, their `kinds`."""
+
+    profiles: Profiles
+    labels: dict[str, Drawn] = field(default_factory=dict)
+    kinds: dict[str, Kind] = field(default_factory=dict)
+
+    @classmethod
+    def merge(cls, observations: Iterable[Self]) -> Self:
+        """Holds only a few at a time."""
+        held: dict[tuple[str, str], list[Profile]] = {}
+        labels: dict[str, Drawn] = {}
+        kinds: dict[str, Kind] = {}
+        for observation in observations:
+            kinds |= observation.kinds
+            for name, sample in observation.labels.items():
+                labels[name] = Drawn.merge([labels[name], sample]) if name in labels else sample
+            for key, one in observation.profiles.items():
+                parts = held.setdefault(key, [])
+                parts.append(one)
+                if len(parts) == _HELD_BEFORE_MERGING:
+                    parts[:] = [Profile.merge(parts)]
+        return cls({key: Profile.merge(parts) for key, parts in held.items()}, labels, kinds)

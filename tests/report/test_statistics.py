@@ -93,7 +93,7 @@ def test_past_the_sample_errors_are_as_stated_and_no_figure_depends_on_the_work_
     assert all(abs(count - counts[token]) < 0.02 * rows for token, count in figures(data, "token")["top"])
     assert dict(figures(data, "flag")["top"]) == {"true": frame["flag"].sum(), "false": (~frame["flag"]).sum()}
 
-    options = {"overwrite": True, "workers": 2, "unit_bytes": 80_000, "by_reference": False}
+    options = {"overwrite": True, "workers": 2, "unit_bytes": 80_000, "by_reference": False, "direct_fanout": 8}
     again = build_frames(tmp_path, frames, features, ["flag"], spec, **options).manifest
     for name in ("stats/summary.json", "stats/raw.pb", "stats/encoded.pb", "report.html"):
         assert again["files"][name] == files[name]
