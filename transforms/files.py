@@ -155,8 +155,9 @@ def _download(stream: Any, start: int, length: int) -> bytes:
 def _listed(prefix: str) -> list[Any]:
     """A store's objects, less the markers that some tools make for folders."""
     require_bucket(prefix)
-    found = store_of(prefix).match([f"{glob.escape(prefix)}**"])[0].metadata_list
-    return [one for one in found if not one.path.endswith("/")]
+    before_any_wildcard = re.split(r"[*?[]", prefix)[0]  # Beam lists from there on, escaped or not.
+    found = store_of(prefix).match([f"{before_any_wildcard}**"])[0].metadata_list
+    return [one for one in found if one.path.startswith(prefix) and not one.path.endswith("/")]
 
 
 def _matching(pattern: Glob) -> list[FileInfo]:

@@ -33,7 +33,8 @@ def _publish(additions: list[Addition], job: Job) -> Manifest:
     manifest = make_manifest(job, additions, files)
     _require_every_row(manifest)
     if job.plan.spec.input.files:
-        require_unchanged(FileInfo(one["path"], "", one["bytes"], one["modified"]) for one in manifest["inputs"])
+        read = [*manifest["inputs"], *(one for one in manifest.get("joined", ()) if "modified" in one)]
+        require_unchanged(FileInfo(one["path"], "", one["bytes"], one["modified"]) for one in read)
     manifest = swap_in(job, files, manifest)
     clear_staging(job)
     return manifest

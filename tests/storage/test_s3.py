@@ -1,0 +1,217 @@
+"""Input, staging and output on a real S3 server."""
+
+import json
+import os
+import threading
+from pathlib import Path
+
+import pytest
+from apache_beam.io.filesystems import FileSystems
+from apache_beam.options.pipeline_options import PipelineOptions
+
+import featmill
+from featmill import DataError, SpecError
+from featmill.dataset import folder
+from featmill.transforms import folder_locks, object_stores
+from featmill.transforms.files import FILES, BeamFiles
+from featmill.transforms.input_changes import require_unchanged
+from featmill.transforms.output_folder import claimed, swap_in
+from tests.building import build, command, shard_hashes, write
+from tests.faults.harm import begin, make_spec
+from tests.storage.patterns import FOUND, TREE
+from tests.storage.seaweed import ACCESS_KEY, BUCKET, SECRET_KEY, client_for, free_ports, s3_server
+
+pytestmark = pytest.mark.services
+ROOT = f"s3://{BUCKET}"
+
+
+@pytest.fixture(scope="module")
+def endpoint(tmp_path_factory):
+    with pytest.MonkeyPatch.context() as patch:
+        for name in [name for name in os.environ if name.startswith("AWS_")]:
+            patch.delenv(name)
+        patch.setenv("AWS_EC2_METADATA_DISABLED", "true")
+        patch.setenv("AWS_CONFIG_FILE", os.devnull)
+        patch.setenv("AWS_SHARED_CREDENTIALS_FILE", os.devnull)
+        patch.setenv("AWS_ACCESS_KEY_ID", ACCESS_KEY)
+        patch.setenv("AWS_SECRET_ACCESS_KEY", SECRET_KEY)
+        with s3_server(tmp_path_factory.mktemp("s3")) as url:
+            patch.setenv("AWS_ENDPOINT_URL", url)
+            yield url
+
+
+class Bucket:
+    """The bucket as boto3 sees it."""
+
+    def __init__(self, endpoint):
+        self.client = client_for(endpoint)
+
+    def put(self, key, content):
+        self.client.put_object(Bucket=BUCKET, Key=key, Body=content)
+
+    def get(self, key):
+        return self.client.get_object(Bucket=BUCKET, Key=key)["Body"].read()
+
+    def below(self, prefix):
+        found = self.client.list_objects_v2(Bucket=BUCKET, Prefix=f"{prefix}/").get("Contents", [])
+        names = (one["Key"].removeprefix(f"{prefix}/") for one in found if not one["Key"].endswith("/"))
+        return {name: self.get(f"{prefix}/{name}") for name in names}
+
+
+@pytest.fixture(autouse=True)
+def bucket(endpoint, monkeypatch):
+    monkeypatch.setattr(FileSystems, "_pipeline_options", None)
+    monkeypatch.setattr(object_stores, "_REACHED", {})
+    monkeypatch.setattr(folder, "_S3_SETTINGS", {})
+    return Bucket(endpoint)
+
+
+def test_from_input_to_verify(bucket, tmp_path):
+    for part in range(2):
+        rows = "id,city,x\n" + "".join(f"{id},c{id % 7},{id / 8}\n" for id in range(part * 200, part * 200 + 200))
+        write(tmp_path / f"in/{part}.csv", rows)
+        bucket.put(f"raw data/{part}.csv", rows.encode())
+    local = build(make_spec(f"{tmp_path}/in/*.csv"), tmp_path / "out")
+    key = "sets/my out [1]"
+    bucket.put(f"{key}/.featmill-0123456789abcdef/rows/a", b"of a build that was killed")
+
+    data = build(make_spec(f"{ROOT}/raw data/*.csv"), f"{ROOT}/{key}/", workers=2, unit_bytes=2000)
+
+    stored = bucket.below(key)
+    files = (path for path in Path(local.path).rglob("*") if path.is_file())
+    assert stored.keys() == {str(path.relative_to(local.path)) for path in files}
+    assert all(stored[name] == Path(local.path, name).read_bytes() for name in shard_hashes(local))
+    assert list(featmill.open(data.path).vocabulary("city").tokens) == list(local.vocabulary("city").tokens)
+    assert len(json.loads(command("head", data.path, "-n", 1).stdout)) == 3
+    assert command("head", data.path).stdout == command("head", local.path).stdout
+    assert "400 records in 4 shards" in " ".join(command("verify", data.path).stdout.split())
+    with pytest.raises(SpecError, match="already holds a data set"):
+        build(make_spec(f"{ROOT}/raw data/*.csv"), data.path)
+
+    cut, missing = list(shard_hashes(local))[:2]
+    bucket.put(f"{key}/{cut}", stored[cut][:50])
+    bucket.client.delete_object(Bucket=BUCKET, Key=f"{key}/{missing}")
+    bucket.put(f"{key}/test/stray", b"x")
+    report = " ".join(command("verify", data.path).stderr.split())
+    assert all(fault in report for fault in (f"{cut} is cut short", f"{missing} is missing", "test/stray is extra"))
+
+
+def test_patterns_find_what_they_find_on_a_disk(bucket):
+    for name in TREE:
+        bucket.put(f"tree/{name}", name.encode())
+    assert {pattern: [file.name for file in FILES.match(f"{ROOT}/tree/{pattern}")] for pattern in FOUND} == FOUND
+
+
+def test_empty_files_large_files_and_ranges(bucket):
+    content = os.urandom(6 << 20)
+    for name, written in {"empty": b"", "large": content}.items():
+        with FILES.create(f"{ROOT}/files/{name}") as file:
+            file.write(written)
+        assert bucket.get(f"files/{name}") == FILES.read(f"{ROOT}/files/{name}") == written
+    assert FILES.read(f"{ROOT}/files/large", 5 << 20, 10) == content[5 << 20 :][:10]
+    with pytest.raises(DataError, match="Can't read s3://data/files/none: Not found"):
+        FILES.read(f"{ROOT}/files/none")
+
+
+def test_an_input_that_changes(bucket):
+    bucket.put("changing/a.csv", b"a\n1\n")
+    listed = FILES.match(f"{ROOT}/changing/*.csv")
+    require_unchanged(listed)
+    bucket.put("changing/a.csv", b"a\n1\n2\n")
+    with pytest.raises(DataError, match="it had 4 bytes, and now has 6"):
+        require_unchanged(listed)
+
+
+def staged(job, *names):
+    """The least that passes for a data set. Each file holds its build's id."""
+    files = {name: job.stage_for_dataset([job.id.encode()]) for name in names}
+    manifest = {"format_version": 1, "build_id": job.id, "rows": {}, "splits": {}, "features": {}}
+    return files, manifest | {"files": {name: {"bytes": file.size} for name, file in files.items()}}
+
+
+def owners(bucket, key):
+    stored = bucket.below(key)
+    build_id = json.loads(stored.pop("manifest.json"))["build_id"]
+    return build_id, {name: content.decode() for name, content in stored.items()}
+
+
+def test_two_builds_that_publish_at_once(bucket, monkeypatch):
+    monkeypatch.setattr(folder_locks, "_PAUSE_SECONDS", 1)
+    jobs, errors = [begin(f"{ROOT}/race", False) for _ in range(2)], {}
+    both_staged = threading.Barrier(2)
+
+    def run(job):
+        try:
+            with claimed(job):
+                files, manifest = staged(job, "a", job.id)
+                both_staged.wait()
+                swap_in(job, files, manifest)
+        except DataError as error:
+            errors[job] = str(error)
+
+    threads = [threading.Thread(target=run, args=[job]) for job in jobs]
+    for thread in threads:
+        thread.start()
+    for thread in threads:
+        thread.join()
+    ((loser, message),) = errors.items()
+    (winner,) = (job.id for job in jobs if job is not loser)
+    assert message.startswith("Another build has published")
+    assert owners(bucket, "race") == (winner, {"a": winner, winner: winner})
+
+
+def test_the_next_run_takes_over_from_one_that_died_in_the_swap(bucket, monkeypatch):
+    output, rename = f"{ROOT}/cut", BeamFiles.rename
+    first = begin(output, False)
+    swap_in(first, *staged(first, "a", "old"))
+    bucket.put("cut/notes", b"mine")
+
+    def die_after_a(files, moves):
+        rename(files, moves[:1])
+        if moves[0][1].endswith("/a"):
+            raise KeyError
+
+    dead = begin(output, True)
+    with monkeypatch.context() as patch:
+        patch.setattr(BeamFiles, "rename", die_after_a)
+        with pytest.raises(KeyError):
+            swap_in(dead, *staged(dead, "a", "b"))
+    bucket.put("cut/.featmill-claim-of-the-dead", b".")
+    with pytest.raises(DataError, match="no data set"):
+        featmill.open(output)
+
+    # The dead claim seems to have been watched for longer than a lease.
+    living = folder_locks._Claim._living_rivals
+    long_ago = {(".featmill-claim-of-the-dead", 1): -1e9}
+    monkeypatch.setattr(folder_locks._Claim, "_living_rivals", lambda claim, _: living(claim, long_ago))
+    with claimed(job := begin(output, True)):
+        swap_in(job, *staged(job, "c"))
+    assert owners(bucket, "cut") == (job.id, {"c": job.id, "notes": "mine"})
+
+
+def test_beams_flags_reach_the_reader_too(endpoint, bucket, monkeypatch):
+    bucket.put("flags/a", b"found")
+    monkeypatch.setenv("AWS_ENDPOINT_URL", f"http://127.0.0.1:{free_ports(1)[0]}")
+    monkeypatch.setenv("AWS_SECRET_ACCESS_KEY", "wrong")
+    flags = {"s3_endpoint_url": endpoint, "s3_access_key_id": ACCESS_KEY, "s3_secret_access_key": SECRET_KEY}
+    FileSystems.set_options(PipelineOptions([], **flags))
+    assert FILES.info(f"{ROOT}/flags/a").size == 5
+    assert folder.Folder(f"{ROOT}/flags").read("a") == b"found"
+
+
+def test_mistakes_fail_at_once(monkeypatch):
+    with pytest.raises(SpecError, match="There is no bucket s3://nothing"):
+        begin("s3://nothing/out", False)
+    with pytest.raises(SpecError, match="no wildcard in the bucket"):
+        FILES.match("s3://da*/a.csv")
+    with pytest.raises(DataError, match="There is no data set in s3://data/nothing"):
+        featmill.open(f"{ROOT}/nothing")
+    monkeypatch.setenv("AWS_SECRET_ACCESS_KEY", "wrong")
+    FileSystems.set_options(PipelineOptions([]))  # As at the start of every build.
+    with pytest.raises(DataError, match=r"Can't reach s3://data: .*SignatureDoesNotMatch"):
+        FILES.match(f"{ROOT}/*.csv")
+    monkeypatch.setenv("AWS_MAX_ATTEMPTS", "1")
+    FileSystems.set_options(PipelineOptions([]))
+    monkeypatch.setenv("AWS_ENDPOINT_URL", f"http://127.0.0.1:{free_ports(1)[0]}")
+    with pytest.raises(DataError, match=r"Can't reach s3://data: Could not connect.*AWS_ENDPOINT_URL"):
+        FILES.match(f"{ROOT}/*.csv")
