@@ -148,7 +148,11 @@ def as_read(values: Tensors, column: ServingInput) -> Tensors:
     values = replace(values, leaves=leaves)
     if not tests:
         return values
-    return without(values, tests[0] if len(tests) == 1 else tf.reduce_any(tests, axis=0))
+    values = without(values, tests[0] if len(tests) == 1 else tf.reduce_any(tests, axis=0))
+    if column.shape and None not in column.shape:  # A vector of nothing but NaN is missing as a whole.
+        known = tf.reshape(values.known, [-1, column.kind.values_in_row])
+        return replace(values, present=tf.reduce_any(known, axis=1))
+    return values
 
 
 def flattened(values: Tensors) -> list[Tensor]:

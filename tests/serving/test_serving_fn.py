@@ -157,13 +157,9 @@ def test_without_serving_there_is_no_graph(tmp_path):
         data.serving_fn()
 
 
-def in_order(name):
+def in_order(name, sizes):
     spec = featmill.Spec.load(SHARED / f"specs/{name}.yaml").to_dict()
-    return (
-        spec
-        | {"split": {"sizes": spec.get("split", {}).get("sizes", {"train": 0.8, "val": 0.2}), "in_order": True}}
-        | {"output": AS_GIVEN["output"]}
-    )
+    return spec | {"split": {"sizes": sizes, "in_order": True}, "output": AS_GIVEN["output"]}
 
 
 def assert_every_row(data, splits, frame):
@@ -176,7 +172,7 @@ def assert_every_row(data, splits, frame):
 
 @needs_shared
 def test_every_row_of_adult(tmp_path):
-    spec = in_order("adult")
+    spec = in_order("adult", {"train": "rest", "val": 3000})
     data = build(spec, tmp_path / "out")
     files = [(SHARED / "data/adult/adult.data", 0), (SHARED / "data/adult/adult.test", 1)]
     # As they stand in the files: with a space in front, and ? for a gap.
@@ -187,7 +183,7 @@ def test_every_row_of_adult(tmp_path):
 
 @needs_shared
 def test_every_row_of_taxi(tmp_path):
-    data = build(in_order("taxi"), tmp_path / "out")
+    data = build(in_order("taxi", {"train": 0.8, "val": 0.2}), tmp_path / "out")
     frame = pd.read_csv(SHARED / "data/chicago_taxi/data.csv", float_precision="round_trip")
     assert len(frame) == 15_002
     assert_every_row(data, list(data.splits), frame)
