@@ -4,6 +4,7 @@ python -m benchmarks.scale [--rows 1000000] [--files 100000] [--features 2000]
 """
 
 import argparse
+import gzip
 import socket
 import tempfile
 import time
@@ -18,6 +19,7 @@ from benchmarks.measure import ROOT, print_table
 from featmill import Spec
 from featmill.pipelines.run import prepare_for, run_job
 from featmill.pipelines.runners.config import choose_runner
+from featmill.statistics import sampling
 from featmill.transforms import shuffle
 from featmill.transforms.job import Job
 
@@ -46,12 +48,19 @@ def staged_and_shuffled(rows: int, folder: Path) -> None:
 
     _send.__module__, _send.__qualname__ = send.__module__, send.__qualname__
     runner = choose_runner("direct", 1)
-    with mock.patch.object(Job, "stage", measured_stage), mock.patch.object(shuffle, "_send", _send):
+    with (
+        mock.patch.object(Job, "stage", measured_stage),
+        mock.patch.object(shuffle, "_send", _send),
+        # The statistics' sample has a fixed size, so in a large build next to none of it lies in one batch.
+        mock.patch.object(sampling, "SAMPLED_ROWS", 10),
+    ):
         data = run_job(prepare_for(runner, Spec.load(spec), folder / "out", False), runner)
     del sizes["staged: shuffle"]  # Only the local runner stages what it shuffles.
     figures = ([name, len(found), f"{sum(found) / rows:.2f}", f"{max(found):,}"] for name, found in sizes.items())
     print_table(["what", "files or blocks", "bytes a row", "largest, bytes"], figures)
-    print(f"\n{sum(facts['size'] for facts in data.manifest['vocabularies'].values()):,} tokens in the vocabularies")
+    shard = Path(data.files("val")[0]).read_bytes()
+    print(f"\n{len(gzip.decompress(shard)) / data.manifest['splits']['val']['records']:.0f} bytes in a record")
+    print(f"{sum(facts['size'] for facts in data.manifest['vocabularies'].values()):,} tokens in the vocabularies")
 
 
 def planning(files: int, features: int, folder: Path, port: int) -> None:

@@ -3,6 +3,7 @@
 import re
 
 from featmill.errors import DataError, FeatmillError, SpecError
+from featmill.serving.user_function import graph_error
 
 _STEP_NOTE = re.compile(r" \[while running '.*", re.DOTALL)
 # Beam raises a step's error again with this note after it, so the note marks the end of a message of any length.
@@ -31,10 +32,10 @@ def user_error(error: BaseException) -> FeatmillError | None:
 
 
 def error_in_text(text: str) -> FeatmillError | None:
-    """The first of featmill's own errors in a worker's traceback."""
+    """The first of featmill's own errors in a worker's traceback, or a failed op of the user's `preprocessing_fn`."""
     kinds = {f"{kind.__module__}.{kind.__qualname__}": kind for kind in _descendants(FeatmillError)}
     found = (match for match in _IN_TRACEBACK.finditer(text) if match[1] in kinds)
-    return next((_like(kinds[match[1]], match[2]) for match in found), None)
+    return next((_like(kinds[match[1]], match[2]) for match in found), None) or graph_error(RuntimeError(text))
 
 
 def runner_failure(runner: str, cause: str, details: str) -> DataError:

@@ -11,7 +11,9 @@ from featmill.pipelines.cli.terminal import notice
 from featmill.pipelines.failures import user_error
 from featmill.pipelines.runners.base import Runner
 from featmill.pipelines.runners.config import choose_runner
+from featmill.pipelines.runners.direct import Direct
 from featmill.pipelines.runners.staged_spec import has_published
+from featmill.serving.process import export_process
 from featmill.spec.model import Spec, SpecLike
 from featmill.spec.options import absolute
 from featmill.spec.overrides import with_fitted
@@ -47,7 +49,8 @@ def build(
     """
     checked = with_fitted(Spec.load(spec), fitted, extend)
     chosen = choose_runner(runner, workers, beam_args)
-    return run_job(prepare_for(chosen, checked, output, overwrite), chosen)
+    with export_process(checked, isinstance(chosen, Direct)):
+        return run_job(prepare_for(chosen, checked, output, overwrite), chosen)
 
 
 def prepare_for(

@@ -1,5 +1,6 @@
 """`featmill build`."""
 
+import gc
 import signal
 import sys
 import threading
@@ -48,17 +49,19 @@ def build(
     if spec_file.startswith("--"):
         raise click.UsageError(f"{spec_file} is no option of featmill's. If it is Beam's, put it after SPEC.")
     from featmill.plan.plan import check_spec
+    from featmill.serving.process import export_process
     from featmill.spec.model import Spec
     from featmill.spec.overrides import with_fitted, with_inputs
 
     spec = with_fitted(with_inputs(Spec.load(spec_file), inputs), fitted, extend)
     check_spec(spec)  # Before the seconds that importing Beam takes.
 
-    with _stoppable():
-        from featmill.pipelines.cli.progress import quiet_beam, showing_progress
-        from featmill.pipelines.cli.summary import show_plan, show_summary
-        from featmill.pipelines.run import prepare_for, run_job
-        from featmill.pipelines.runners.config import choose_runner
+    with _stoppable(), export_process(spec, runner == "direct" and not dry_run):
+        with _importing():
+            from featmill.pipelines.cli.progress import quiet_beam, showing_progress
+            from featmill.pipelines.cli.summary import show_plan, show_summary
+            from featmill.pipelines.run import prepare_for, run_job
+            from featmill.pipelines.runners.config import choose_runner
 
         quiet_beam()
         chosen = choose_runner(runner, workers, beam_args)
@@ -69,6 +72,20 @@ def build(
         with showing_progress(job.id):
             dataset = run_job(job, chosen)
     show_summary(dataset, time.monotonic() - started)
+
+
+@contextmanager
+def _importing() -> Iterator[None]:
+    """Searching for garbage among modules that are being imported takes a quarter of the time of importing Beam."""
+    if "apache_beam" in sys.modules:
+        yield
+        return
+    gc.disable()
+    try:
+        yield
+    finally:
+        gc.freeze()
+        gc.enable()
 
 
 @contextmanager

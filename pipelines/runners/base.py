@@ -15,6 +15,16 @@ from featmill.spec.model import Spec
 from featmill.transforms.job import Job
 
 
+class _Options(PipelineOptions):
+    """Beam asks for a view a thousand times in making a graph, and parses anew for each. Views share their values."""
+
+    def view_as(self, cls: type) -> Any:
+        views = vars(self).setdefault("_views", {})
+        if cls not in views:
+            views[cls] = super().view_as(cls)
+        return views[cls]
+
+
 class Runner(ABC):
     """Making one checks its settings, and reaches nothing outside this process."""
 
@@ -25,7 +35,7 @@ class Runner(ABC):
         self.settings = settings
 
     def options(self, **changes: Any) -> PipelineOptions:
-        return PipelineOptions([], **copy.deepcopy(self.settings | changes))
+        return _Options([], **copy.deepcopy(self.settings | changes))
 
     @abstractmethod
     def check_paths(self, spec: Spec, output: str) -> None:
