@@ -106,6 +106,8 @@ def _family(file: FileInfo) -> str:
     suffix = split_suffixes(file.path)[0]
     if suffix in FilesReader.suffixes:
         return "image"
+    if re.fullmatch(r"\.[a-z]{2}", suffix):
+        return "language"
     return ".data" if suffix.removeprefix(".") in _SPLIT_WORDS else suffix
 
 
