@@ -55,9 +55,16 @@ class _Reading:
 
     def merit(self) -> tuple[float, ...]:
         header = self.header
-        names = self.rows[header.index]
-        is_table = len(names) > 1 and header.regularity > 0.5
-        return header.names_found, is_table, -header.index if header.regularity > 0.9 else -ROWS_TO_SEARCH
+        is_table = min(len(self.rows[header.index]), usual_width(self.rows)) > 1
+        return header.names_found, is_table, min(header.regularity, 0.9) * is_table, -header.index * is_table
+
+    def is_one_column_of_decimals(self) -> bool:
+        """As a spreadsheet with decimal commas saves one column: there is no semicolon to show it."""
+        lines = [self.scan.dialect.delimiter.join(row) for row in self.rows[1:]]
+        may_be_floats = all(kind is None or kind.type == "float" for kinds in self.wanted.values() for kind in kinds)
+        has_fractions = 2 * sum("," in line for line in lines) > len(lines) > 1
+        is_numeric = all(re.fullmatch(r"-?[\d.]+(,\d+)?", line) for line in lines)
+        return len(self.rows[0]) == 1 and may_be_floats and has_fractions and is_numeric
 
     def starts_with_header(self) -> bool:
         """The usual case, in which only one row need be taken apart."""
@@ -87,6 +94,8 @@ def find_table(text: TextFile, options: ReaderOptions, wanted: Wanted) -> Table:
     if options.columns:
         return _without_header(readings, expand_ranges(options.columns), offset, options.skip_rows)
     best = max(readings, key=_Reading.merit)
+    if not options.delimiter and first.is_one_column_of_decimals():
+        best = next((one for one in readings if one.scan.dialect.delimiter == ";"), best)
     return _with_header(text, best, 0 if options.skip_rows else best.header.index, offset, options.skip_rows)
 
 

@@ -15,7 +15,7 @@ Row = Sequence[str]
 
 @dataclass(frozen=True)
 class Header:
-    """Its place among the rows, how many wanted names it has, and the share of the rows from it on that are as wide."""
+    """Its place among the rows, how many wanted names it has, and the share of rows below it that are equally wide."""
 
     index: int
     names_found: int
@@ -36,8 +36,8 @@ def find_header(rows: Sequence[Row], wanted: Collection[str]) -> Header:
     names = set(map(loose_name, wanted))
     found = [len(names.intersection(map(loose_name, row))) if names else 0 for row in searched]
     index = max(range(len(found)), key=lambda at: (found[at], is_full[at], -at))
-    below = rows[index:]
-    return Header(index, found[index], sum(len(row) == len(rows[index]) for row in below) / len(below))
+    below = rows[index + 1 :] or rows[index:]
+    return Header(index, found[index], sum(len(row) == width for row in below) / len(below))
 
 
 def _is_full(row: Row, width: int, in_use: int) -> bool:

@@ -9,7 +9,7 @@ from featmill.values.convert import Conventions, convert, filled_text
 from featmill.values.kinds import Kind, TypeName
 from featmill.values.loose import JSON_TEXT
 
-_CLEAR_BOOLEANS = pa.array(["true", "false", "yes", "no"])
+_CLEAR_BOOLEANS = ("true", "false", "yes", "no")
 # A leading zero, or more digits than an integer holds.
 _CODE = r"^(0\d+|0\d+[^\d].*|\+?\d{20,})$"
 
@@ -58,7 +58,7 @@ def _single_type(cells: pa.Array, conventions: Conventions) -> TypeName:
 
 
 def _type_of_text(cells: pa.Array, conventions: Conventions) -> TypeName:
-    if pc.all(pc.is_in(pc.ascii_lower(cells), _CLEAR_BOOLEANS)).as_py():
+    if pc.all(pc.is_in(pc.ascii_lower(cells), pa.array(_CLEAR_BOOLEANS))).as_py():
         return "bool"
     if _reads(cells, "float", conventions):
         if pc.any(pc.match_substring_regex(cells, _CODE)).as_py():

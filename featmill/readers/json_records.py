@@ -48,7 +48,8 @@ def spanning_records(file: TextFile, start: int, in_array: bool, size: int) -> I
             raise record_too_large(file.place(start), "Rows must be one JSON array, or one object a line.")
         wait_for = min(2 * len(text), MAX_RECORD_BYTES + 1)
     if in_array or text.strip():
-        raise DataError(f"{file.place(start)}: the JSON from here on is never closed. Is the file cut short?")
+        place = file.place(start + len(text) - len(text.lstrip()))
+        raise DataError(f"{place}: the JSON from here on is never closed. Is the file cut short?")
 
 
 def _after(text: bytes, position: int, chunks: Iterator[bytes]) -> Iterator[bytes]:

@@ -3,6 +3,7 @@
 A typed value gives what its text would, so that the same rows give the same records in every format.
 """
 
+import json
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -27,7 +28,7 @@ from featmill.values.arrays import (
 from featmill.values.kinds import ARROW_TYPES, INT64_RANGE, Kind, Shape, TypeName
 
 EXACT_IN_FLOAT = 2**53
-_NOT_AVAILABLE = pa.array(["", "na", "n/a", "#n/a", "nan", "null"])
+_NOT_AVAILABLE = ("", "na", "n/a", "#n/a", "nan", "null")
 _REASONS = {
     "int": "not an integer of at most 64 bits",
     "float": "not a finite number",
@@ -97,7 +98,7 @@ def is_present(cells: pa.Array | pa.ChunkedArray, conventions: Conventions) -> n
 def filled_text(cells: pa.Array, conventions: Conventions) -> pa.Array:
     """Text without its outer spaces, and null where it would be missing in a number, bool or time column."""
     cells = pc.utf8_trim_whitespace(_clean(cells, conventions))
-    return null_where(cells, pc.is_in(pc.ascii_lower(cells), _NOT_AVAILABLE))
+    return null_where(cells, pc.is_in(pc.ascii_lower(cells), pa.array(_NOT_AVAILABLE)))
 
 
 def _is_text(type: pa.DataType) -> bool:
@@ -141,6 +142,9 @@ def _from_json(cells: pa.Array, kind: Kind, conventions: Conventions) -> Convert
     """Cells of JSON text, as a table holds a list."""
     if cells.type == loose.JSON_TEXT:
         texts = cells.storage
+        if kind.shape:  # A string among lists is read as it would be in a column of strings.
+            given = [json.loads(text) if text and text[0] == '"' else text for text in texts.to_pylist()]
+            texts = filled_text(pa.array(given, pa.string()), conventions)
     else:
         texts = filled_text(plain(cells), conventions)
         conventions = replace(conventions, empty_is_missing=False, trim=False, decimal=".", grouped=False)

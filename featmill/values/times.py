@@ -215,6 +215,8 @@ def typed_seconds(times: pa.Array) -> pa.Array:
 
 def count_seconds(counts: pa.Array, time_format: str | None) -> pa.Array:
     """Numbers as times, in the unit that the format names: by default, seconds."""
+    if pa.types.is_floating(counts.type):
+        counts = null_where(counts, pc.is_inf(counts))
     if time_format == EXCEL:
         days = np.clip(numbers(counts).astype(np.float64), -1e9, 1e9) - _EXCEL_DAYS_TO_1970
         return _in_calendar(counts, np.round(days * _DAY, 3) // 1)
