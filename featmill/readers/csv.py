@@ -71,7 +71,7 @@ class CsvReader(Reader):
             if any(kind is None or kind.type != "bytes" or kind.shape for kind in self.wanted[name]):
                 types[position] = pa.string()
         types = types or {0: pa.binary()}
-        is_row, empty_rows = scan.rows()
+        is_row, empty_rows = scan.rows
         raw = cut_bytes(scan.text, scan.offsets)
         raw = raw if is_row.all() else raw.filter(is_row)
         broken = None
@@ -103,7 +103,7 @@ class CsvReader(Reader):
 
 def _faults(scan: Scan, columns: int) -> pa.Array:
     """For each record, null or why its cells can't be told apart."""
-    counts = scan.cell_counts()
+    counts = scan.cell_counts.copy()
     counts[scan.records_at(scan.quoting.run_on)] = 0
     distinct, which = np.unique(counts, return_inverse=True)
     reasons = {count: f"{counted(count, 'cell')} in a table of {counted(columns, 'column')}" for count in distinct}

@@ -40,8 +40,8 @@ class _Reading:
 
     @cached_property
     def records(self) -> np.ndarray:
-        records = np.flatnonzero(self.scan.rows()[0])[:ROWS_TO_SEARCH]
-        cells_before = np.cumsum(self.scan.cell_counts()[records])
+        records = np.flatnonzero(self.scan.rows[0])[:ROWS_TO_SEARCH]
+        cells_before = np.cumsum(self.scan.cell_counts[records])
         return records[: max(8, int(np.searchsorted(cells_before, _CELLS_TO_SEARCH)))]
 
     @cached_property
@@ -68,7 +68,7 @@ class _Reading:
 
     def starts_with_header(self) -> bool:
         """The usual case, in which only one row need be taken apart."""
-        counts = self.scan.cell_counts()[self.records]
+        counts = self.scan.cell_counts[self.records]
         names = {loose_name(cell.decode(errors="replace")) for cell in self.scan.cells(self.records[0])}
         return bool(self.wanted) and names.issuperset(map(loose_name, self.wanted)) and (counts == counts[0]).all()
 
@@ -79,12 +79,12 @@ def find_table(text: TextFile, options: ReaderOptions, wanted: Wanted) -> Table:
     dialect = Dialect(usual, options.quote, options.comment, options.trim)
     start = text.start(options.skip_rows, "delimited text")
     scans = text.scans(start, None, dialect, HEAD_BYTES)
-    offset, scan = next(((offset, scan) for offset, scan in scans if scan.rows()[0].any()), (start, None))
+    offset, scan = next(((offset, scan) for offset, scan in scans if scan.rows[0].any()), (start, None))
     if scan is None:
         return Table(usual, [], start)
     if not options.columns and re.match(rb'\s*(\[\s*)?\{\s*"[^"\n]*"\s*:', scan.text):
         raise DataError(f"{path} is not delimited text but JSON. Rename it, or set `input.format: json`.")
-    require_few_columns(int(scan.cell_counts()[np.flatnonzero(scan.rows()[0])[0]]), path)
+    require_few_columns(int(scan.cell_counts[np.flatnonzero(scan.rows[0])[0]]), path)
     first = _Reading(scan, wanted)
     others = [] if options.delimiter else [one for one in _DELIMITERS if one not in (usual, options.quote)]
     if not options.columns and first.starts_with_header():
@@ -102,10 +102,10 @@ def find_table(text: TextFile, options: ReaderOptions, wanted: Wanted) -> Table:
 def _with_header(text: TextFile, reading: _Reading, index: int, offset: int, skipped: int) -> Table:
     scan, record = reading.scan, reading.records[index]
     start, stop = scan.offsets[record : record + 2].tolist()
-    require_few_columns(int(scan.cell_counts()[record]), text.file.path)
+    require_few_columns(int(scan.cell_counts[record]), text.file.path)
     text.decoded(scan.text[start:stop], offset + start)
     columns = [cell.decode().strip() for cell in scan.cells(record)]
-    if (scan.cell_counts()[reading.records[index:]] != len(columns)).any():
+    if (scan.cell_counts[reading.records[index:]] != len(columns)).any():
         columns = _as_wide_as(columns, reading.rows[index + 1 :])
     lines_above = skipped + int(np.searchsorted(scan.line_ends, start, side="right"))
     return Table(scan.dialect.delimiter, columns, offset + stop, scan.text[start:stop], lines_above)

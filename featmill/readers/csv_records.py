@@ -170,6 +170,7 @@ class Scan:
     def has_quotes(self) -> bool:
         return len(self.quoting.edges) > 0
 
+    @cached_property
     def cell_counts(self) -> np.ndarray:
         return self.per_record(self.cell_edges) + 1
 
@@ -183,21 +184,24 @@ class Scan:
             cell[1:-1].replace(quote * 2, quote).strip() if cell[:1] == quote == cell[-1:] else cell for cell in cells
         ]
 
+    @cached_property
     def rows(self) -> tuple[np.ndarray, int]:
         """Which records are rows, as blank lines and comments are not; and how many hold only separators."""
         records, dialect = cut_bytes(self.text, self.offsets), self.dialect
         firsts, seconds = (self.data[np.minimum(self.offsets[:-1] + at, len(self.data) - 1)] for at in (0, 1))
         starts_empty = (firsts == seconds) & _is_any(firsts, (dialect.quote or "").encode())
         suspects = np.flatnonzero((firsts <= ord(" ")) | (firsts == dialect.separators[0]) | starts_empty)
+        is_row = np.ones(len(records), bool)
+        if dialect.comment:
+            is_row &= ~flags(pc.starts_with(records, dialect.comment))
+        if not len(suspects):
+            return is_row, 0
         nothing = rf"[ \t]*({re.escape(dialect.quote or '') * 2})?[ \t]*"
         separated = rf"\A({nothing}{re.escape(dialect.delimiter)})+{nothing}[\r\n]*\z"
         is_blank = flags(pc.match_substring_regex(records.take(suspects), r"\A[ \t\r\n\x1a]*\z"))
         is_empty = flags(pc.match_substring_regex(records.take(suspects), separated))
         is_empty &= dialect.delimiter != WHITESPACE
-        is_row = np.ones(len(records), bool)
         is_row[suspects[is_blank | is_empty]] = False
-        if dialect.comment:
-            is_row &= ~flags(pc.starts_with(records, dialect.comment))
         return is_row, int(np.count_nonzero(is_empty))
 
     def for_arrow(self, records: np.ndarray) -> np.ndarray:

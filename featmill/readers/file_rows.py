@@ -1,7 +1,10 @@
 """Reads the rows of an input's files, with the columns that their paths give, as batches that are bounded in bytes."""
 
+import io
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import BinaryIO
 
 import numpy as np
 import pyarrow as pa
@@ -11,6 +14,7 @@ from featmill.readers.aligned import aligned_reader
 from featmill.readers.base import Block, FileTally, InputFile, Layout, Piece, RawBatch, Reader, Wanted, table_of
 from featmill.readers.folders import folder_values
 from featmill.readers.spelling import decide_spelling
+from featmill.readers.streams import split_suffixes
 from featmill.readers.table import reader_for
 from featmill.readers.units import WorkUnit
 from featmill.spec.inputs import ReaderOptions
@@ -18,6 +22,7 @@ from featmill.spec.inputs import ReaderOptions
 FILE_COLUMN = "_file"
 # What each row takes in a batch's `places`, whatever its cells.
 _PLACE_BYTES = 24
+_SMALL_FILE_BYTES = 1 << 20
 
 
 @dataclass(frozen=True)
@@ -40,6 +45,27 @@ class _Placed:
         return max(self.block.cells.get_total_buffer_size(), raw, _PLACE_BYTES * self.rows)
 
 
+class _LatestFile:
+    """Stands in for the file system, and keeps a small file's bytes and blocks from its inspection to its reading."""
+
+    def __init__(self, files: Files) -> None:
+        self._files, self.match = files, files.match
+        self.turn_to(None)
+
+    def turn_to(self, file: InputFile | None) -> None:
+        self.path = file.path if file and file.size <= _SMALL_FILE_BYTES else None
+        self._content: bytes | None = None
+        self.blocks: list[Block] | None = None
+
+    def open(self, path: str) -> BinaryIO:
+        if path != self.path:
+            return self._files.open(path)
+        if self._content is None:
+            with self._files.open(path) as file:
+                self._content = file.read()
+        return io.BytesIO(self._content)
+
+
 @dataclass(frozen=True)
 class FileRows:
     """Reads the wanted columns of any of an input's files."""
@@ -48,15 +74,20 @@ class FileRows:
     options: ReaderOptions
     wanted: Wanted
 
+    @cached_property
+    def _latest(self) -> _LatestFile:
+        return _LatestFile(self.files)
+
     def reader(self, file: InputFile, leaving_out: Iterable[str] = ()) -> Reader:
         elsewhere = {FILE_COLUMN, *leaving_out}
         in_file = {name: kinds for name, kinds in self.wanted.items() if name not in elsewhere}
         if file.partners:
             return aligned_reader(file, self.files, self.options, in_file)
-        return reader_for(file.path, self.files, self.options, in_file)
+        return reader_for(file.path, self._latest, self.options, in_file)
 
     def whole(self, file: InputFile) -> Piece:
         """All of a file's rows, with everything decided that holds for them all."""
+        self._latest.turn_to(file)
         in_folders = folder_values(file.path)
         reader = self.reader(file, in_folders)
         layout = reader.inspect(file)
@@ -67,7 +98,10 @@ class FileRows:
 
         def read(some: Wanted) -> Iterator[pa.Table]:
             piece = Piece(file, layout, layout.data_start)
-            return (block.cells for block in replace(self, wanted=some)._read(piece))
+            if self._latest.path and layout.settings["format"] == "csv" and not split_suffixes(file.path)[1]:
+                self._latest.blocks = list(self._read(piece))  # It is small also when parsed, so it is parsed once.
+                return (block.cells for block in self._latest.blocks)
+            return (block.cells for block in FileRows(self._latest, self.options, some)._read(piece))
 
         named = {name: kinds for name, kinds in self.wanted.items() if name != FILE_COLUMN}
         decided = decide_spelling(layout, read, named, self.options, file.path, reader.spells_numbers)
@@ -100,7 +134,8 @@ class FileRows:
     def _placed(self, pieces: Iterable[Piece]) -> Iterator[_Placed]:
         for piece in pieces:
             record, any_block = 1, False
-            for block in self._read(piece):
+            is_latest = (self._latest.path, piece.start, piece.stop) == (piece.file.path, piece.layout.data_start, None)
+            for block in (is_latest and self._latest.blocks) or self._read(piece):
                 yield _Placed(piece, block, record)
                 record, any_block = record + len(block.cells), True
             if not any_block:

@@ -1,5 +1,6 @@
 """Finds the header among the first rows of a table that may have a title and notes above it."""
 
+import re
 from collections import Counter
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
@@ -31,6 +32,9 @@ def find_header(rows: Sequence[Row], wanted: Collection[str]) -> Header:
     width = usual_width(rows)
     in_use = len({at for row in rows if len(row) == width for at, cell in enumerate(row) if cell})
     is_full = [_is_full(row, width, in_use) for row in rows]
+    names_at = next((at for at, row in enumerate(rows) if len(row) == width and is_full[at]), 0)
+    if not _has_numbers(rows[names_at]) and any(map(_has_numbers, rows[names_at + 1 :])):
+        is_full[:names_at] = [False] * names_at  # Shorter rows above what must be names are titles with commas.
     full = [index for index, one in enumerate(is_full) if one]
     searched = rows[: full[_MOST_HEADER_ROWS] + 1] if len(full) > _MOST_HEADER_ROWS else rows
     names = set(map(loose_name, wanted))
@@ -38,6 +42,10 @@ def find_header(rows: Sequence[Row], wanted: Collection[str]) -> Header:
     index = max(range(len(found)), key=lambda at: (found[at], is_full[at], -at))
     below = rows[index + 1 :] or rows[index:]
     return Header(index, found[index], sum(len(row) == width for row in below) / len(below))
+
+
+def _has_numbers(row: Row) -> bool:
+    return any(re.fullmatch(r"[-+]?[\d.,]+", cell) for cell in row)
 
 
 def _is_full(row: Row, width: int, in_use: int) -> bool:

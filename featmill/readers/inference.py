@@ -1,5 +1,7 @@
 """Infers the type and the shape of a column from a sample of its cells."""
 
+import re
+
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -66,5 +68,7 @@ def _type_of_text(cells: pa.Array, conventions: Conventions) -> TypeName:
         if _reads(cells, "int", conventions):
             return "int"
         return "string" if pc.all(pc.match_substring_regex(cells, r"^-?\d+$")).as_py() else "float"
+    if not re.search(r"\d\D+\d", cells[0].as_py()):  # Most text is told from a time at a glance.
+        return "string"
     has_numbers = convert(cells, Kind("float"), conventions).values.null_count < len(cells)
     return "timestamp" if not has_numbers and _reads(cells, "timestamp", conventions) else "string"

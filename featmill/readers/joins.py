@@ -64,7 +64,8 @@ def load_table(
     values = {name: _values(batches, own, wanted[name]) for name, own in columns.items()}
     facts: dict[str, dict[str, Any]] = {}
     for tally in (tally for batch in batches for tally in batch.tallies):
-        blank = {"path": tally.file.path, "bytes": tally.file.size, "rows": 0, "settings": tally.settings}
+        blank = {"path": tally.file.path, "bytes": tally.file.size, "modified": tally.file.modified}
+        blank |= {"rows": 0, "settings": tally.settings}
         facts.setdefault(tally.file.path, blank)["rows"] += tally.rows
     return JoinedTable(key_kinds, all_keys, values, list(facts.values()))
 

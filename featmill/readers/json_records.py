@@ -9,30 +9,33 @@ from featmill.errors import DataError
 from featmill.readers.limits import MAX_RECORD_BYTES, record_too_large
 from featmill.readers.text_file import TextFile
 
-_STEPS = np.zeros(256, np.int8)
-_STEPS[list(b"[{")], _STEPS[list(b"]}")] = 1, -1
+_STEPS = bytes(1 if byte in b"[{" else 255 if byte in b"]}" else 0 for byte in range(256))  # As int8, 255 is -1.
 
 
 def structure(text: bytes) -> tuple[np.ndarray, np.ndarray]:
     """For each byte, whether it is outside strings, and how deep the nesting is after it."""
     data = np.frombuffer(text.replace(b"\\\\", b"__").replace(b'\\"', b"__"), np.uint8)
     outside = ~np.logical_xor.accumulate(data == ord('"'))
-    return outside, np.cumsum(_STEPS[data] * outside, dtype=np.int32)
+    return outside, np.cumsum(np.frombuffer(text.translate(_STEPS), np.int8) * outside, dtype=np.int32)
 
 
 def spanning_records(file: TextFile, start: int, in_array: bool, size: int) -> Iterator[tuple[int, bytes, np.ndarray]]:
     """Blocks of whole records: each one's position, its text with no commas between records, and their offsets."""
-    text, wait_for, chunks = b"", 0, file.chunks(start, size=size)
+    text, wait_for, chunks = bytearray(), 0, file.chunks(start, size=size)
     for chunk in chain(chunks, [b""]):
         text += chunk
         if chunk and len(text) < wait_for:
             continue
-        outside, depth = structure(text)
+        outside, depth = structure(bytes(text))
         data = np.frombuffer(text, np.uint8).copy()
         closing = np.flatnonzero(depth < 0)[:1]
         ends = np.flatnonzero((data == ord("," if in_array else "}")) & outside & (depth == 0))
         if len(closing):
-            if not in_array or data[closing[0]] != ord("]") or any(map(bytes.strip, _after(text, closing[0], chunks))):
+            if (
+                not in_array
+                or data[closing[0]] != ord("]")
+                or any(map(bytes.strip, _after(bytes(text), closing[0], chunks)))
+            ):
                 found = "this bracket ends the records, but " + ("more text follows" if in_array else "none is open")
                 raise DataError(f"{file.place(start + int(closing[0]))}: {found}. The file is not valid JSON.")
             ends = np.concatenate([ends[ends < closing[0]], closing])

@@ -4,6 +4,7 @@ The first block of rows nearly always tells. Where it holds only cells that can 
 through the file, and if nothing there settles it the file is refused.
 """
 
+import re
 from collections import Counter
 from collections.abc import Callable, Iterator
 from dataclasses import replace
@@ -19,11 +20,12 @@ from featmill.values import times
 from featmill.values.arrays import bytes_and_offsets, flags, leaves, numbers, plain, whole
 from featmill.values.convert import convert, filled_text
 from featmill.values.kinds import Kind
-from featmill.values.text_cells import parse_floats, plain_numbers
+from featmill.values.text_cells import cast_if_clean, parse_floats, plain_numbers
 
 # How far the search goes on for the sake of a cell that isn't in doubt yet, or of a column of unknown type.
 _BLOCKS_TO_SEARCH = 16
 _DATES_IN_DIGITS = {8: times.COMPACT, 12: "%Y%m%d%H%M", 14: "%Y%m%d%H%M%S"}
+_ONLY_WITH_POINT = r"^[+-]?((0\d*|\d{4,})?\.\d+|\d+\.(\d{1,2}|\d{4,}))$"
 _YEARS_1900_TO_2100 = (-2_208_988_800, 4_133_980_800)
 
 
@@ -82,6 +84,11 @@ class _Marks:
             if column.type != pa.string() or not (bytes_and_offsets(column)[0] | 2 == ord(".")).any():  # , or .
                 continue
             text = filled_text(column, self._conventions).drop_null()
+            if not self._doubts_points and not (bytes_and_offsets(text)[0] == ord(",")).any():
+                points = pc.match_substring_regex(text, _ONLY_WITH_POINT).true_count
+                is_numeric = known or cast_if_clean(text, pa.float64()) is not None
+                self._votes += Counter({".": points * is_numeric})
+                continue
             point, comma = (parse_floats(plain_numbers(text, mark, True)) for mark in ".,")
             by_point, by_comma = flags(point.is_valid()), flags(comma.is_valid())
             if not known and not (by_point.all() or by_comma.all()):
@@ -178,8 +185,11 @@ class _TimeForms:
 
 
 def _are_times(text: pa.Array) -> bool:
+    """Whether a column of unknown type holds dates whose order matters."""
+    if not any(re.match(r"\d\d?[-/.] ?\d\d?[-/.]", cell) for cell in text[:8].to_pylist()):
+        return False
     orders = (times.DAY_FIRST, times.MONTH_FIRST)
-    return all(any(not times.parse_times(some, one).null_count for one in orders) for some in (text[:8], text))
+    return any(not times.parse_times(text, order).null_count for order in orders)
 
 
 def _share_of_dates(text: pa.Array, pattern: str) -> float:

@@ -68,12 +68,14 @@ class TextFile:
         self, start: int, stop: int | None, dialect: Dialect, size: int = CHUNK_BYTES
     ) -> Iterator[tuple[int, Scan]]:
         """Blocks of whole records, each with its position."""
-        text, wait_for = b"", 0
+        text, wait_for = bytearray(), 0
         for chunk, following in pairwise(chain(self.chunks(start, stop, size), [b""])):
             text += chunk
+            if len(text) > MAX_RECORD_BYTES and b"\n" not in text and b"\r" not in text:
+                raise record_too_large(self.place(start))
             if following and (len(text) < wait_for or (text.endswith(b"\r") and following.startswith(b"\n"))):
                 continue
-            scan = Scan(text if following or text.endswith(b"\n") else text + b"\n", dialect)
+            scan = Scan(bytes(text if following or text.endswith(b"\n") else text + b"\n"), dialect)
             end = int(scan.offsets[-1])
             if end:
                 yield start, scan

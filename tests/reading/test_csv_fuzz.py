@@ -56,7 +56,7 @@ def test_any_text_is_cut_where_python_cuts_it():
         scan, expected = Scan(text.encode(), Dialect(",", trim=False)), by_python(text)
         records = [by_python(scan.text[start:stop].decode()) for start, stop in pairwise(scan.offsets)]
         assert records == [[row] for row in expected[: len(expected) - scan.quoting.ends_inside]], seed
-        assert scan.cell_counts().tolist() == [max(1, len(row)) for (row,) in records], seed
+        assert scan.cell_counts.tolist() == [max(1, len(row)) for (row,) in records], seed
 
 
 def test_what_python_writes_is_read_back_wherever_the_cuts_fall(monkeypatch):

@@ -101,7 +101,9 @@ def test_sequence_examples_are_what_tensorflow_reads():
     for one in map(SequenceExample.FromString, tensorflows_records(path)):
         lists = one.feature_lists.feature_list
         steps = [values_of(step) for step in lists["s"].feature] if "s" in lists else None
-        expected.append((values_of(one.context.feature["i"])[0], values_of(one.context.feature["f"]), steps))
+        expected.append(
+            ((values_of(one.context.feature["i"]) or [None])[0], values_of(one.context.feature["f"]), steps)
+        )
     assert len(expected) == 15_000
     assert read(path, {"i": "int", "f": ("float", None), "s": ("bytes", None, None)}).rows == expected
 
