@@ -4,6 +4,7 @@ import unicodedata
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from functools import lru_cache
 from typing import Any, ClassVar
 
 import pyarrow as pa
@@ -155,6 +156,7 @@ def missing_column(name: str, columns: Sequence[str], path: str) -> MissingColum
     return MissingColumnError(f"{path} has no column {show(name)}. {suggest(name, filter(None, columns))}", name)
 
 
+@lru_cache(maxsize=4096)
 def loose_name(name: str) -> str:
     """A name whatever its case, its outer spaces, and the way that its accents are stored."""
     return unicodedata.normalize("NFKC", name).strip().casefold()

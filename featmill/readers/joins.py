@@ -122,10 +122,13 @@ def _values(batches: list[RawBatch], name: str, kinds: Sequence[Kind | None]) ->
     if kind is None:
         types = {infer_type(batch.cells[name], batch.conventions.of(name)) for batch in batches if len(batch)}
         kind = Kind(types.pop() if len(types) == 1 else "string")
+    spelled = next(filter(len, batches)).conventions.of(name)
     if len(set(kinds)) > 1:
-        return _column(batches, name, Kind("string", kind.shape)), next(filter(len, batches)).conventions.of(name)
+        return _column(batches, name, Kind("string", kind.shape)), spelled
     values = _column(batches, name, kind)
-    return values.cast(pa.timestamp("s")) if kind == Kind("timestamp") else values, Conventions()
+    if kind.type in ("string", "int", "float"):
+        return values, spelled  # Applied again they change nothing, and the serving graph learns the gaps from them.
+    return values, Conventions()
 
 
 def _one_key(parts: list[pa.Array]) -> pa.Array:
