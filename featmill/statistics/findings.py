@@ -217,7 +217,7 @@ def _difference(one: Description, train: Figures, other: Figures, split: str, li
 
     def present(figures: Figures) -> int:
         """The rows with a value that the figures rest on."""
-        if figures["exact"] and "length" not in figures:
+        if figures["exact"] and not figures.keys() & {"length", "bytes"}:
             return figures["rows"] - figures["missing"]
         return round(min(figures["rows"], SAMPLED_ROWS) * (1 - missing_share(figures)))
 
@@ -228,7 +228,7 @@ def _difference(one: Description, train: Figures, other: Figures, split: str, li
         distance, token, first, second = l_infinity(train, other)
         if distance > allowed and token is not None:
             return versus(f"the share of {show(token)} is", f"{first:.0%}", f"{second:.0%}")
-    for what, part in (("half", None), ("half of the lengths", "length")):
+    for what, part in (("half", None), ("half of the lengths", "length"), ("half of the sizes in bytes", "bytes")):
         before, after = (figures.get(part, {}) if part else figures for figures in (train, other))
         if kolmogorov_smirnov(before, after) > allowed:
             is_time = not part and one.described.kind.type == "timestamp"
