@@ -5,7 +5,6 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from  import declared_features
 from featmill.plan.plan import Plan
 from featmill.statistics.charts import Chart, number_text
 from featmill.statistics.describe import Description
@@ -48,7 +47,7 @@ def cards(
     plan: Plan, raw: Mapping[str, Description], encoded: Mapping[str, Description], findings: Sequence[Finding]
 ) -> list[Card]:
     """The labels come first."""
-    steps = {name: [step.keyword for step in one.steps] for name, (one, _) in declared_features(plan.spec).items()}
+    steps = {feature.name: [planned.step.keyword for planned in feature.steps] for feature in plan.features}
     found: dict[str | None, list[Finding]] = {}
     for finding in findings:
         found.setdefault(finding.feature, []).append(finding)
