@@ -84,9 +84,9 @@ class _StepSchema:
         for keyword, step in STEPS.items():
             schema = step.model_json_schema()
             bare = [schema["properties"][step.shorthand]] if step.shorthand else []
-            with_options[keyword] = {"anyOf": [schema, *bare], "description": step.__doc__}
+            with_options[keyword] = {"anyOf": [schema, *bare, {"type": "null"}], "description": step.__doc__}
         one_step = {"type": "object", "properties": with_options, "additionalProperties": False, "maxProperties": 1}
-        return {"anyOf": [{"enum": list(STEPS)}, one_step]}
+        return {"anyOf": [{"enum": list(STEPS)}, one_step | {"minProperties": 1}]}
 
 
 AnyStep = Annotated[Step, PlainValidator(_parse_in_spec), PlainSerializer(spell_step), _StepSchema()]
