@@ -74,7 +74,7 @@ class ReaderOptions(Options):
     """How times are written, for all columns or as a mapping from a column: a pattern such as `%d/%m/%Y %H:%M`, or
     `day_first`, `month_first`, `epoch`, `epoch_ms`, `epoch_us`, `epoch_ns` or `excel`. By default it is found."""
     trim: bool = True
-    """Removes spaces and tabs from both ends of each cell of delimited text."""
+    """Removes spaces (no-break ones too) and tabs from both ends of each cell of delimited text or a workbook."""
     missing: Annotated[list[Text], BeforeValidator(as_list, json_schema_input_type=list[Text] | Text)] = []
     """More cells that mean "missing", in columns of every type."""
 

@@ -259,7 +259,7 @@ def _typed(cells: pa.Array, type: TypeName, conventions: Conventions) -> pa.Arra
 def _clean(cells: pa.Array, conventions: Conventions) -> pa.Array:
     """The cells trimmed, with nulls for those that mean "missing"."""
     if conventions.trim and pa.types.is_string(cells.type):
-        cells = pc.ascii_trim(cells, " \t")
+        cells = pc.utf8_trim(cells, " \t\u00a0")
     markers = conventions.missing + (("",) if conventions.empty_is_missing else ())
     return null_where(cells, pc.is_in(cells, pa.array(markers, cells.type))) if markers else cells
 
