@@ -1,6 +1,5 @@
 """Exports the serving graph and checks it against a sample of the records."""
 
-import pickle
 import tempfile
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -20,7 +19,7 @@ from featmill.serving.request import FittedFunction, Request, Sample, rows_to_ch
 from featmill.transforms.additions import Addition
 from featmill.transforms.fit_features import Fitted, load_fits
 from featmill.transforms.gather import Gather
-from featmill.transforms.job import FILES, Job
+from featmill.transforms.job import Job
 from featmill.transforms.parts import LEFT_OUT, Part
 from featmill.values.arrays import plain, to_ipc
 from featmill.values.convert import Conventions
@@ -101,7 +100,7 @@ def _finish(order: _Order, job: Job, _: Any) -> Addition:
 def _request(order: _Order, job: Job) -> Request:
     fits = load_fits(job, order.fitted)
     samples = [sample for part in order.sampled for sample in _samples(part, job, fits, order.function)]
-    return Request(job.spec_json, fits, order.conventions, samples, pickle.dumps(FILES), order.function)
+    return Request(job.spec_json, fits, order.conventions, samples, order.function)
 
 
 def _samples(part: Part, job: Job, fits: Fits, function: FittedFunction | None) -> Iterator[Sample]:

@@ -6,6 +6,7 @@ from typing import Any
 import apache_beam as beam
 import numpy as np
 import pyarrow as pa
+import tensorflow as tf
 import tensorflow_transform.beam as tft_beam
 
 from featmill.encoding.schema import schema_text
@@ -23,6 +24,7 @@ from featmill.serving.fitted_function import (
 from featmill.serving.request import FittedFunction
 from featmill.serving.user_function import UserFunction, one_line
 from featmill.spec.model import spec_error
+from featmill.spec.options import is_url
 from featmill.transforms import progress
 from featmill.transforms.encode_features import RecordKinds, RunWriter
 from featmill.transforms.fit_features import Fitted, load_fits
@@ -45,7 +47,7 @@ class AnalyzeFunction(beam.PTransform):
 
     def expand(self, parts: beam.PCollection[Part]) -> beam.PCollection[FittedFunction]:
         job = self.job
-        _require_suitable(job.plan)
+        _require_suitable(job.plan, job.output)
         function = UserFunction.read(job.plan.spec.preprocessing_fn or "", FILES)
         if earlier := job.plan.spec.fitted:
             kept_function(earlier.dataset, function.digest, FILES)  # To refuse before any work starts.
@@ -81,7 +83,10 @@ class ApplyFunction(beam.PTransform):
         return {"runs": results.runs, "kinds": kinds, "observed": results[OBSERVED]}
 
 
-def _require_suitable(plan: Plan) -> None:
+def _require_suitable(plan: Plan, output: str) -> None:
+    if is_url(output) and output.partition("://")[0] not in tf.io.gfile.get_registered_schemes():
+        message = f"tf.Transform can't write to {output}. Build into a local folder or onto gs://."
+        raise spec_error(plan.spec, ("preprocessing_fn",), message)
     for feature in plan.features:
         if not feature.serves:
             message = "a feature that only makes training data can't go into a `preprocessing_fn`. Remove one of them."

@@ -4,11 +4,10 @@ Importing tf.Transform would take longer than all the rest, so only a `preproces
 """
 
 import json
-import pickle
 from collections.abc import Mapping
 from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import Any, NoReturn
 
 import tensorflow as tf
 
@@ -37,12 +36,13 @@ def export(request: Request, scratch: str) -> Exported:
         return Exported(exporter.files(), exporter.facts())
 
 
-class _UnopenedFiles:
-    def __init__(self, pickled: bytes) -> None:
-        self._pickled = pickled
+class _NoFiles:
+    """The build's file systems are Beam's, which an export doesn't import."""
 
-    def __getattr__(self, name: str) -> Any:
-        return getattr(pickle.loads(self._pickled), name)
+    def open(self, path: str) -> NoReturn:
+        raise RuntimeError(f"A step's TensorFlow form tried to read {path}. It must take what it needs from its fit.")
+
+    match = open
 
 
 class _Exporter:
@@ -54,7 +54,7 @@ class _Exporter:
         self._plan = Plan.of(Spec.load(json.loads(request.spec_json)))
         self._interface = Interface.of(self._plan, request.conventions)
         self._inputs = self._interface.inputs
-        self._files: Any = _UnopenedFiles(request.files)
+        self._files: Any = _NoFiles()
         self._kinds = {feature.name: feature.kinds(request.fits)[-1] for feature in self._interface.features}
         self._vocabularies = {key: fit.vocabulary for key, fit in request.fits.items() if fit.vocabulary}
         self._model = model = tf.Module()

@@ -50,13 +50,10 @@ class FittedFunction:
 
 @dataclass(frozen=True)
 class Request:
-    """`files` is a pickled `Files`, opened only if a step reads a file: the build's own would import Beam."""
-
     spec_json: str
     fits: Fits
     conventions: list[Conventions]
     samples: list[Sample]
-    files: bytes
     function: FittedFunction | None = None
 
 
