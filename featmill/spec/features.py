@@ -56,7 +56,7 @@ class Feature(Options):
     """Conditions on the raw value. A row that fails one is rejected."""
     optional: bool = False
     """Lets a missing value stay absent from the record."""
-    steps: Annotated[list[AnyStep], BeforeValidator(as_list)] = []
+    steps: Annotated[list[AnyStep], BeforeValidator(as_list, json_schema_input_type=list[AnyStep] | AnyStep)] = []
     """What is done to the value, in order."""
 
     @field_validator("source", mode="before")
