@@ -19,7 +19,7 @@ class _Options(PipelineOptions):
     """Beam asks for a view a thousand times in making a graph, and parses anew for each. Views share their values."""
 
     def view_as(self, cls: type) -> Any:
-        views = vars(self).setdefault("_views", {})
+        views = self.__dict__.setdefault("_views", {})
         if cls not in views:
             views[cls] = super().view_as(cls)
         return views[cls]

@@ -48,7 +48,7 @@ class Dataflow(Runner):
             cure = "or set them in a copy of `featmill runner config dataflow`"
             raise SpecError(f"Dataflow needs {', '.join(missing)}. Pass them, {cure}.")
         for name in ("temp_location", "staging_location"):
-            location = settings.get(name, settings["temp_location"])
+            location = str(settings.get(name, settings["temp_location"]))
             if not self._is_local and not re.fullmatch(r"gs://[a-z0-9][-_a-z0-9.]+[a-z0-9]/.*", location):
                 raise SpecError(f"--{name} is {show(location)}, but Dataflow needs gs://BUCKET/FOLDER.")
         _require_limits(settings)

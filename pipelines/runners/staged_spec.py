@@ -4,7 +4,7 @@ import json
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, fields, replace
 from typing import Self
 
 from featmill.errors import FeatmillError, SpecError
@@ -27,7 +27,7 @@ class RemoteJob(Job):
     def like(cls, job: Job, spec_path: str) -> Self:
         _ = job.plan  # This process then remembers it, and needs no file.
         same = {field.name: getattr(job, field.name) for field in fields(job)}
-        return cls(**same | {"spec_json": "", "spec_path": spec_path})
+        return replace(cls(**same), spec_json="", spec_path=spec_path)
 
     @property
     def plan(self) -> Plan:

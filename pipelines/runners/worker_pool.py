@@ -21,7 +21,7 @@ _PRELOADED = ["featmill.pipelines.build_dataset", "apache_beam.runners.worker.sd
 
 
 class _Pool:
-    """Beam's `BeamFnExternalWorkerPool` service."""
+    """Beam's `BeamFnExternalWorkerPool` service, whose names these are."""
 
     def StartWorker(self, request: Any, context: Any) -> Any:
         from apache_beam.portability.api import beam_fn_api_pb2
