@@ -5,6 +5,7 @@ from collections.abc import Iterable
 
 _SHOWN_CHARACTERS = 80
 _LISTED_NAMES = 12
+_LISTED_CHOICES = 40
 
 
 class FeatmillError(Exception):
@@ -34,11 +35,11 @@ def show(value: object) -> str:
     return repr(value)
 
 
-def listing(names: Iterable[object]) -> str:
+def listing(names: Iterable[object], most: int = _LISTED_NAMES) -> str:
     """The first few names, quoted, and how many more there are."""
     shown = [show(name) for name in names]
-    more = f" and {len(shown) - _LISTED_NAMES:,} more" if len(shown) > _LISTED_NAMES else ""
-    return ", ".join(shown[:_LISTED_NAMES]) + more if shown else "none"
+    more = f" and {len(shown) - most:,} more" if len(shown) > most else ""
+    return ", ".join(shown[:most]) + more if shown else "none"
 
 
 def suggest(name: str, valid: Iterable[str]) -> str:
@@ -46,7 +47,11 @@ def suggest(name: str, valid: Iterable[str]) -> str:
     names = list(valid)
     by_folded = {candidate.casefold(): candidate for candidate in names}
     nearest = difflib.get_close_matches(name.casefold(), by_folded, n=1)
-    return f"Did you mean {show(by_folded[nearest[0]])}?" if nearest else f"The choices are {listing(names)}."
+    return (
+        f"Did you mean {show(by_folded[nearest[0]])}?"
+        if nearest
+        else f"The choices are {listing(names, _LISTED_CHOICES)}."
+    )
 
 
 def counted(count: int, noun: str) -> str:

@@ -9,6 +9,7 @@ from featmill.dataset.manifest import Manifest
 from featmill.errors import SpecError
 from featmill.plan.earlier import EarlierBuild
 from featmill.plan.preflight import preflight
+from featmill.plan.step_files import require_step_files
 from featmill.spec.model import Spec, SpecLike
 from featmill.spec.options import absolute
 from featmill.transforms.build_stages import BuildStages, settled
@@ -49,6 +50,7 @@ def prepare_job(spec: Spec, output: str | os.PathLike[str], overwrite: bool, tun
     """Finds the mistakes that can be found before any work starts. Writes nothing."""
     folder = absolute(os.fspath(output), ".").rstrip("/")
     plan, _ = preflight(spec, FILES)
+    require_step_files(plan, FILES)
     if (earlier := EarlierBuild.of(plan.spec, FILES)) is not None:
         earlier.require_same_steps(plan)
     earlier_files(folder, overwrite)

@@ -65,8 +65,10 @@ class Check(Options):
             rules.append((f"above the maximum, {literal_text(self.max)}", lambda values: pc.greater(values, high)))
         if self.one_of is not None:
             allowed = literal_array(self.one_of, kind.type)
+            has_zero = kind.type == "float" and 0 in allowed.to_pylist()  # Arrow tells 0.0 from -0.0.
+            members = pa.concat_arrays([allowed, pa.array([0.0, -0.0])]) if has_zero else allowed
             reason = f"not one of {listing(allowed.to_pylist())}"
-            rules.append((reason, lambda values: pc.and_not(values.is_valid(), pc.is_in(values, allowed))))
+            rules.append((reason, lambda values: pc.and_not(values.is_valid(), pc.is_in(values, members))))
         if self.pattern is not None:
             _require_text(kind, "pattern")
             anchored = rf"\A(?:{self.pattern})\z"
@@ -105,7 +107,7 @@ class Check(Options):
             return None
         if kind.type not in ("int", "float", "timestamp"):
             raise OptionError(f"`min` and `max` are for numbers and times, not {kind.type}. Did you mean `min_length`?")
-        if kind.type == "int" and exact_integer(literal_text(limit)) is None:
+        if kind.type == "int" and isinstance(limit, int | float) and exact_integer(literal_text(limit)) is None:
             return max(INT64_RANGE[0], min(to_integer(parse_literal(limit, "float")), INT64_RANGE[1]))
         return parse_literal(limit, kind.type)
 

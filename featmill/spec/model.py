@@ -156,5 +156,6 @@ def _message(detail: ErrorDetails) -> str:
             choices = re.findall(r"'([^']*)'", detail["ctx"]["expected"])
             return f"{show(found)} is not allowed here. {suggest(str(found), choices)}"
         case "model_type" | "dict_type":
-            return f"expected keys with values, but found {show(found)[:80]}."
+            example = ", such as {type: int}" if detail.get("ctx", {}).get("class_name") == "Feature" else ""
+            return f"expected keys with values{example}, but found {show(found)[:80]}."
     return f"{detail['msg'].replace('Input should', 'this should')}, but is {show(found)[:80]}."

@@ -57,6 +57,7 @@ class _Document:
         if node.value == "" and not node.style:  # type: ignore[attr-defined]
             line = self.lines[where]
             advice = "Give it one or remove it; text that starts with # or ! needs quotes."
+            advice = "Put a space after the colon." if where and ":" in str(where[-1]) else advice
             raise SpecError(f"{self.name}, line {line}: {show(where[-1] if where else '')} has no value. {advice}")
         return _scalar(node)  # type: ignore[arg-type]
 
@@ -87,6 +88,7 @@ def parse_yaml(text: str, name: str) -> tuple[Any, dict[Where, int]]:
     except MarkedYAMLError as error:
         mark = error.problem_mark or error.context_mark
         advice = "Check the indentation, and put quotes round text that has any of { } [ ] , : * & in it."
+        advice = "A spec is one document: remove this `---`." if "document" in str(error.problem) else advice
         raise SpecError(f"{name}, line {mark.line + 1}: this is not valid YAML ({error.problem}). {advice}") from None
     except (YAMLError, RecursionError) as error:
         raise SpecError(f"{name} is not valid YAML ({' '.join(str(error).split())}).") from None

@@ -4,7 +4,7 @@ from typing import Annotated, Any, Self
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
-from pydantic import Field
+from pydantic import Field, model_validator
 
 from featmill.errors import DataError, OptionError, show
 from featmill.spec.options import Count, Name, Path, PositiveCount, Scalar
@@ -44,6 +44,16 @@ class Vocabulary(ValueStep, Positional):
     """With `false`, this feature uses a shared vocabulary without adding to its counts."""
     file: Path | None = None
     """Takes the tokens from this file, one a line, in its order."""
+
+    @model_validator(mode="before")
+    @classmethod
+    def _default_to_no_buckets_with_unknown(cls, given: Any) -> Any:
+        return {"oov_buckets": 0} | given if isinstance(given, dict) and given.get("unknown") is not None else given
+
+    @model_validator(mode="after")
+    def _check_own_options(self) -> Self:
+        self.with_fit_options(self.fit_options() | {"oov_buckets": self.oov_buckets})
+        return self
 
     def with_fit_options(self, options: dict[str, Any]) -> Self:
         if "unknown" in options and options.get("oov_buckets"):
@@ -106,8 +116,8 @@ class Vocabulary(ValueStep, Positional):
             table = selection.in_id_order(frequent, self._reserved(context.kind), summary.total, self.coverage)
             tokens, counts = whole(table["value"]), table["count"].to_numpy()
         if context.earlier is None:
-            buckets, unknown_id = self.oov_buckets if self.unknown is None else 0, self._unknown_id(tokens, context)
-            ids = TokenIds(context.name, context.kind.type, tokens, counts, len(tokens), buckets, unknown_id)
+            unknown_id = self._unknown_id(tokens, context)
+            ids = TokenIds(context.name, context.kind.type, tokens, counts, len(tokens), self.oov_buckets, unknown_id)
         else:
             ids = selection.extended(context.earlier, tokens, summary.table)
         covered = int((selection.counts_of(ids.tokens, summary.table) if self.file else ids.counts).sum())

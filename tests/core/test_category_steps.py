@@ -164,6 +164,7 @@ def test_a_cross_with_a_missing_column_is_missing():
     [
         ("int", {"min": 0.5, "max": 3}, [1, 3], [0, 4]),
         ("float", {"min": -1}, [-1], [-1.01]),
+        ("float", {"one_of": [0]}, ["0", "-0.0"], [1]),
         ("int", {"one_of": [0, "1"]}, [0, "1.0"], [2]),
         ("string", {"one_of": [1, "no"]}, ["1", "no"], ["01"]),
         ("string", {"pattern": "a|b+"}, ["a", "bb"], ["ab", "a\n"]),
