@@ -123,7 +123,8 @@ def _descriptions(merged: list[Any], side: str, order: Iterable[str]) -> dict[st
 
 
 def _twins(job: Job, overlaps: list[Overlap], parts: Iterable[Part]) -> list[Twins]:
-    wanted, places = {number for one in overlaps for number in (one.first, one.twin)}, {}
+    wanted = {number for one in overlaps for number in (one.first, one.twin)}
+    places: dict[int, str] = {}
     for part in parts if wanted else ():
         if inside := [number for number in wanted if 0 <= number - part.first_number < part.rows]:
             rows = part.load(job)

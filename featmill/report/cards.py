@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
+from featmill.plan.declarations import declared
 from featmill.plan.plan import Plan
 from featmill.statistics.charts import Chart, number_text
 from featmill.statistics.describe import Description
@@ -47,7 +48,8 @@ def cards(
     plan: Plan, raw: Mapping[str, Description], encoded: Mapping[str, Description], findings: Sequence[Finding]
 ) -> list[Card]:
     """The labels come first."""
-    steps = {feature.name: [planned.step.keyword for planned in feature.steps] for feature in plan.features}
+    features = declared(plan.spec, "features", plan.spec.features)
+    steps = {name: [step.keyword for step in feature.steps] for name, (feature, _) in features.items()}
     found: dict[str | None, list[Finding]] = {}
     for finding in findings:
         found.setdefault(finding.feature, []).append(finding)
@@ -72,7 +74,7 @@ def _panels(raw: Description | None, encoded: Description | None, is_unchanged: 
 
 def _panel(title: str, one: Description) -> Panel:
     cells = {split: dict(_cells(one, figures)) for split, figures in one.splits.items()}
-    headings = list(max(cells.values(), key=len))
+    headings = max((list(row) for row in cells.values()), key=len)
     return Panel(
         title,
         str(one.described.kind),

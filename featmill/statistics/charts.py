@@ -118,5 +118,5 @@ def _categories(described: Described, by_split: Mapping[str, Frequencies]) -> Ch
     for split, found in by_split.items():
         percents[split] = (100 * found.counts_of(tokens) / found.total).round(2).tolist()
     classes = described.kind.classes
-    labels = [f"{token}: {classes[int(token)]}" if classes else token_text(token, described) for token in tokens]
+    labels = [f"{int(token)}: {classes[int(token)]}" if classes else token_text(token, described) for token in tokens]
     return Chart("values", "" if whole else f"the {len(tokens)} commonest", labels, percents)

@@ -97,7 +97,7 @@ def _split_keys(plan: Plan) -> set[str]:
 def _leaks(twins: Sequence[Twins], features: Sequence[Description], sizes: Mapping[str, int]) -> Iterator[Finding]:
     """With only a few categories for features, most rows have a twin, and that is no leak."""
     coincidence = _ALLOWANCE_FOR_CORRELATION * math.prod(feature.coincidence for feature in features)
-    by_chance = -math.expm1(-coincidence * sizes[TRAIN])
+    by_chance = -math.expm1(-coincidence * sizes.get(TRAIN, 0))
     leaks = [one for one in twins if _is_surprising(one.rows, by_chance * sizes[one.split])]
     if leaks:
         counts = (f"{one.rows:,} of {counted(sizes[one.split], 'row')} of {one.split}" for one in leaks)
@@ -186,7 +186,13 @@ def _high_oov(one: Description) -> Iterator[Finding]:
 def _lasting_drift(raw: Description, encoded: Description | None, limit: _Limit) -> list[Finding]:
     """A difference that the steps take away, such as one of spelling that a `map` mends, harms no model."""
     found = list(_drift(raw, limit))
-    if found and encoded and not encoded.described.kind.shape and not any(_drift(encoded, limit)):
+    if (
+        found
+        and encoded
+        and TRAIN in encoded.splits
+        and not encoded.described.kind.shape
+        and not any(_drift(encoded, limit))
+    ):
         return []
     return found
 

@@ -81,6 +81,13 @@ def test_a_difference_that_the_spec_asks_for_or_mends_is_no_drift(tmp_path):
     assert findings(build_frames(tmp_path, frame, features, spec={"split": {"order_by": "day"}})) == {}
 
 
+def test_a_build_with_no_train_has_nothing_to_warn_of(tmp_path):
+    frames = {"val": customers(50, 0), "test": customers(50, 0)}
+    data = build_frames(tmp_path, frames, {"amount": {"type": "float"}}, [], {"output": {"report": True}})
+    assert (data.manifest["warnings"], data.manifest["also_in_train"]) == ([], {})
+    assert "report.html" in data.manifest["files"]
+
+
 def test_the_closing_summary_shows_a_warning(tmp_path):
     write(tmp_path / "rows.csv", "x\n" + "5\n" * 50)
     spec = "{input: {files: rows.csv}, features: {x: {type: int}}, output: {serving: false, report: false}}"
