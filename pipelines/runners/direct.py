@@ -2,18 +2,19 @@
 
 import logging
 import os
+from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
 
 from apache_beam.runners.portability.fn_api_runner import FnApiRunner
 
-from featmill.errors import SpecError, counted
+from featmill.errors import FeatmillError, SpecError, counted
 from featmill.pipelines.runners.base import Runner, build_pipeline
 from featmill.pipelines.runners.flags import Settings
 from featmill.spec.model import Spec
 from featmill.transforms.job import Job
 
-# Beam warns that its threads won't run side by side, which holds only for work that keeps the GIL.
-logging.getLogger(FnApiRunner.__module__).addFilter(lambda record: "direct_num_workers" not in str(record.msg))
+_NOISY_LOGGERS = ("apache_beam.runners.common", FnApiRunner.__module__)
 
 
 class Direct(Runner):
@@ -37,9 +38,25 @@ class Direct(Runner):
         # The engine is named because `DirectRunner` would first try to download another one.
         pipeline = build_pipeline(job, FnApiRunner(), self.options())
         # Ctrl-C is raised in the main thread. With the job in another, it can't land in the middle of publishing.
-        with ThreadPoolExecutor(1, "featmill") as driver:
+        with _without_noise(), ThreadPoolExecutor(1, "featmill") as driver:
             try:
                 driver.submit(pipeline.run).result()
             except KeyboardInterrupt:
                 job.stop()
                 raise
+
+
+@contextmanager
+def _without_noise() -> Iterator[None]:
+    """Beam logs the traceback of a user's mistake, and a warning about threads that holds only under the GIL."""
+
+    def is_wanted(record: logging.LogRecord) -> bool:
+        return not isinstance(record.msg, FeatmillError) and "direct_num_workers" not in str(record.msg)
+
+    for name in _NOISY_LOGGERS:
+        logging.getLogger(name).addFilter(is_wanted)
+    try:
+        yield
+    finally:
+        for name in _NOISY_LOGGERS:
+            logging.getLogger(name).removeFilter(is_wanted)

@@ -1,15 +1,12 @@
 """Keeps the spec out of a remote job's graph, where every step would carry a copy of it."""
 
-import json
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass, fields, replace
-from typing import Self
+from dataclasses import dataclass, fields
+from typing import Any, Self
 
 from featmill.errors import FeatmillError, SpecError
-from featmill.plan.plan import Plan
-from featmill.spec.model import Spec
 from featmill.spec.options import is_url
 from featmill.transforms.job import FILES, Job
 from featmill.transforms.swap import published
@@ -19,24 +16,26 @@ SHARE_IT = "Put it on an object store (s3:// or gs://), or on a disk that every 
 
 @dataclass(frozen=True)
 class RemoteJob(Job):
-    """A job whose workers read its spec from a staged file."""
+    """A job that is pickled without `spec_json`. A worker reads that from a staged file when it is first asked for."""
 
     spec_path: str = ""
 
     @classmethod
     def like(cls, job: Job, spec_path: str) -> Self:
-        _ = job.plan  # This process then remembers it, and needs no file.
-        same = {field.name: getattr(job, field.name) for field in fields(job)}
-        return replace(cls(**same), spec_json="", spec_path=spec_path)
+        return cls(**{field.name: getattr(job, field.name) for field in fields(job)}, spec_path=spec_path)
 
-    @property
-    def plan(self) -> Plan:
-        return self.remembered("plan", self._read_plan)
+    def __getstate__(self) -> dict[str, Any]:
+        return {name: value for name, value in vars(self).items() if name != "spec_json"}
 
-    def _read_plan(self) -> Plan:
+    def __getattr__(self, name: str) -> str:
+        if name != "spec_json":
+            raise AttributeError(name)
+        return self.remembered(name, self._read_spec)
+
+    def _read_spec(self) -> str:
         if not is_url(self.spec_path) and not os.path.exists(self.spec_path):
             raise SpecError(f"The workers can't see the output folder {self.output}. {SHARE_IT}")
-        return Plan.of(Spec.load(json.loads(FILES.read(self.spec_path))))
+        return FILES.read(self.spec_path).decode()
 
 
 @contextmanager

@@ -1,5 +1,6 @@
 """What goes wrong round a job, and needs no Java to show."""
 
+import pickle
 import signal
 import sys
 import threading
@@ -17,7 +18,7 @@ from featmill.pipelines.runners.config import choose_runner
 from featmill.pipelines.runners.flink_jar import fetch_jar
 from featmill.pipelines.runners.staged_spec import remotely
 from featmill.transforms.output_folder import clear_staging
-from tests.building import PENGUINS, command
+from tests.building import PENGUINS, build, command
 from tests.runners.commands import WITHOUT_TENSORFLOW, building, spec_file, wait_for_staged
 
 FROM_FLINK = """java.lang.RuntimeException: Error received from SDK harness for instruction 7: Traceback (most recent call last):
@@ -68,11 +69,11 @@ def test_the_first_step_on_a_cluster(bad_rows, tmp_path, monkeypatch, change, ex
 def test_a_worker_with_a_disk_of_its_own_at_the_output(bad_rows, tmp_path):
     job = prepare_job(Spec.load(bad_rows), tmp_path / "out", False)
     with pytest.raises(SpecError, match=r"can't see the output folder .*out. Put it"), remotely(job) as remote:
-        job.forget()
-        assert remote.plan.spec.features.keys() == bad_rows["features"].keys()
+        on_worker = pickle.loads(pickle.dumps(remote))
+        assert on_worker.spec_json == job.spec_json
         job.forget()
         clear_staging(job)
-        _ = remote.plan
+        _ = on_worker.plan
 
 
 def test_a_job_that_fails_after_publishing_has_done_its_work(tmp_path):
@@ -81,6 +82,12 @@ def test_a_job_that_fails_after_publishing_has_done_its_work(tmp_path):
         choose_runner().run(remote)
         raise DataError("A worker was lost.")
     assert command("verify", tmp_path / "out").exit_code == 0
+
+
+def test_beam_logs_no_traceback_of_a_users_mistake(bad_rows, tmp_path, caplog):
+    with pytest.raises(DataError, match="zwölf"):
+        build(bad_rows, tmp_path / "out", workers=2)
+    assert [record.getMessage() for record in caplog.records] == []
 
 
 def test_flink_that_cannot_start(tmp_path, closed_port):
