@@ -5,19 +5,28 @@ import os
 import threading
 from pathlib import Path
 
+import apache_beam as beam
 import pytest
 from apache_beam.io.filesystems import FileSystems
 from apache_beam.options.pipeline_options import PipelineOptions
 
 import featmill
-from featmill import DataError, SpecError
+from featmill import DataError, Spec, SpecError
 from featmill.dataset import folder
+from featmill.pipelines.run import run_job
+from featmill.pipelines.runners import base
+from featmill.pipelines.runners.config import choose_runner
 from featmill.transforms import folder_locks, object_stores
+from featmill.transforms.build_stages import BuildStages
 from featmill.transforms.files import FILES, BeamFiles
 from featmill.transforms.input_changes import require_unchanged
+from featmill.transforms.job import Tuning
+from featmill.transforms.order_rows import OrderRows, job_for_rows
 from featmill.transforms.output_folder import claimed, swap_in
 from tests.building import build, command, shard_hashes, write
 from tests.faults.harm import begin, make_spec
+from tests.in_pipelines.test_given_rows import ROWS, SPEC
+from tests.runners.flink import require_jar
 from tests.storage.patterns import FOUND, TREE
 from tests.storage.seaweed import ACCESS_KEY, BUCKET, SECRET_KEY, client_for, free_ports, s3_server
 
@@ -215,3 +224,18 @@ def test_mistakes_fail_at_once(monkeypatch):
     monkeypatch.setenv("AWS_ENDPOINT_URL", f"http://127.0.0.1:{free_ports(1)[0]}")
     with pytest.raises(DataError, match=r"Can't reach s3://data: Could not connect.*AWS_ENDPOINT_URL"):
         FILES.match(f"{ROOT}/*.csv")
+
+
+@pytest.mark.slow
+def test_a_pipelines_own_rows_from_flink_to_s3(tmp_path, monkeypatch):
+    def from_rows(job, first):
+        return beam.Create(ROWS) | OrderRows(job) | BuildStages(job)
+
+    require_jar()
+    monkeypatch.setattr(base, "RunJob", from_rows)
+    built = []
+    for name, output in {"direct": tmp_path, "flink": f"{ROOT}/from flink"}.items():
+        job = job_for_rows(Spec.load(SPEC), output, False, Tuning(8000, by_reference=False))
+        built.append(run_job(job, choose_runner(name, 2)))
+    assert shard_hashes(built[1]) == shard_hashes(built[0])
+    assert command("verify", built[1].path).exit_code == 0

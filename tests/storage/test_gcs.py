@@ -1,0 +1,101 @@
+"""Beam's file system for gs://, over a dict in place of its client. Nothing here opens a connection."""
+
+import io
+from pathlib import Path
+from types import SimpleNamespace
+
+import pytest
+from apache_beam.io.gcp import gcsio
+
+from featmill import DataError
+from featmill.pipelines import BuildDataset
+from featmill.transforms import folder_locks
+from featmill.transforms.files import FILES
+from tests.building import build, write
+from tests.faults.harm import make_spec
+from tests.in_pipelines.running import QUICK, plain_pipeline
+from tests.storage.patterns import FOUND, TREE
+
+pytestmark = pytest.mark.filterwarnings("ignore:Possible nested set")
+
+
+class Objects(dict):
+    """The calls of `GcsIO` that Beam's file system makes."""
+
+    def open(self, path, mode, mime_type):
+        objects = self
+
+        class Upload(io.BytesIO):
+            def close(self):
+                objects[path] = self.getvalue()
+                super().close()
+
+        return io.BytesIO(self[path]) if mode == "rb" else Upload()
+
+    def exists(self, path):
+        return path in self
+
+    def _status(self, path):
+        return {"size": len(self[path]), "updated": 1.5}
+
+    def list_files(self, prefix, with_metadata):
+        return [(path, (len(content), 1.5)) for path, content in list(self.items()) if path.startswith(prefix)]
+
+    def copy_batch(self, pairs):
+        self.update({target: self[source] for source, target in pairs})
+        return [(source, target, None) for source, target in pairs]
+
+    def delete_batch(self, paths):
+        return [(path, None) for path in paths if self.pop(path) is not None]
+
+    def delete(self, prefix, recursive):
+        self.delete_batch([path for path, _ in self.list_files(prefix, True)])
+
+
+@pytest.fixture(autouse=True)
+def objects(monkeypatch):
+    stored = Objects()
+    monkeypatch.setattr(gcsio, "GcsIO", lambda **_: stored)
+    return stored
+
+
+def test_patterns_find_what_they_find_on_a_disk(objects):
+    objects.update({f"gs://b/{name}": b"" for name in [*TREE, "d/", "d/e/"]})
+    assert {pattern: [file.name for file in FILES.match(f"gs://b/{pattern}")] for pattern in FOUND} == FOUND
+
+
+def test_a_build_and_an_overwrite_in_a_folder_with_brackets(objects, tmp_path):
+    rows = "id,city,x\n" + "".join(f"{id},c{id % 7},{id / 8}\n" for id in range(50))
+    objects["gs://b/in.csv"] = rows.encode()
+    objects["gs://b/out1/spec.yaml"] = b"what the folder's name matches as a pattern"
+    for age in ("old", "new"):
+        spec = make_spec("gs://b/in.csv", age)
+        pipeline = plain_pipeline()
+        _ = pipeline | BuildDataset(spec | {"output": spec["output"] | QUICK}, "gs://b/out[1]", overwrite=True)
+        pipeline.run()
+
+    local = build(make_spec(write(tmp_path / "in.csv", rows)), tmp_path / "out")
+    files = {str(path.relative_to(local.path)): path for path in Path(local.path).rglob("*") if path.is_file()}
+    assert objects.keys() == {"gs://b/in.csv", "gs://b/out1/spec.yaml", *(f"gs://b/out[1]/{name}" for name in files)}
+    shards = [name for name in files if name.endswith(".gz")]
+    assert [objects[f"gs://b/out[1]/{name}"] for name in shards] == [files[name].read_bytes() for name in shards]
+
+
+def test_a_claim_is_waited_for_while_it_is_renewed_and_for_one_lease_more(objects, monkeypatch):
+    rival, now = "gs://b/out/.featmill-claim-rival", [0.0]
+
+    def sleep(seconds):
+        now[0] += seconds
+        if now[0] < 200:
+            objects[rival] += b"."
+
+    monkeypatch.setattr(folder_locks, "time", SimpleNamespace(monotonic=lambda: now[0], sleep=sleep))
+    objects[rival] = b"."
+    with folder_locks.swap_lock("gs://b/out") as require_lock:
+        assert 195 + folder_locks.LEASE_SECONDS <= now[0] < 215 + folder_locks.LEASE_SECONDS
+        assert rival not in objects
+        require_lock()
+        now[0] += folder_locks.LEASE_SECONDS
+        with pytest.raises(DataError, match="lost touch"):
+            require_lock()
+    assert not objects
