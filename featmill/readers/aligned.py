@@ -9,7 +9,7 @@ import pyarrow as pa
 from featmill.errors import DataError, SpecError, counted
 from featmill.files import Files
 from featmill.readers.base import Block, InputFile, Layout, Piece, Reader, Wanted, find_columns
-from featmill.readers.npy import NpyReader, as_cells, open_arrays, row_ranges
+from featmill.readers.npy import NpyReader, StoredArray, as_cells, open_arrays, row_ranges
 from featmill.readers.streams import split_suffixes
 from featmill.readers.text import TextReader, is_row, read_lines, text_settings
 from featmill.readers.whole_files import FilesReader, aligned_settings
@@ -61,7 +61,7 @@ class AlignedText(_SideBySide):
 class AlignedArrays(_SideBySide):
     def read(self, piece: Piece) -> Iterator[Block]:
         with ExitStack() as stack:
-            arrays = []
+            arrays: list[StoredArray] = []
             for _, partner in piece.file.partners:
                 found = stack.enter_context(open_arrays(self.files, partner.path))
                 if len(found) != 1:

@@ -13,6 +13,7 @@ from featmill.spec.model import Spec, spec_error
 # Opening a file costs about as much as parsing this many bytes, and text shrinks to about a quarter.
 _BYTES_TO_OPEN = 64 << 10
 _EXPANSION = 4
+_COMPRESSED_INSIDE = (".parquet", ".parq", ".pq", ".avro", ".xlsx")
 _WHERE = ("input", "files")
 
 
@@ -78,4 +79,5 @@ def pack(input_files: list[InputFile], unit_bytes: int) -> Iterator[WorkUnit]:
 
 
 def _cost(file: FileInfo) -> int:
-    return max(_BYTES_TO_OPEN, file.size * (_EXPANSION if split_suffixes(file.path)[1] else 1))
+    format, compression = split_suffixes(file.path)
+    return max(_BYTES_TO_OPEN, file.size * (_EXPANSION if compression or format in _COMPRESSED_INSIDE else 1))

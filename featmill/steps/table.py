@@ -4,7 +4,7 @@ from typing import Annotated, Any
 
 from pydantic import GetJsonSchemaHandler, PlainSerializer, PlainValidator, TypeAdapter, ValidationInfo
 
-from featmill.errors import show, suggest
+from featmill.errors import listing, show, suggest
 from featmill.spec.options import key_error
 from featmill.steps.base import Step
 from featmill.steps.bucketize import Bucketize
@@ -57,8 +57,9 @@ def parse_step(given: Any, context: Any = None) -> Step:
     step = STEPS[keyword]
     if not isinstance(options, dict):
         if step.shorthand is None and options is not None:
-            example = next((field.alias or name for name, field in step.model_fields.items()), None)
-            advice = f"Name the option, as in {keyword}: {{{example}: ...}}." if example else "It has no options."
+            names = [field.alias or name for name, field in step.model_fields.items()]
+            named = f"Name the option, as in {keyword}: {{NAME: ...}}. The options are {listing(names)}."
+            advice = named if names else "It has no options."
             raise key_error(keyword, f"`{keyword}` takes no bare value. {advice}")
         options = {step.shorthand: options} if step.shorthand else {}
     if keyword not in _ADAPTERS:  # Checked inside a mapping, so that a mistake's place includes the keyword.

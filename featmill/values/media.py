@@ -5,6 +5,7 @@ import json
 from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
+from typing import TypeAlias
 
 import numpy as np
 import pyarrow as pa
@@ -30,7 +31,7 @@ __all__ = ["MediaOptions", "convert_media", "items_of"]
 
 _NPY_MAGIC = b"\x93NUMPY"
 # An item as it is found: a file's bytes, text, or an array that holds one nested list.
-_Item = bytes | str | pa.Array
+_Item: TypeAlias = bytes | str | pa.Array
 
 
 def convert_media(

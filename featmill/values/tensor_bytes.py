@@ -1,5 +1,7 @@
 """Arrays as `tf.io.serialize_tensor` writes them, without TensorFlow."""
 
+from typing import Any
+
 import numpy as np
 import pyarrow as pa
 from google.protobuf import descriptor_pb2, descriptor_pool, message, message_factory
@@ -14,7 +16,7 @@ _DTYPE_NUMBERS |= {"uint16": 17, "float16": 19, "uint32": 22, "uint64": 23}
 _DTYPE_NAMES = {number: name for name, number in _DTYPE_NUMBERS.items()}
 
 
-def _tensor_proto() -> type:
+def _tensor_proto() -> Any:
     """The fields of TensorProto that dense tensors of numbers use. Its own module would import all of TensorFlow."""
     field = descriptor_pb2.FieldDescriptorProto
     file = descriptor_pb2.FileDescriptorProto(name="tensor.proto", syntax="proto3")

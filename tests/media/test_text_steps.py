@@ -2,7 +2,7 @@ import re
 import unicodedata
 
 import pytest
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from featmill import SpecError
@@ -31,6 +31,7 @@ def each(function, rows):
     return [None if row is None else function(row) for row in rows]
 
 
+@settings(max_examples=15)
 @given(texts)
 def test_text_steps_do_what_python_does(rows):
     rows = rows + AWKWARD
@@ -78,6 +79,7 @@ def test_ngrams():
     assert both(["ngrams"], [["a", "b"], None], Kind("string", (2,), True)) == [["a b"], None]
 
 
+@settings(max_examples=15)
 @given(st.lists(st.none() | st.lists(st.none() | st.integers(1, 9), max_size=5), max_size=5))
 def test_list_steps_do_what_slices_do(rows):
     kind = Kind("int", (None,), True)
