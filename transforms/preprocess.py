@@ -53,7 +53,10 @@ class AnalyzeFunction(beam.PTransform):
             kept_function(earlier.dataset, function.digest, FILES)  # To refuse before any work starts.
             once = parts.pipeline | beam.Impulse()
             return once | "Describe" >> beam.Map(_describe_earlier, job, earlier.dataset, function.digest)
-        batches = parts | "Train" >> beam.FlatMap(_train_batches, job, beam.pvalue.AsList(self.fitted))
+        # With a copy of its own, one phase of analysis doesn't stall Beam's local runner; see PatientFnApiRunner.
+        batches = (
+            parts | beam.Reshuffle() | "Train" >> beam.FlatMap(_train_batches, job, beam.pvalue.AsList(self.fitted))
+        )
         try:
             with tft_beam.Context(f"{job.staging}/tft"):
                 folder, metadata = (batches, adapter_config(input_kinds(job.plan))) | tft_beam.AnalyzeDataset(function)

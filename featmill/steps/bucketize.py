@@ -1,5 +1,5 @@
 from itertools import pairwise
-from typing import Annotated, Self
+from typing import Annotated, Any, Self
 
 import numpy as np
 import pyarrow as pa
@@ -33,6 +33,10 @@ class Bucketize(ValueStep, Positional):
             if first >= second:
                 raise ValueError(f"`boundaries` must rise, but {second} follows {first}.")
         return self
+
+    @classmethod
+    def spelled_out(cls, bare: Any) -> dict[str, Any]:
+        return {"boundaries" if isinstance(bare, list) else "buckets": bare}
 
     @property
     def learns(self) -> bool:

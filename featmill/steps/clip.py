@@ -30,10 +30,11 @@ class Clip(ValueStep):
         return self
 
     def _limits(self, kind: Kind) -> np.ndarray:
-        stays_integer = kind.type == "int" and not isinstance(self.min, float) and not isinstance(self.max, float)
-        low, high = INT64_RANGE if stays_integer else (-np.inf, np.inf)
-        limits = [low if self.min is None else self.min, high if self.max is None else self.max]
-        return np.array(limits, np.int64 if stays_integer else np.float64)
+        low, high = -np.inf if self.min is None else self.min, np.inf if self.max is None else self.max
+        in_range = max(INT64_RANGE[0], low), min(INT64_RANGE[1], high)
+        if kind.type == "int" and all(isinstance(limit, int) for limit in in_range):
+            return np.array(in_range, np.int64)
+        return np.array([low, high], np.float64)
 
     def output(self, kind: Kind, fit: Fit | None) -> Kind:
         limits = self._limits(kind)

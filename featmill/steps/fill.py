@@ -35,6 +35,12 @@ class Fill(GapStep, Positional):
             raise ValueError('give either a value (fill: 0; for the text, fill: "null") or {with: mean|median|mode}.')
         return self
 
+    @classmethod
+    def spelled_out(cls, bare: Any) -> dict[str, Any]:
+        if bare in ("mean", "median", "mode"):
+            raise ValueError(f"to fill with the {bare}, write fill: {{with: {bare}}}; for the text, {{value: {bare}}}.")
+        return {"value": bare}
+
     @property
     def learns(self) -> bool:
         return self.statistic is not None
@@ -48,7 +54,8 @@ class Fill(GapStep, Positional):
         if self.value is not None:
             value = parse_literal(self.value, kind.type)
             bounds = bounds and (min(bounds[0], value), max(bounds[1], value))
-        return replace(kind, optional=False, bounds=bounds)
+        classes = kind.classes if bounds == kind.bounds else None  # A new id has no class.
+        return replace(kind, optional=False, bounds=bounds, classes=classes)
 
     def summarize(self, observed: Observed) -> Summary:
         if self.statistic == "mean":

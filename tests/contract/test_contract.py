@@ -59,6 +59,11 @@ def test_lists_keep_their_shape():
     assert both_forms(feature, [["a"], [], ["b", "a"]]) == [[0], [], [1, 0]]
 
 
+def test_a_limit_beyond_int64_leaves_integers_exact():
+    feature = {"type": "int", "steps": [{"clip": {"min": 0, "max": 10**20}}]}
+    assert both_forms(feature, [-1, 2**53 + 1]) == [0, 2**53 + 1]
+
+
 def test_a_large_map():
     values = [f"class {number:05}" for number in range(20_000)]
     assert both_forms({"type": "string", "steps": ["label"]}, values) == list(range(20_000))

@@ -151,6 +151,15 @@ def test_a_mistake_in_it_is_explained(spec, tmp_path, body, error, message):
     assert not (tmp_path / "out/manifest.json").exists()
 
 
+def test_analyzers_of_analyzers(spec, tmp_path):
+    body = "{'x': tft.scale_to_0_1(tft.scale_to_z_score(tft.scale_to_0_1(inputs['price'])))}"
+    path = write(tmp_path / "user.py", f"import tensorflow_transform as tft\ndef f(inputs):\n    return {body}\n")
+    data = build(spec | {"preprocessing_fn": f"{path}:f", "output": {"shuffle": False}}, tmp_path / "out")
+    prices = pd.Series(ROWS["train"]["price"])
+    expected = (prices - prices.min()) / (prices.max() - prices.min())
+    assert whole_split(data)["x"].numpy() == pytest.approx(expected.to_numpy(), abs=1e-5)
+
+
 def test_a_wrong_name_is_explained(spec, tmp_path):
     with pytest.raises(SpecError, match=r"no function 'preprocess_fn'\. Did you mean 'preprocessing_fn'"):
         build(spec | {"preprocessing_fn": spec["preprocessing_fn"].replace("sing_fn", "s_fn")}, tmp_path / "out")
