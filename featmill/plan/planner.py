@@ -148,9 +148,7 @@ def _output(step: Step, kind: Kind) -> Kind:
     if kind.type not in step.accepts:
         found = f"`{step.keyword}` takes {', '.join(step.accepts)}, but the value here is {kind.type}"
         needs_ids = step.keyword == "one_hot"
-        advice = (
-            "Put `vocabulary`, `label` or `bucketize` before it." if needs_ids else "Change the `type`, or the steps."
-        )
+        advice = "Put `vocabulary` or `bucketize` before it." if needs_ids else "Change the `type`, or the steps."
         raise OptionError(f"{found}. {advice}")
     return step.output(kind, None)
 

@@ -14,7 +14,7 @@ from featmill.spec.checks import Condition
 from featmill.spec.features import Feature
 from featmill.spec.function_path import FunctionPath
 from featmill.spec.inputs import Input
-from featmill.spec.options import Name, Names, Options
+from featmill.spec.options import Integer, Name, Names, Options
 from featmill.spec.outputs import Earlier, Output, Rejects
 from featmill.spec.splits import Sample, Split
 from featmill.spec.yaml_text import Where, dump_yaml, parse_yaml
@@ -53,7 +53,7 @@ class Spec(Options):
     """`file.py:function`, a tf.Transform function. It receives what the steps made, and what it returns is written."""
     fitted: Earlier | None = None
     """An earlier build whose fitted values encode this data. `--fitted` and `--extend` set it."""
-    seed: Annotated[int, Field(strict=True)] = 0
+    seed: Integer = 0
     """Decides the split and the shuffle."""
 
     _file: str = PrivateAttr("the spec")

@@ -163,6 +163,7 @@ Names = Annotated[
 ]
 SplitName = Annotated[str, BeforeValidator(_text), AfterValidator(_split_name)]
 Number = Annotated[Any, PlainValidator(_number), WithJsonSchema({"type": "number"})]
+Integer = Annotated[int, BeforeValidator(_not_boolean)]
 Count = Annotated[int, Field(ge=0, lt=2**63), BeforeValidator(_not_boolean)]
 PositiveCount = Annotated[int, Field(ge=1, lt=2**63), BeforeValidator(_not_boolean)]
 Path = Annotated[Name, _anchored(is_glob=False)]

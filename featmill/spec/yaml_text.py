@@ -81,15 +81,23 @@ class _Document:
         return merged | own
 
 
+def _syntax_error(error: MarkedYAMLError, text: str, name: str) -> SpecError:
+    line = (error.problem_mark or error.context_mark).line + 1
+    advice = "Check the indentation, and put quotes round text that has any of { } [ ] , : * & in it."
+    if "document" in str(error.problem):
+        advice = "A spec is one document: remove this `---`."
+    for number, content in list(enumerate(text.split("\n"), 1))[max(0, line - 2) : line]:
+        if odd := re.search("[\t\xa0]", content):
+            line, advice = number, f"It has a {'tab' if odd[0] == chr(9) else 'no-break space'}: use plain spaces."
+    return SpecError(f"{name}, line {line}: this is not valid YAML ({error.problem}). {advice}")
+
+
 def parse_yaml(text: str, name: str) -> tuple[Any, dict[Where, int]]:
     """The document, with text for every key, and the line of each of its parts."""
     try:
         root = YAML(typ="safe", pure=True).compose(text)
     except MarkedYAMLError as error:
-        mark = error.problem_mark or error.context_mark
-        advice = "Check the indentation, and put quotes round text that has any of { } [ ] , : * & in it."
-        advice = "A spec is one document: remove this `---`." if "document" in str(error.problem) else advice
-        raise SpecError(f"{name}, line {mark.line + 1}: this is not valid YAML ({error.problem}). {advice}") from None
+        raise _syntax_error(error, text, name) from None
     except (YAMLError, RecursionError) as error:
         raise SpecError(f"{name} is not valid YAML ({' '.join(str(error).split())}).") from None
     if root is None:

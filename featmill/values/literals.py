@@ -79,7 +79,8 @@ def parse_literal(value: object, type: TypeName) -> Any:
         case _:
             parsed = text.encode()
     if parsed is None:
-        raise OptionError(f"{show(text)} is not of type {type}, which the values here have. Change one or the other.")
+        advice = "Write it as 2019-01-20 or 2019-01-20T12:00:00Z." if type == "timestamp" else "Change one of the two."
+        raise OptionError(f"{show(text)} is not of type {type}, which the values here have. {advice}")
     return parsed
 
 

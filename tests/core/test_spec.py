@@ -40,6 +40,7 @@ def load(tmp_path, text):
         ("features:\n  x: {type:int}", "a space after the colon"),
         ("features:\n  x: int", "such as {type: int}"),
         ("features:\n  x: {type: int, steps: [{vocabulary: {unknown: 0, oov_buckets: 1}}]}", "there are no buckets"),
+        ("features:\n\tx: {type: int}", "line 2: .*a tab"),
         ("", "is empty"),
         ("- a", "expected keys with values"),
         ("a: &a [*a]", "nested 32 deep"),
