@@ -117,6 +117,11 @@ class Step(Options):
     failure: ClassVar[str] = "has no result"
     cure: ClassVar[str] = "Add a `check` that rejects such rows."
 
+    @classmethod
+    def spelled_out(cls, bare: Any) -> dict[str, Any]:
+        """The options that `keyword: VALUE` stands for."""
+        return {cls.shorthand: bare} if cls.shorthand else {}
+
     def output(self, kind: Kind, fit: Fit | None) -> Kind:
         """The kind of the result; `fit` is None until it is known. Raises `OptionError` if the options don't suit."""
         return kind
