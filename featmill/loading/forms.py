@@ -19,6 +19,11 @@ def is_decoded(kind: Kind, options: Reading) -> bool:
     return options.decode and kind.type in ("image", "tensor")
 
 
+def lacks_only_channels(shape: Shape) -> bool:
+    """Such images, as `resize` leaves them, are batched densely: no model takes a ragged batch of channels."""
+    return len(shape) == 3 and shape[-1] is None and None not in shape[:-1]
+
+
 def loaded_shape(kind: Kind, options: Reading) -> Shape:
     """The shape of one example's stored values. What may be absent is a list that may be empty, unless it is padded."""
     is_filled = options.lists == "padded" and not is_decoded(kind, options)

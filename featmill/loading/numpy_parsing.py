@@ -13,7 +13,7 @@ from featmill.encoding.entries import row_length_names
 from featmill.encoding.examples import ExampleEncoder
 from featmill.errors import DataError, SpecError, show
 from featmill.loading.arranging import padding, to_parse
-from featmill.loading.forms import is_decoded, loaded_shape, stored_type
+from featmill.loading.forms import is_decoded, lacks_only_channels, loaded_shape, stored_type
 from featmill.loading.options import Reading
 from featmill.values.arrays import bytes_and_offsets, flags, list_lengths, offsets_of
 from featmill.values.images import image_facts, to_pillow
@@ -70,6 +70,10 @@ class ArrayParser:
                 if kind.item_shape is None and self._options.lists == "padded":
                     raise SpecError(f"{show(name)} has no fixed rank, so it can't be padded. Declare its `shape`.")
                 shape, dtype = shape + ((None,) if kind.item_shape is None else kind.item_shape), kind.item_dtype
+                if kind.type == "image" and lacks_only_channels(shape):
+                    if len({row.shape for row in rows}) > 1:
+                        raise DataError(f"The images of {show(name)} differ in channels. Add a `channels` step.")
+                    shape = rows[0].shape
             if None not in shape:
                 rows = _stacked(rows, shape, dtype, 0)
             elif self._options.lists == "padded":

@@ -1,7 +1,7 @@
 """From batches of serialized records to what the training loop is given."""
 
 import inspect
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Mapping
 from functools import partial
 from typing import Any
 
@@ -9,6 +9,7 @@ import tensorflow as tf
 
 from featmill.errors import SpecError, show
 from featmill.loading.arranging import MASK, arranged, check_known, check_names, flatten, nest, padding
+from featmill.loading.forms import lacks_only_channels
 from featmill.loading.options import TensorReading
 from featmill.loading.tensor_parsing import Parser
 from featmill.loading.tensor_records import RecordFiles
@@ -46,7 +47,7 @@ def _epoch(files: RecordFiles, parser: Parser | None, options: TensorReading, se
     examples = _mapped(records, parser.parse, options).unbatch()
     # Also with nothing to decode: it gives lists the types of plain tensors, which `ragged_batch` goes by.
     examples = _hooked(_mapped(examples, parser.decode, options, bool(parser.decoders)), options, seed)
-    batches = _batched(examples, options) if size else examples
+    batches = _batched(examples, parser.images, options) if size else examples
     return _mapped(batches, lambda batch: _finished(batch, options), options, bool(size))
 
 
@@ -97,9 +98,25 @@ def _hooked(examples: Any, options: TensorReading, seed: Any) -> Any:
     return _mapped(examples, changed, options)
 
 
-def _batched(examples: Any, options: TensorReading) -> Any:
+def _batched(examples: Any, images: Collection[str], options: TensorReading) -> Any:
+    dense = {
+        name: spec.shape
+        for name, spec in examples.element_spec.items()
+        if name in images and isinstance(spec, tf.TensorSpec) and spec.shape and lacks_only_channels(tuple(spec.shape))
+    }
+
+    def hidden(example: Example) -> Example:  # `ragged_batch` leaves a tensor dense if it doesn't know its rank.
+        return example | {name: tf.raw_ops.PlaceholderWithDefault(input=example[name], shape=None) for name in dense}
+
+    def shown(batch: Example) -> Example:
+        rows = tf.TensorShape([options.batch_size if options.drop_remainder else None])
+        return batch | {name: tf.ensure_shape(batch[name], rows + shape) for name, shape in dense.items()}
+
+    @tf.autograph.experimental.do_not_convert
     def batches(some: Any) -> Any:
-        return some.ragged_batch(options.batch_size, options.drop_remainder)
+        some = _mapped(some, hidden, options, in_parallel=False) if dense else some
+        some = some.ragged_batch(options.batch_size, options.drop_remainder)
+        return _mapped(some, shown, options, in_parallel=False) if dense else some
 
     if (name := options.bucket_by) is None:
         return batches(examples)

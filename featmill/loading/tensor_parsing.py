@@ -19,6 +19,7 @@ from featmill.values.kinds import Kind, Shape
 class Parser:
     spec: dict[str, Any]
     decoders: dict[str, Callable[[Any], Any]] = field(default_factory=dict)
+    images: tuple[str, ...] = ()
 
     @classmethod
     def of_spec(cls, spec: Mapping[str, Any], options: Reading) -> Self:
@@ -28,7 +29,8 @@ class Parser:
     def of_kinds(cls, kinds: Mapping[str, Kind], options: Reading) -> Self:
         chosen = {name: kinds[name] for name in to_parse(kinds, options)}
         decoders = {name: partial(_decoded, kind) for name, kind in chosen.items() if is_decoded(kind, options)}
-        return cls({name: _parsing(name, kind, options) for name, kind in chosen.items()}, dict(decoders))
+        images = tuple(name for name in decoders if chosen[name].type == "image")
+        return cls({name: _parsing(name, kind, options) for name, kind in chosen.items()}, dict(decoders), images)
 
     def parse(self, records: Any) -> dict[str, Any]:
         return tf.io.parse_example(records, self.spec)

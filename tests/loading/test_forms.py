@@ -59,6 +59,7 @@ FEATURES = {
 IMAGES = {
     "image": ({"shape": [2, 3, 3]}, SMALL),
     "pixels": ({"shape": [2, 3, 3], "steps": [{"store": "tensor"}]}, SMALL),
+    "open_channels": ({"shape": [2, 3, None]}, SMALL),
     "sized": ({"shape": [None, None, 3]}, SIZED),
     "maybe_image": ({"shape": [2, 3, 3], "optional": True}, [None, SMALL[0], None]),
     "frames": ({"shape": [None, 2, 3, 3]}, [SMALL[:2], [], SMALL[2:]]),
@@ -129,6 +130,8 @@ def test_padded_batches(built, loader):
 def test_fixed_sizes_are_static(built):
     spec = built.load("train", 2).element_spec
     assert spec["image"] == tf.TensorSpec([None, 2, 3, 3], tf.uint8)
+    assert spec["open_channels"] == tf.TensorSpec([None, 2, 3, None], tf.uint8)
+    assert next(iter(built.numpy("train", 2)))["open_channels"].shape == (2, 2, 3, 3)
     assert spec["boxes"].shape.as_list() == [None, None, 2]
 
 
