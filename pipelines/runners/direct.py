@@ -11,6 +11,7 @@ from apache_beam.runners.portability.fn_api_runner import FnApiRunner
 from featmill.errors import FeatmillError, SpecError, counted
 from featmill.pipelines.runners.base import Runner, build_pipeline
 from featmill.pipelines.runners.flags import Settings
+from featmill.pipelines.runners.local_engine import PatientFnApiRunner
 from featmill.spec.model import Spec
 from featmill.transforms.job import Job
 
@@ -36,7 +37,7 @@ class Direct(Runner):
 
     def run(self, job: Job) -> None:
         # The engine is named because `DirectRunner` would first try to download another one.
-        pipeline = build_pipeline(job, FnApiRunner(), self.options())
+        pipeline = build_pipeline(job, PatientFnApiRunner(), self.options())
         # Ctrl-C is raised in the main thread. With the job in another, it can't land in the middle of publishing.
         with _without_noise(), ThreadPoolExecutor(1, "featmill") as driver:
             try:
