@@ -39,10 +39,12 @@ class XlsxReader(Reader):
         names = set(map(loose_name, self.wanted))
         found = {title: len(names.intersection(map(loose_name, table[0]))) for title, table in tables.items()}
         title = max(tables, key=lambda one: (found[one], sum(map(bool, tables[one][0])) > 1))
-        columns, start = tables[title]
-        find_columns(self.wanted, columns, f"{file.path}, sheet {show(title)}" if len(tables) > 1 else file.path)
+        columns, start, gaps = tables[title]
+        place = f"{file.path}, sheet {show(title)}" if len(tables) > 1 else file.path
+        positions = set(find_columns(self.wanted, columns, place).values())
         if len(rivals := [one for one in tables if names and found[one] == len(names)]) > 1:
             raise DataError(f"{file.path} has the columns in the sheets {listing(rivals)}. Set `input.sheet` to one.")
+        self._require_calculated(file, title, {(row, column) for row, column in gaps if column - 1 in positions})
         settings = {"format": "xlsx", "sheet": title, "skip_rows": start - (not self.options.columns)}
         return Layout(tuple(columns), conventions, settings, start)
 
@@ -67,17 +69,31 @@ class XlsxReader(Reader):
             raise DataError(f"{file.path} has no sheet {show(name)}. {suggest(name, sheets)}")
         return [sheets[name]]
 
-    def _table(self, sheet: Any) -> tuple[list[str], int] | None:
-        """The sheet's columns, and how many rows lie above its data."""
+    def _require_calculated(self, file: InputFile, title: str, gaps: set[tuple[int, int]]) -> None:
+        """Libraries write formulas without their results, and those look like empty cells."""
+        if not gaps:
+            return
+        with self._opened(file, results=False) as book:
+            book[title].reset_dimensions()
+            cells = (cell for row in book[title].iter_rows(max_row=max(gaps)[0]) for cell in row)
+            found = next((one for one in cells if one.data_type == "f" and (one.row, one.column) in gaps), None)
+        if found:
+            advice = "Open the workbook in a spreadsheet program and save it."
+            raise DataError(f"{file.path}, cell {found.coordinate}: the formula has never been calculated. {advice}")
+
+    def _table(self, sheet: Any) -> tuple[list[str], int, set[tuple[int, int]]] | None:
+        """The sheet's columns, how many rows lie above its data, and where its first rows have cells with no value."""
         head = list(islice(self._rows(sheet, self.options.skip_rows), ROWS_TO_SEARCH))
         if not head:
             return None
+        empty = (cell for _, row in head for cell in row if cell.value is None and cell.data_type == "n")
+        gaps = {(cell.row, cell.column) for cell in empty if hasattr(cell, "row")}
         if self.options.columns:
-            return expand_ranges(self.options.columns), self.options.skip_rows
+            return expand_ranges(self.options.columns), self.options.skip_rows, gaps
         width = max(len(row) for _, row in head)
         rows = [[(_text(cell) or "").strip() for cell in row] + [""] * (width - len(row)) for _, row in head]
         index = 0 if self.options.skip_rows else find_header(rows, self.wanted).index
-        return rows[index], head[index][0]
+        return rows[index], head[index][0], gaps
 
     def _rows(self, sheet: Any, above: int) -> Iterator[tuple[int, Sequence[Any]]]:
         """The rows that hold anything, each with its number."""
@@ -89,7 +105,7 @@ class XlsxReader(Reader):
                 yield number, row
 
     @contextmanager
-    def _opened(self, file: InputFile) -> Iterator[Any]:
+    def _opened(self, file: InputFile, results: bool = True) -> Iterator[Any]:
         import openpyxl
 
         warnings.filterwarnings("ignore", module="openpyxl")  # About styles and extensions, which aren't read.
@@ -99,7 +115,7 @@ class XlsxReader(Reader):
                 raise DataError(f"{file.path} is not an .xlsx workbook. Rename it, or set `input.format`.")
             try:
                 _require_small_parts(zipfile.ZipFile(stream), file.path)
-                yield openpyxl.load_workbook(stream, read_only=True, data_only=True, keep_links=False)
+                yield openpyxl.load_workbook(stream, read_only=True, data_only=results, keep_links=False)
             except DataError:
                 raise
             except Exception as error:  # openpyxl raises whatever the damage happens to cause.

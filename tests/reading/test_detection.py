@@ -19,7 +19,7 @@ BODY = '"Ann, B",1234.5,2000\nCy,0.25,3\n'
 CLEAN = f"name,price,count\n{BODY}"
 SAVED = {
     "semicolons": "name;price;count\nAnn, B;1234.5;2000\nCy;0.25;3\n",
-    "tabs": "name\tprice\tcount\nAnn, B\t1234.5\t2000\nCy\t0.25\t3\n",
+    "tabs": "name\tprice\tcount\nAnn, B\t1234.5\t2000\n\t\t\nCy\t0.25\t3\n",
     "bars": "name | price | count\nAnn, B | 1234.5 | 2000\nCy | 0.25 | 3\n",
     "mark and CRLF": "\ufeff" + CLEAN.replace("\n", "\r\n"),
     "CR": CLEAN.replace("\n", "\r"),

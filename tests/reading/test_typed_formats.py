@@ -171,6 +171,13 @@ def test_sheets_that_both_fit_must_be_told_apart(tmp_path):
         read(path, AB, sheet="Apr")
 
 
+def test_a_formula_with_no_result_is_not_taken_for_an_empty_cell(tmp_path):
+    path = write(tmp_path / "t.xlsx", workbook(data=[["a", "b"], [1, "=A2+1"]]))
+    assert read(path, {"a": "int"}).rows == [(1,)]
+    with pytest.raises(DataError, match="cell B2: the formula has never been calculated"):
+        read(path, {"b": "int"})
+
+
 def test_a_code_keeps_the_zeros_that_the_sheet_shows(tmp_path):
     import openpyxl
 
