@@ -152,7 +152,8 @@ def _expanded(stream: BinaryIO, size: int, codec: str) -> bytes | None:
     elif codec == "deflate":
         data = zlib.decompressobj(-zlib.MAX_WBITS).decompress(data, MAX_EXPANDED_BYTES + 1)
     elif codec == "zstandard":
-        expanding, parts = pa.CompressedInputStream(pa.BufferReader(data), "zstd"), []
+        expanding = pa.CompressedInputStream(pa.BufferReader(data), "zstd")
+        parts: list[bytes] = []
         while len(parts) * CHUNK_BYTES <= MAX_EXPANDED_BYTES and (part := expanding.read(CHUNK_BYTES)):
             parts.append(part)
         data = b"".join(parts)

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from typing import BinaryIO
 
 from featmill.files import Files
-from featmill.readers.base import Piece, even_pieces, pieces_from  # noqa: F401
+from featmill.readers.base import Piece, pieces_from
 from featmill.readers.csv_records import Dialect, Scan
 from featmill.readers.limits import MAX_RECORD_BYTES, record_too_large
 from featmill.readers.streams import CHUNK_BYTES

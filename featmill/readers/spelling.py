@@ -163,11 +163,10 @@ class _TimeForms:
         return forms
 
     def _form_of_numbers(self, name: str, text: pa.Array) -> str | None:
-        values = numbers(parse_floats(plain_numbers(text, ",", False)).drop_null())
-        values = np.concatenate([values, numbers(parse_floats(text.filter(pc.match_substring(text, "."))).drop_null())])
+        values = numbers(parse_floats(pc.replace_substring(text, ",", ".")).drop_null()).clip(-1e20, 1e20)
         if 2 * len(values) <= len(text):
             return None
-        typical, example = float(np.median(np.abs(values))), show(text[0].as_py())
+        typical, example = float(np.quantile(np.abs(values), 0.5, method="lower")), show(text[0].as_py())
         digits = len(str(int(typical)))
         if digits in _DATES_IN_DIGITS and _share_of_dates(text, _DATES_IN_DIGITS[digits]) > 0.5:
             return _DATES_IN_DIGITS[digits]

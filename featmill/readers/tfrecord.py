@@ -82,7 +82,8 @@ class TfRecordReader(Reader):
             data += chunk
             if chunk and len(data) < needed:
                 continue
-            records, footers, start = [], [], 0
+            records: list[bytes] = []
+            footers, start = [], 0
             while start + _HEADER_BYTES <= len(data):
                 (length,) = struct.unpack_from("<Q", data, start)
                 if data[start : start + _HEADER_BYTES] != frame_header(length):

@@ -195,6 +195,8 @@ def _nested(cells: pa.Array, kind: Kind, level: int, conventions: Conventions) -
 def _single(cells: pa.Array, type: TypeName, conventions: Conventions) -> Converted:
     if pa.types.is_floating(cells.type):
         cells = null_where(cells, pc.is_nan(cells))
+    if type == "timestamp" and (pa.types.is_integer(cells.type) or pa.types.is_floating(cells.type)):
+        conventions = replace(conventions, time_format=conventions.time_format or "epoch")
     if (values := _typed(cells, type, conventions)) is not None:
         return _judged(cells, values, type, conventions)
     if type not in (*_REASONS, "string"):
@@ -250,7 +252,7 @@ def _typed(cells: pa.Array, type: TypeName, conventions: Conventions) -> pa.Arra
         )
     if type == "timestamp" and (pa.types.is_timestamp(cells.type) or pa.types.is_date(cells.type)):
         return times.typed_seconds(cells)
-    is_count = conventions.time_format in (None, *times.KEYWORDS) and not conventions.missing
+    is_count = conventions.time_format in times.COUNTS and not conventions.missing
     if type == "timestamp" and cells.type == pa.int64() and is_count:
         return times.count_seconds(cells, conventions.time_format)
     return None

@@ -18,7 +18,8 @@ from featmill.values.text_cells import parse_floats, parse_integers, plain_numbe
 
 DAY_FIRST, MONTH_FIRST, EXCEL, COMPACT = "day_first", "month_first", "excel", "%Y%m%d"
 TICKS_IN_SECOND = {"epoch": 1, "epoch_ms": 10**3, "epoch_us": 10**6, "epoch_ns": 10**9}
-KEYWORDS = (DAY_FIRST, MONTH_FIRST, *TICKS_IN_SECOND, EXCEL)
+COUNTS = (*TICKS_IN_SECOND, EXCEL)
+KEYWORDS = (DAY_FIRST, MONTH_FIRST, *COUNTS)
 
 _DAY = 86_400
 _YEARS_1_TO_9999 = (-62_135_596_800, 253_402_300_799)
@@ -191,6 +192,8 @@ def parse_times(cells: pa.Array, time_format: str | None, decimal: str = ".") ->
     )
     if seconds.null_count and not re.fullmatch(r"(%[YymdjHMS])+", pattern or ""):  # Or a wrong date would be seconds.
         counts = plain_numbers(encoded.dictionary, decimal, False)
+        if time_format not in COUNTS:  # Among dates, a small number is more likely a placeholder than a time in 1970.
+            counts = null_where(counts, pc.invert(pc.match_substring_regex(counts, r"^\d{9}")))
         counted = (count_seconds(parse(counts), time_format) for parse in (parse_integers, parse_floats))
         seconds = pc.coalesce(seconds, *counted)
     return seconds.take(encoded.indices)

@@ -107,6 +107,12 @@ def test_one_column_with_decimal_commas(tmp_path):
     assert list(read_text(tmp_path, "t.csv", "x\n1\n2\n3,25\n", {"x": "float"}).reasons) == [3]
 
 
+def test_a_placeholder_among_dates_is_not_a_time_in_1970(tmp_path):
+    found = read_text(tmp_path, "t.csv", "at\n2020-03-25\n0\n2020-03-26\n2020-03-27\n1e999\n", {"at": "timestamp"})
+    assert list(found.reasons) == [2, 5]
+    assert read_text(tmp_path, "t.csv", "at\n0\n60\n1e999\n", {"at": "timestamp"}).reasons.keys() == {3}
+
+
 def test_each_time_column_has_its_own_form(tmp_path):
     noon = seconds(2020, 4, 3, 12)
     content = f"a,b,c,d,e,f\n25/03/2020,03/04/2020 12:00,20200403,{noon}000,{noon},04|03|20\n"

@@ -37,11 +37,16 @@ def test_each_form(tmp_path, monkeypatch, form, chunk_bytes):
 
 def test_nested_fields_and_lists(tmp_path):
     rows = [
-        {"user": {"id": 1}, "objects": [{"label": "cat", "box": [1, 2]}, {"label": "dog", "box": [3, 4]}], "x.y": 1, "x": {"y": 2}},
+        {
+            "user": {"id": 1},
+            "objects": [{"label": "cat", "box": [1, 2]}, {"label": "dog", "box": [3, 4]}],
+            "x.y": 1,
+            "x": {"y": 2},
+        },
         {"user": None, "objects": []},
         {"objects": [{"box": [5, 6]}]},
         {"objects": [{"label": "cat", "box": [5]}]},
-    ]  # fmt: skip
+    ]
     labels = {"type": "string", "shape": [None], "steps": [{"fill": "none"}]}
     features = {"user.id": "int", "objects.label": labels, "objects.box": ("float", None, 2), "x.y": "int"}
     for extra in ("", "broken\n"):  # A broken line sends the block to the other parser.
@@ -130,7 +135,7 @@ def test_a_key_may_first_appear_late_but_a_misspelled_one_is_refused(tmp_path):
     assert read(path, {"late": {"type": "int"}}).rows == [(7,)]
     assert read(path, {"amount": "int"}, sections={"filter": {"late": {"present": True}}}).rows == [(2,)]
     assert len(read(path, {"absent": "int"}, sections={"filter": {"gone": {"present": False}}}).rows) == 301
-    with pytest.raises(SpecError, match="no column 'amuont'. Did you mean 'amount'"):
+    with pytest.raises(SpecError, match=r"no column 'amuont'\. Did you mean 'amount'"):
         read(path, {"amuont": "int"})
     with pytest.raises(SpecError, match="no column 'absent'"):
         read(path, {"absent": {"type": "int"}})
