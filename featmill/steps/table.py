@@ -61,7 +61,7 @@ def parse_step(given: Any, context: Any = None) -> Step:
             named = f"Name the option, as in {keyword}: {{NAME: ...}}. The options are {listing(names)}."
             advice = named if names else "It has no options."
             raise key_error(keyword, f"`{keyword}` takes no bare value. {advice}")
-        options = {step.shorthand: options} if step.shorthand else {}
+        options = step.spelled_out(options)
     if keyword not in _ADAPTERS:  # Checked inside a mapping, so that a mistake's place includes the keyword.
         _ADAPTERS[keyword] = TypeAdapter(dict[str, step])  # type: ignore[valid-type]
     return _ADAPTERS[keyword].validate_python({keyword: options}, context=context)[keyword]
