@@ -70,7 +70,8 @@ def rough_size(value: Any) -> int:
 def conventions_of(options: ReaderOptions) -> Conventions:
     conventions = Conventions(tuple(options.missing), decimal=options.decimal or ".")
     if isinstance(options.time_format, dict):
-        return replace(conventions, time_formats=tuple(options.time_format.items()))
+        own = tuple((name, replace(conventions, time_format=form)) for name, form in options.time_format.items())
+        return replace(conventions, own=own)
     return replace(conventions, time_format=options.time_format)
 
 

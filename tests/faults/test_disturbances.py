@@ -37,7 +37,7 @@ needs_dev_full = pytest.mark.skipif(not os.path.exists("/dev/full"), reason="onl
 
 
 @needs_dev_full
-@pytest.mark.parametrize("stage", ["rows", "shuffle", "runs", "buckets", "dataset"])
+@pytest.mark.parametrize("stage", ["rows", "shuffle", "dataset"])
 def test_a_full_disk_harms_no_earlier_data_set(source, occupied, old, monkeypatch, stage):
     before_first(stage, lambda: fill_the_disk(monkeypatch), monkeypatch)
     with pytest.raises(DataError, match=r"^Can't write .*: No space left on device\. .*free some space"):

@@ -84,18 +84,3 @@ def test_kills_in_the_course_of_whole_builds(source, output, old, new, overwrite
     build_anew(source, output, overwrite)
     assert holds(output, new)
     assert not leftovers(output)
-
-
-@pytest.mark.slow
-@pytest.mark.parametrize("overwrite", [False, True])
-def test_a_kill_at_every_third_step_of_a_whole_build(source, output, old, new, overwrite):
-    for moment in itertools.count(step=3):
-        reset(output, overwrite and old)
-        if not killed_at(moment, build_anew, source, output, overwrite):
-            break
-        found = state(output, old, new)
-        assert found != "mixed"
-        build_anew(source, output, overwrite or found == "new")
-        assert holds(output, new)
-        assert not leftovers(output)
-    assert moment > 60

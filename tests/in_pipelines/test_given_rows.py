@@ -119,9 +119,9 @@ def test_what_needs_files_is_refused_early(tmp_path, change, message):
         job_for_rows(Spec.load(SPEC | change), tmp_path, False)
 
 
-def read(feature, elements):
+def read(feature, elements, **options):
     """The accepted values of the column v, and the numbers of the rows that are rejected."""
-    plan = Plan.of(Spec.load({"features": {"v": feature}}))
+    plan = Plan.of(Spec.load({"input": options, "features": {"v": feature}}))
     (batch,) = given_batches(list(map(as_row_or_table, elements)), plan.reader("train", FILES).wanted, plan.spec.input)
     validated = validate(plan, "train", batch.raw, FILES)
     values = validated.accepted.arrays[plan.columns_of("train")[0].column.key]
@@ -146,6 +146,11 @@ EAST = datetime.timezone(datetime.timedelta(hours=1))
 )
 def test_a_python_value_is_read_by_itself_whatever_its_neighbours(feature, values, accepted, rejected):
     assert read(feature, [{"v": value} for value in values]) == (accepted, rejected)
+
+
+@pytest.mark.parametrize("time_format", ["day_first", {"v": "day_first"}])
+def test_the_time_format_applies(time_format):
+    assert read({"type": "timestamp"}, [{"v": "02/01/1970"}], time_format=time_format) == ([86400], [])
 
 
 def test_an_arrow_batch_must_have_the_column():
