@@ -8,7 +8,7 @@ PYTEST := $(BIN)/python -m pytest --durations=10
 unexport PYTHONDONTWRITEBYTECODE
 export PATH := $(abspath $(BIN)):$(PATH)
 
-.PHONY: example test test-services test-slow lint benchmark docs lock
+.PHONY: example test services test-services test-slow lint benchmark docs lock
 
 example: $(VENV)/.installed
 	$(BIN)/featmill build examples/penguins/penguins.yaml -o out/penguins --overwrite
@@ -17,8 +17,10 @@ test: $(VENV)/.installed-dev
 	$(PYTEST) -n auto --maxprocesses 4 --dist loadfile -m "not services and not slow"
 
 # Flink, an S3 server and a browser. The scripts install what is missing.
-test-services: $(VENV)/.installed-dev
+services: $(VENV)/.installed-dev
 	for script in scripts/setup_*; do $$script || exit 1; done
+
+test-services: services
 	$(PYTEST) -n 2 --dist loadfile -m "services and not slow"
 
 test-slow: test-services

@@ -7,15 +7,12 @@ import apache_beam as beam
 
 from featmill.dataset.manifest import Manifest
 from featmill.errors import SpecError
-from featmill.plan.earlier import EarlierBuild
 from featmill.plan.preflight import preflight
-from featmill.plan.step_files import require_step_files
 from featmill.spec.model import Spec, SpecLike
-from featmill.spec.options import absolute
 from featmill.transforms.build_stages import BuildStages, settled
 from featmill.transforms.job import FILES, Job, Tuning
+from featmill.transforms.new_job import new_job
 from featmill.transforms.order_rows import OrderRows, job_for_rows
-from featmill.transforms.output_folder import earlier_files
 from featmill.transforms.plan_work import PlanWork
 from featmill.transforms.validate_records import ValidateRecords
 
@@ -48,13 +45,8 @@ class BuildDataset(beam.PTransform):
 
 def prepare_job(spec: Spec, output: str | os.PathLike[str], overwrite: bool, tuning: Tuning | None = None) -> Job:
     """Finds the mistakes that can be found before any work starts. Writes nothing."""
-    folder = absolute(os.fspath(output), ".").rstrip("/")
     plan, _ = preflight(spec, FILES)
-    require_step_files(plan, FILES)
-    if (earlier := EarlierBuild.of(plan.spec, FILES)) is not None:
-        earlier.require_same_steps(plan)
-    earlier_files(folder, overwrite)
-    return Job.of(plan, folder, overwrite, tuning or Tuning())
+    return new_job(plan, output, overwrite, tuning)
 
 
 class RunJob(beam.PTransform):

@@ -13,7 +13,6 @@ from apache_beam.transforms.window import GlobalWindows
 
 from featmill.errors import DataError, SpecError, listing, show
 from featmill.plan import content_order
-from featmill.plan.earlier import EarlierBuild
 from featmill.plan.plan import Plan
 from featmill.plan.planner import Planner
 from featmill.plan.rejects import tally
@@ -30,15 +29,13 @@ from featmill.readers.given_rows import (
     source_column,
 )
 from featmill.spec.model import Spec, spec_error
-from featmill.spec.options import absolute
 from featmill.spec.overrides import with_input_options
 from featmill.transforms import progress
 from featmill.transforms.gather import Gather
 from featmill.transforms.job import FILES, Job, Tuning
-from featmill.transforms.output_folder import earlier_files
+from featmill.transforms.new_job import new_job
 from featmill.transforms.parts import Outcome, Part
-from featmill.transforms.shuffle import Key, Shuffle, opened
-from featmill.transforms.shuffle_records import _bounded
+from featmill.transforms.shuffle import Key, Shuffle, bounded_tables, opened
 from featmill.transforms.validate_records import bounded
 from featmill.values.arrays import from_ipc, to_ipc, whole
 
@@ -61,12 +58,7 @@ def job_for_rows(spec: Spec, output: str | os.PathLike[str], overwrite: bool, tu
         )
     if spec.input.join:
         raise spec_error(spec, ("input", "join"), "this is for files. Join the rows in your pipeline instead.")
-    plan = Plan.of(spec)
-    if (earlier := EarlierBuild.of(spec, FILES)) is not None:
-        earlier.require_same_steps(plan)
-    folder = absolute(os.fspath(output), ".").rstrip("/")
-    earlier_files(folder, overwrite)
-    return Job.of(plan, folder, overwrite, tuning or Tuning())
+    return new_job(Plan.of(spec), output, overwrite, tuning)
 
 
 @dataclass(frozen=True)
@@ -203,7 +195,7 @@ def _route_to_groups(leg: _Leg, job: Job) -> Iterator[tuple[Key, Any]]:
 
 def _regroup(group: tuple[Key, Iterable[Any]], job: Job) -> Iterator[_Leg]:
     fate, buckets = group[0][0].split()
-    for tables in _bounded(map(from_ipc, opened(group[1])), job.tuning.unit_bytes):
+    for tables in bounded_tables(group[1], job.tuning.unit_bytes):
         yield _Leg.of(job, fate, tables, int(buckets))
 
 

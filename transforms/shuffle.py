@@ -5,8 +5,10 @@ from dataclasses import dataclass
 from typing import Any
 
 import apache_beam as beam
+import pyarrow as pa
 
 from featmill.transforms.job import FILES, Job
+from featmill.values.arrays import from_ipc
 
 Key = tuple[str, int]
 
@@ -56,3 +58,17 @@ def opened(blocks: Iterable[Any]) -> Iterator[bytes]:
     """The bytes of each block, one at a time."""
     for block in blocks:
         yield FILES.read(block.path, block.start, block.length) if isinstance(block, _Reference) else block
+
+
+def bounded_tables(blocks: Iterable[Any], limit: int) -> Iterator[list[pa.Table]]:
+    """Blocks that are Arrow tables, about `limit` bytes of them at a time."""
+    waiting: list[pa.Table] = []
+    size = 0
+    for table in map(from_ipc, opened(blocks)):
+        waiting.append(table)
+        size += table.nbytes
+        if size >= limit:
+            yield waiting
+            waiting, size = [], 0
+    if waiting:
+        yield waiting

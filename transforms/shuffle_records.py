@@ -13,7 +13,7 @@ from featmill.transforms.encode_features import Run
 from featmill.transforms.gather import Gather
 from featmill.transforms.job import FILES, Job
 from featmill.transforms.number_records import SplitSizes
-from featmill.transforms.shuffle import Key, Shuffle, opened
+from featmill.transforms.shuffle import Key, Shuffle, bounded_tables
 from featmill.values.arrays import from_ipc, to_ipc
 
 Sharding = dict[str, SplitShards]
@@ -81,18 +81,5 @@ def _route(leg: _Leg, job: Job) -> Iterator[tuple[Key, Any]]:
 
 def _regroup(group: tuple[Key, Iterable[Any]], job: Job, sharding: Sharding) -> Iterator[Any]:
     (split, _), blocks = group
-    for tables in _bounded(map(from_ipc, opened(blocks)), job.tuning.bucket_bytes):
+    for tables in bounded_tables(blocks, job.tuning.bucket_bytes):
         yield _Leg(Run.of(job, split, in_position_order(pa.concat_tables(tables))), sharding[split])
-
-
-def _bounded(tables: Iterable[pa.Table], limit: int) -> Iterator[list[pa.Table]]:
-    waiting: list[pa.Table] = []
-    size = 0
-    for table in tables:
-        waiting.append(table)
-        size += table.nbytes
-        if size >= limit:
-            yield waiting
-            waiting, size = [], 0
-    if waiting:
-        yield waiting

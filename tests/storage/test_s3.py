@@ -91,6 +91,8 @@ def test_from_input_to_verify(bucket, tmp_path):
     assert stored.keys() == {str(path.relative_to(local.path)) for path in files}
     assert all(stored[name] == Path(local.path, name).read_bytes() for name in shard_hashes(local))
     assert list(featmill.open(data.path).vocabulary("city").tokens) == list(local.vocabulary("city").tokens)
+    for batches in (data.numpy(batch_size=500), data.load(batch_size=500).as_numpy_iterator()):
+        assert next(iter(batches))["id"].tolist() == next(iter(local.numpy(batch_size=500)))["id"].tolist()
     assert len(json.loads(command("head", data.path, "-n", 1).stdout)) == 3
     assert command("head", data.path).stdout == command("head", local.path).stdout
     assert "400 records in 4 shards" in " ".join(command("verify", data.path).stdout.split())
