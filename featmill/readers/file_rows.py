@@ -9,7 +9,7 @@ from typing import BinaryIO
 import numpy as np
 import pyarrow as pa
 
-from featmill.files import Files
+from featmill.files import FileInfo, Files
 from featmill.readers.aligned import aligned_reader
 from featmill.readers.base import Block, FileTally, InputFile, Layout, Piece, RawBatch, Reader, Wanted, table_of
 from featmill.readers.folders import folder_values
@@ -49,13 +49,16 @@ class _LatestFile:
     """Stands in for the file system, and keeps a small file's bytes and blocks from its inspection to its reading."""
 
     def __init__(self, files: Files) -> None:
-        self._files, self.match = files, files.match
+        self._files = files
         self.turn_to(None)
 
     def turn_to(self, file: InputFile | None) -> None:
         self.path = file.path if file and file.size <= _SMALL_FILE_BYTES else None
         self._content: bytes | None = None
         self.blocks: list[Block] | None = None
+
+    def match(self, pattern: str) -> list[FileInfo]:
+        return self._files.match(pattern)
 
     def open(self, path: str) -> BinaryIO:
         if path != self.path:
