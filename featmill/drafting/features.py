@@ -149,7 +149,9 @@ def _text_steps(profile: Profile) -> tuple[list[Any], str]:
         words = pc.count_substring_regex(profile.present[:10_000], r"\S+").to_numpy()
         note = f"text of {np.median(words):.0f} words as a rule, and up to {words.max():,}"
         return ["lower", "split", _vocabulary(profile)], note
-    examples = ", ".join(show(value[:20]) for value in profile.distinct[:2].to_pylist())
+    examples = ", ".join(
+        show(value if len(value) <= 24 else f"{value[:20]}...") for value in profile.distinct[:2].to_pylist()
+    )
     cure = "; for dates, set `type: timestamp` and `input.time_format` (day_first or month_first)"
     note = f"{counted(len(profile.distinct), 'value')}: {examples}{cure * _may_be_dates(profile)}"
     return [_vocabulary(profile)], note
