@@ -45,7 +45,7 @@ def air_quality(path):
 
 
 def hospitals(path):
-    frame = table(path, encoding="utf-16", thousands=",", na_values=["", "-"])
+    frame = table(path, encoding="utf-16", thousands=",")
     return frame.map(lambda cell: cell.strip() if isinstance(cell, str) else cell)
 
 
