@@ -46,8 +46,8 @@ class Planner:
         used: dict[str, Where] = {name: ("filter", name) for name in self.spec.filter}
         for feature, where in [*self._to_derive.values(), *self.declared.values()]:
             used |= columns_without_a_type(feature, where)
-        for section in filter(None, (self.spec.split, self.spec.sample)):
-            used |= section.columns()
+        for section in (self.spec.split, self.spec.sample):
+            used |= section.columns() if section else {}
         return {name: where for name, where in used.items() if name not in self._kinds and name not in self._to_derive}
 
     def column(self, name: str) -> Source:

@@ -2,7 +2,7 @@
 
 import difflib
 import warnings
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import numpy as np
@@ -31,8 +31,10 @@ class ServingFunction(tf.Module):
         facts, kinds = manifest["serving"], kinds_of(manifest, "train")
         inputs = [ServingInput.from_facts(one) for one in facts["inputs"]]
         # In closures, which TensorFlow doesn't search for things to save.
-        self._serve = lambda columns: as_loaded(serve(model, inputs, facts["labels"], columns), kinds, options)
-        self._signature = lambda: _signature(inputs)
+        self._serve: Callable[[Mapping[str, Any]], dict[str, Tensor]] = lambda columns: as_loaded(
+            serve(model, inputs, facts["labels"], columns), kinds, options
+        )
+        self._signature: Callable[[], dict[str, Any]] = lambda: _signature(inputs)
 
     @property
     def input_signature(self) -> dict[str, Any]:

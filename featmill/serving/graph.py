@@ -62,7 +62,8 @@ def as_parsed(values: Tensors, kind: Kind) -> tuple[Tensor, Tensor]:
         return tf.reshape(leaves, [-1, *kind.shape]), values.known
     if not kind.optional:
         return values.nested(leaves), tf.concat([values.known, values.present], 0)
-    kept, nesting = values.present, []
+    kept = values.present
+    nesting: list[Tensor] = []
     for lengths in values.lengths:
         nesting.append(tf.boolean_mask(lengths, kept) if nesting else lengths * tf.cast(kept, tf.int64))
         kept = tf.repeat(kept, lengths)

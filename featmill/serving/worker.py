@@ -27,7 +27,7 @@ class _Without:
 
 def _import_tensorflow() -> None:
     os.environ |= {"CUDA_VISIBLE_DEVICES": "-1", "TF_CPP_MIN_LOG_LEVEL": "2"}
-    sys.meta_path.insert(0, hook := _Without())  # type: ignore[arg-type]
+    sys.meta_path.insert(0, hook := _Without())
     import tensorflow  # noqa: F401
 
     hook.hidden = {"pandas"}  # tensorflow-text does need Keras.

@@ -48,7 +48,7 @@ def convert_media(
         "image": partial(_image, kind=kind, options=options),
         "tensor": partial(_tensor, kind=kind),
     }
-    make = makers.get(kind.type, lambda content: content)
+    make: Callable[[_Item], _Item] = makers.get(kind.type, lambda content: content)
 
     def value(item: _Item | None) -> _Item | None:
         return None if item is None else make(item if folder is None else read_content(files, folder, str(item)))
