@@ -8,7 +8,7 @@ import pytest
 import requests
 
 import featmill
-from tests.building import ROOT, build, needs_shared, write
+from tests.building import PENGUINS, ROOT, build, needs_shared, write
 from tests.runners.commands import building, spec_file, wait_for_staged
 from tests.runners.flink import build_on_flink, contents, require_jar
 
@@ -56,6 +56,13 @@ def test_clicks_on_every_slot(cluster, clicks, clicks_built_here, tmp_path):
 def test_public_data(cluster, public_spec, tmp_path):
     data = build_on_flink(public_spec, tmp_path / "flink", 2, cluster.flags)
     assert contents(data) == contents(build(public_spec, tmp_path / "here"))
+
+
+def test_the_defaults_on(cluster, tmp_path):
+    there = featmill.build(PENGUINS, tmp_path / "flink", "flink", workers=1, beam_args=cluster.flags)
+    assert contents(there) == contents(build(PENGUINS, tmp_path / "here"))
+    assert there.manifest["serving"]["rows_checked"]
+    assert "report.html" in there.manifest["files"]
 
 
 def test_a_mistake_reads_as_it_does_locally_and_is_not_retried_to_the_end(cluster, bad_rows, tmp_path):
