@@ -38,7 +38,8 @@ def list_files(spec: Spec, files: Files) -> list[InputFile]:
     if not spec.input.files:
         raise spec_error(spec, _WHERE, "there is no input. Add this key, or pass --input FILES.")
     listed: dict[tuple[str, ...], InputFile] = {}
-    for split, patterns in spec.input.files_by_split.items():
+    # Train comes first: its rows' numbers draw the samples for quantiles, so no other split's size may move them.
+    for split, patterns in sorted(spec.input.files_by_split.items(), key=lambda given: given[0] != "train"):
         for info, partners in (found for pattern in patterns for found in _found(pattern, spec, files)):
             paths = tuple(partner.path for _, partner in partners) or (info.path,)
             if (earlier := listed.get(paths)) is not None:

@@ -8,6 +8,9 @@ from pathlib import Path
 
 import pytest
 
+from featmill import Spec
+from featmill.readers.units import list_files
+from featmill.transforms.files import FILES
 from tests.building import build, column, records, rejects, serialized, shard_hashes, write
 
 ROWS = 3000
@@ -96,6 +99,12 @@ def test_changing_val_and_test_rows_changes_no_fitted_value(built, tmp_path):
     assert changed.vocabulary("word").tokens == first.vocabulary("word").tokens
     assert records(changed) == records(first)
     assert records(changed, "test") != records(first, "test")
+
+
+def test_train_is_numbered_first_so_the_size_of_test_draws_no_other_sample(tmp_path):
+    files = {split: write(tmp_path / f"{split}.csv", "x\n1\n") for split in ("test", "train")}
+    spec = Spec.load({"input": {"files": files}, "features": {"x": {"type": "int"}}})
+    assert [file.split for file in list_files(spec, FILES)] == ["train", "test"]
 
 
 def test_more_shards_than_rows_lose_nothing_and_keep_the_order(tmp_path):
