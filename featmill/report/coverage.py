@@ -43,7 +43,7 @@ def coverage(
         places = [int(covered.searchsorted(share * total)) for share in _SHARES]
         needed = [place + 1 if total and place < len(counts) else None for place in places]
         found[name] = Coverage(name, facts["size"], facts["num_ids"], needed, Counter(), Counter())
-    for feature in plan.features:
+    for feature in (one for one in plan.features if one.name in raw):
         fits = (manifest["fitted"].get(key, {}) for planned in feature.steps for key in planned.fit_keys)
         name = next((fit["vocabulary"] for fit in fits if "vocabulary" in fit), None)
         for split, figures in raw[feature.name].splits.items():

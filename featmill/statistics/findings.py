@@ -63,8 +63,8 @@ def find_all(
     found += [finding for name in plan.labels if name in encoded for finding in _absent_classes(encoded[name])]
     keys, limit = _split_keys(plan), _drift_limit(plan, len(raw) * len(sizes))
     for feature in plan.features:
-        one = raw[feature.name]
-        if TRAIN not in one.splits or not feature.columns():
+        one = raw.get(feature.name)  # A label has no statistics where every split is unlabeled.
+        if one is None or TRAIN not in one.splits or not feature.columns():
             continue
         found += [*_giveaways(one), *_constant(one, encoded.get(feature.name))]
         # To split or to `sample` by a column makes the splits differ in it, and the spec's author knows that.
