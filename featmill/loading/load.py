@@ -7,6 +7,7 @@ from typing import Any
 import tensorflow as tf
 
 from featmill.dataset.dataset import Dataset
+from featmill.dataset.folder import Folder
 from featmill.dataset.manifest import MANIFEST
 from featmill.errors import SpecError, show
 from featmill.globs import Glob
@@ -16,6 +17,7 @@ from featmill.loading.selection import Selection
 from featmill.loading.tensor_batches import all_epochs
 from featmill.loading.tensor_parsing import Parser
 from featmill.loading.tensor_records import RecordFiles, shard_files
+from featmill.spec.options import is_url
 
 
 def load(
@@ -74,7 +76,9 @@ def load(
 
 
 def _is_folder(path: str) -> bool:
-    return os.path.isdir(path) or (Glob(path).is_plain and "," not in path and not os.path.isfile(path))
+    if os.path.isdir(path) or (Glob(path).is_plain and "," not in path and not os.path.isfile(path)):
+        return True
+    return is_url(path) and "*" not in path and Folder(path).size(MANIFEST) is not None  # Such as s3://sets/run[1].
 
 
 def _load_split(data: Dataset, split: str, options: TensorReading) -> Any:
