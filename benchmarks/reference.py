@@ -15,9 +15,19 @@ from benchmarks.measure import ROOT, Measured, featmill_build, measure, print_ta
 
 SPEC = ROOT / "benchmarks/clicks.yaml"
 _ROWS_IN_FILE = 125_000
+_SHORT_SECONDS = 30
 
 # What is compared, the figure, and the target.
 Row = tuple[str, str, str]
+
+
+def _best(name: str, command: list[object], output: Path, status: int = 0) -> Measured:
+    """A short command varies by a fifth with the state of the disk's cache, so the quickest of three counts."""
+    runs: list[Measured] = []
+    while not runs or (len(runs) < 3 and runs[0].seconds < _SHORT_SECONDS):
+        runs.append(measure(name, command, status))
+        shutil.rmtree(output, ignore_errors=True)
+    return min(runs, key=lambda run: run.seconds)
 
 
 class Workload:
@@ -33,9 +43,7 @@ class Workload:
         return f"{folder}/*.csv"
 
     def _measured(self, name: str, command: list[object]) -> Measured:
-        measured = measure(name, command)
-        shutil.rmtree(self.scratch / "out")
-        return measured
+        return _best(name, command, self.scratch / "out")
 
     def _ours(self, scale: int, workers: int = 2, runner: str = "direct") -> Measured:
         flags = "--input", self.pattern(scale), "--runner", runner
@@ -87,12 +95,12 @@ def _small(work: Workload) -> list[Row]:
     example = ROOT / "examples/penguins"
     text = (example / "penguins.yaml").read_text().replace("penguins.csv", str(example / "penguins.csv"))
     specs = {"whole": text, "bare": f"{text}output: {{serving: false}}\n", "wrong": text.replace("zscore", "zcore")}
-    times = {}
+    times, output = {}, work.scratch / "out"
     for name, content in specs.items():
         spec = work.scratch / f"{name}.yaml"
         spec.write_text(content)
-        times[name] = measure(f"penguins, {name}", featmill_build(spec, work.scratch / name), 2 * (name == "wrong"))
-    beam = measure("import apache_beam", python("-c", "import apache_beam"))
+        times[name] = _best(f"penguins, {name}", featmill_build(spec, output), output, 2 * (name == "wrong"))
+    beam = _best("import apache_beam", python("-c", "import apache_beam"), output)
     return [
         ("penguins, `serving: false` / importing Beam", _ratio(times["bare"], beam), "at most 3"),
         ("penguins: what the export adds", f"{times['whole'].seconds - times['bare'].seconds:.1f} s", "at most 10 s"),
