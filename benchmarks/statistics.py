@@ -1,6 +1,6 @@
 """What statistics, warnings and report add to the reference workload, and to a table of 2,000 features.
 
-usage: python -m benchmarks.statistics [--rows 1000000] [--features 2000] [--repeats 2] [--no-serving]
+usage: python -m benchmarks.statistics [--rows 1000000] [--features 2000] [--repeats 3] [--no-serving]
 """
 
 import argparse
@@ -21,11 +21,13 @@ _WIDE_ROWS = 2000
 _BUILD = """
 import sys
 from featmill import Spec
-from featmill.pipelines.build_dataset import prepare_job
-from featmill.pipelines.run import run_job
-from featmill.transforms.job import Tuning
-
-run_job(prepare_job(Spec.load(sys.argv[1]), sys.argv[2], True, Tuning(statistics=sys.argv[3] == "with")), workers=2)
+from featmill.serving.process import export_process
+spec = Spec.load(sys.argv[1])
+with export_process(spec):
+    from featmill.pipelines.build_dataset import prepare_job
+    from featmill.pipelines.run import run_job
+    from featmill.transforms.job import Tuning
+    run_job(prepare_job(spec, sys.argv[2], True, Tuning(statistics=sys.argv[3] == "with")), workers=2)
 """
 
 
@@ -64,7 +66,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--rows", type=int, default=1_000_000)
     parser.add_argument("--features", type=int, default=2000, help="of the wide table; 0 leaves it out")
-    parser.add_argument("--repeats", type=int, default=2)
+    parser.add_argument("--repeats", type=int, default=3)
     parser.add_argument("--no-serving", action="store_true", help="leaves the serving graph out of the click builds")
     flags = parser.parse_args()
     with tempfile.TemporaryDirectory() as temporary:
