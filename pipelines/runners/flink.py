@@ -164,10 +164,12 @@ class Flink(Runner):
                 said.append(f"The job server has gone ({error.details()}).")
 
         try:
-            listener = threading.Thread(target=listen, args=[service.submit(graph)[1]], daemon=True)
+            # The stream of states must stay open too. If it is collected, the job server never reports the job's end.
+            _, messages, _state_stream = service.submit(graph)
         except grpc.RpcError as error:
             causes = re.findall(r"(?m)^Caused by: (.*)", log.read_text(errors="replace"))
             return [f"The job server refused it. {error.details() or ''.join(causes[-1:])}"]
+        listener = threading.Thread(target=listen, args=[messages], daemon=True)
         listener.start()
         watch = _watch(self._cluster, name) if self._cluster else iter([])
         while listener.is_alive():
