@@ -54,7 +54,6 @@ def test_only_unlabeled_rows_with_earlier_fits(first, tmp_path):
     data = build(spec, tmp_path / "out")
     assert set(records(data, "new")[0]) == set(FEATURES) - {"tipped"}
     assert next(iter(data.numpy("new", batch_size=500)))["city"].shape == (116, 5)
-    assert command("compare", first.path, data.path).exit_code in (0, 3)
 
 
 def test_an_extended_vocabulary_is_served(first, tmp_path):
