@@ -68,7 +68,7 @@ def run(features, train, other=None, batches=1, **sections):
         for _, part in rows.slices(max(1, -(-len(rows) // batches))):
             for key, summary in summarize(plan, phase, part, np.ones(len(part), bool), fits):
                 summaries.setdefault(key, []).append(summary)
-        fits |= {key: plan.learners[key].fit(found, files) for key, found in summaries.items()}
+        fits |= {key: fitted(plan.learners[key], found, files) for key, found in summaries.items()}
 
     def encoded(rows):
         return {name: values.to_pylist() for name, values in encode(plan, "train", rows, fits).items()}
@@ -81,3 +81,7 @@ def one(type, steps, train, other=None, batches=1, **options):
     """`run` for one feature named x."""
     feature = {"type": type, "steps": steps, **options}
     return run({"x": feature}, {"x": train}, None if other is None else {"x": other}, batches)
+
+
+def fitted(learner, summaries, files):
+    return learner.fit([learner.merge(summaries, files)], files)

@@ -20,6 +20,7 @@ from featmill.transforms.observe_batches import ENCODED, HASHES, RAW, Block, Blo
 from featmill.transforms.parts import Part
 from featmill.transforms.publish import make_manifest
 from featmill.transforms.shuffle import Key
+from featmill.transforms.worker_processes import heavy
 
 
 @dataclass(frozen=True)
@@ -63,6 +64,7 @@ def _merged(blocks: Iterable[Block]) -> Observation:
     return Observation.merge(pickle.loads(read_block(block)) for block in blocks)
 
 
+@heavy
 def _merge_run(group: tuple[BlockKey, Iterable[Block]], job: Job) -> Iterator[tuple[Key, Any]]:
     """The first of two levels, so that no one worker reads a block of every part."""
     (side, index, _), blocks = group
@@ -79,6 +81,7 @@ def _merge_run(group: tuple[BlockKey, Iterable[Block]], job: Job) -> Iterator[tu
     yield (side, index), Staged(job.stage("statistics", [block]), 0, len(block))
 
 
+@heavy
 def _describe(group: tuple[Key, Iterable[Any]], job: Job) -> Iterator[Any]:
     (side, _), found = group
     if side == HASHES:

@@ -18,6 +18,7 @@ from featmill.transforms.job import Job
 from featmill.transforms.number_records import SplitSizes
 from featmill.transforms.observe_batches import OBSERVED, Observer
 from featmill.transforms.parts import Part
+from featmill.transforms.worker_processes import heavy
 from featmill.values.arrays import to_ipc
 from featmill.values.kinds import Kind
 
@@ -71,6 +72,7 @@ def _kinds(sizes: SplitSizes, job: Job, fitted: list[Fitted]) -> RecordKinds:
     return RecordKinds({split: job.plan.kinds(fits, split) for split in sizes.rows}, job.plan.labels)
 
 
+@heavy
 def _encode(part: Part, job: Job, fitted: list[Fitted], sizes: SplitSizes, kinds: RecordKinds) -> Iterator[Any]:
     plan, fits, assignment = job.plan, load_fits(job, fitted), part.load_assignment()
     writer, observer = RunWriter(job, part, sizes, kinds), Observer(job, part, sizes, kinds.by_split)

@@ -2,7 +2,7 @@
 
 import tempfile
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import apache_beam as beam
@@ -81,7 +81,8 @@ def _begin(parts: list[Part], job: Job, fitted: list[Fitted], function: FittedFu
     sampled = [parts[at] for at in sorted({*spread, *first_of_splits.values()})]
     order = _Order(sampled, list({part.conventions for part in parts}), fitted, function)
     if process.is_waiting():
-        process.begin(job.id, _request(order, job))
+        fits = {one.key: one.for_another_process(job) for one in fitted}
+        process.begin(job.id, replace(_request(order, job), fits=fits))
     yield beam.pvalue.TaggedOutput("order", order)
     yield from fitted
 

@@ -4,12 +4,14 @@ import contextlib
 import errno
 import glob
 import io
+import mmap
 import os
 import re
 import shutil
 from collections.abc import Iterator, Sequence
 from typing import Any, BinaryIO
 
+import pyarrow as pa
 from apache_beam.io.filesystem import CompressionTypes
 from apache_beam.io.filesystemio import DownloaderStream
 from apache_beam.io.filesystems import FileSystems
@@ -68,6 +70,14 @@ class BeamFiles:
                 return _download(raw, start, length)
             file.seek(start)
             return file.read(length)
+
+    def mapped(self, path: str) -> pa.Buffer:
+        """A staged file, which is never written again. Of a local one, only the pages that are used are read, and
+        processes share them."""
+        if is_url(path):
+            return pa.py_buffer(self.read(path))
+        with explained("read", path), open(path, "rb") as file:
+            return pa.py_buffer(mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ))
 
     @contextlib.contextmanager
     def create(self, path: str) -> Iterator[BinaryIO]:

@@ -8,19 +8,24 @@ from typing import Any
 
 import apache_beam as beam
 
+from featmill import mapped_pickles
 from featmill.plan.earlier import EarlierBuild
 from featmill.plan.execution import summarize
 from featmill.plan.sources import Fits
+from featmill.spec.options import is_url
 from featmill.steps.base import Fit
 from featmill.transforms import progress
+from featmill.transforms.files import explained
 from featmill.transforms.job import FILES, Job
 from featmill.transforms.number_rows import Totals
 from featmill.transforms.parts import Part
 from featmill.transforms.shuffle import Key, Shuffle, opened
+from featmill.transforms.worker_processes import heavy
 from featmill.vocabulary.tokens import TokenIds
 
 # More groups would mean more and smaller blocks; with this many, a billion distinct tokens are 16 million to each.
 _MOST_GROUPS = 64
+_FEATURES_FOR_WHOLE_GROUP = 32
 
 
 @dataclass(frozen=True)
@@ -32,12 +37,24 @@ class Fitted:
 
     @classmethod
     def of(cls, job: Job, key: str, fit: Fit) -> "Fitted":
-        return cls(key, fit if fit.vocabulary is None else job.stage("fits", [pickle.dumps(fit)]))
+        if fit.vocabulary is None:
+            return cls(key, fit)
+        fit.vocabulary.index()  # Here, so that no worker has to build its own.
+        return cls(key, job.stage("fits", mapped_pickles.chunks_of(fit)))
 
     def load(self, job: Job) -> Fit:
         if isinstance(fit := self.fit, Fit):
             return fit
-        return job.remembered(("fit", self.key), lambda: pickle.loads(FILES.read(fit)))
+        return job.remembered(("fit", self.key), lambda: _read_fit(fit))
+
+    def for_another_process(self, job: Job) -> Any:
+        """What unpickles as the fit on this machine."""
+        return self.load(job) if isinstance(self.fit, Fit) or is_url(self.fit) else mapped_pickles.InFile(self.fit)
+
+
+def _read_fit(path: str) -> Fit:
+    with explained("read", path):
+        return mapped_pickles.loads(FILES.read(path)) if is_url(path) else mapped_pickles.load(path)
 
 
 def load_fits(job: Job, fitted: Iterable[Fitted]) -> Fits:
@@ -61,7 +78,7 @@ class FitFeatures(beam.PTransform):
                 parts
                 | f"Summarize {phase}" >> Shuffle(self.job, _summarize, phase, totals, known)
                 | f"Merge {phase}" >> Shuffle(self.job, _merge_group)
-                | f"Fit {phase}" >> beam.Map(_fit, self.job)
+                | f"Fit {phase}" >> beam.FlatMap(_fit, self.job)
             )
             fitted = (fitted, new) | f"Fits to {phase}" >> beam.Flatten()
         return fitted
@@ -81,12 +98,18 @@ def _to_extend(job: Job, key: str) -> TokenIds | None:
     return None if earlier is None else earlier.fit(key).vocabulary
 
 
+def _group_count(job: Job, totals: Totals) -> int:
+    """The fewer the features, the more of the staged bytes can be one feature's distinct tokens."""
+    share = min(1, len(job.plan.features) / _FEATURES_FOR_WHOLE_GROUP)
+    return min(math.ceil(totals.size / (share * job.tuning.fit_group_bytes)), _MOST_GROUPS)
+
+
 def _summarize(part: Part, job: Job, phase: int, totals: Totals, known: list[Fitted]) -> Iterator[tuple[Key, bytes]]:
     plan = job.plan
     train = plan.splits.names.index("train")
     if not part.counts[train]:
         return
-    groups = min(math.ceil(totals.size / job.tuning.fit_group_bytes), _MOST_GROUPS)
+    groups = _group_count(job, totals)
     for key, summary in summarize(plan, phase, part.load(job), part.load_assignment() == train, load_fits(job, known)):
         for group, share in summary.divide(groups, part.index):
             yield (key, group), pickle.dumps(share)
@@ -99,7 +122,8 @@ def _merge_group(group: tuple[Key, Iterable[Any]], job: Job) -> Iterator[tuple[K
     yield (key, 0), pickle.dumps(merged)
 
 
-def _fit(groups: tuple[Key, Iterable[Any]], job: Job) -> Fitted:
+@heavy
+def _fit(groups: tuple[Key, Iterable[Any]], job: Job) -> Iterator[Fitted]:
     (key, _), blocks = groups
     fit = job.plan.learners[key].fit(map(pickle.loads, opened(blocks)), FILES, _to_extend(job, key))
-    return Fitted.of(job, key, fit)
+    yield Fitted.of(job, key, fit)

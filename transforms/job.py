@@ -38,6 +38,8 @@ class Tuning:
         least_block_bytes: where blocks would be smaller than this, the shuffle takes two levels.
         direct_fanout: but not while there are at most this many senders or buckets.
         by_reference: whether blocks cross a shuffle as references to staged files. None lets the runner decide.
+        local_workers: how many workers the local runner has. It sets this itself.
+        process_bytes: from this much input, times the workers, the local runner's threads are backed by processes.
         statistics: with False, no statistics, warnings from them or report. Only for measuring what they cost.
     """
 
@@ -47,6 +49,8 @@ class Tuning:
     least_block_bytes: int = 64 << 10
     direct_fanout: int = 128
     by_reference: bool | None = None
+    local_workers: int | None = None
+    process_bytes: int = 2 << 30
     statistics: bool = True
 
 

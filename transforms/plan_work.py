@@ -6,8 +6,9 @@ from typing import Any
 import apache_beam as beam
 
 from featmill.readers.base import InputFile, Piece, Reader
-from featmill.readers.units import WorkUnit, list_files, pack
+from featmill.readers.units import WorkUnit, list_files, pack, work_bytes
 from featmill.transforms.job import FILES, Job
+from featmill.transforms.worker_processes import expect_work
 
 _PIECES = "pieces"
 # A table of paths stands for far more work than its size says: a row of some 50 bytes names a file of some 50 kB.
@@ -48,7 +49,9 @@ def _unit_bytes(job: Job) -> int:
 
 
 def _list(_: Any, job: Job) -> Iterator[WorkUnit]:
-    return pack(list_files(job.plan.spec, FILES), _unit_bytes(job))
+    files, unit_bytes = list_files(job.plan.spec, FILES), _unit_bytes(job)
+    expect_work(job, sum(map(work_bytes, files)) * job.tuning.unit_bytes // unit_bytes)
+    return pack(files, unit_bytes)
 
 
 def _cut(unit: WorkUnit, job: Job) -> Iterator[Any]:

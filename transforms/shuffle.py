@@ -8,6 +8,7 @@ import apache_beam as beam
 import pyarrow as pa
 
 from featmill.transforms.job import FILES, Job
+from featmill.transforms.worker_processes import heavy
 from featmill.values.arrays import from_ipc
 
 Key = tuple[str, int]
@@ -18,6 +19,18 @@ class _Reference:
     path: str
     start: int
     length: int
+
+
+@dataclass(frozen=True)
+class StagedRows:
+    """Rows of a table that is staged on this machine's disk. As a block, it saves staging them again."""
+
+    path: str
+    rows: slice
+
+    def table(self) -> pa.Table:
+        """A copy, since a process can map only so many files."""
+        return pa.table(pa.concat_batches(from_ipc(FILES.mapped(self.path))[self.rows].to_batches()))
 
 
 class Shuffle(beam.PTransform):
@@ -37,6 +50,7 @@ class Shuffle(beam.PTransform):
         return elements | "Send" >> beam.FlatMap(_send, self.job, self.send, *self.arguments) | beam.GroupByKey()
 
 
+@heavy
 def _send(element: Any, job: Job, send: Any, *side_inputs: Any) -> Iterator[tuple[Key, Any]]:
     blocks = send(element, job, *side_inputs)
     if not job.tuning.by_reference:
@@ -60,11 +74,17 @@ def opened(blocks: Iterable[Any]) -> Iterator[bytes]:
         yield FILES.read(block.path, block.start, block.length) if isinstance(block, _Reference) else block
 
 
+def opened_tables(blocks: Iterable[Any]) -> Iterator[pa.Table]:
+    """Blocks that are Arrow tables, one at a time."""
+    for block in blocks:
+        yield block.table() if isinstance(block, StagedRows) else from_ipc(next(opened([block])))
+
+
 def bounded_tables(blocks: Iterable[Any], limit: int) -> Iterator[list[pa.Table]]:
-    """Blocks that are Arrow tables, about `limit` bytes of them at a time."""
+    """The same, about `limit` bytes of them at a time."""
     waiting: list[pa.Table] = []
     size = 0
-    for table in map(from_ipc, opened(blocks)):
+    for table in opened_tables(blocks):
         waiting.append(table)
         size += table.nbytes
         if size >= limit:

@@ -9,11 +9,12 @@ import apache_beam as beam
 import pyarrow as pa
 
 from featmill.encoding.sharding import SplitShards, in_position_order
+from featmill.spec.options import is_url
 from featmill.transforms.encode_features import Run
 from featmill.transforms.gather import Gather
 from featmill.transforms.job import FILES, Job
 from featmill.transforms.number_records import SplitSizes
-from featmill.transforms.shuffle import Key, Shuffle, bounded_tables
+from featmill.transforms.shuffle import Key, Shuffle, StagedRows, bounded_tables
 from featmill.values.arrays import from_ipc, to_ipc
 
 Sharding = dict[str, SplitShards]
@@ -27,6 +28,10 @@ class _Leg:
     shards: SplitShards
     stride: int = 1
     lane: int = 0
+
+    def cut(self, run: pa.Table) -> Iterator[tuple[Key, slice]]:
+        for bucket, rows in self.shards.route(run, self.stride):
+            yield (self.run.split, bucket + self.lane * self.shards.buckets), rows
 
 
 class ShuffleRecords(beam.PTransform):
@@ -47,11 +52,11 @@ class ShuffleRecords(beam.PTransform):
         regrouped = (
             laid_out.by_group
             | "Spread runs" >> beam.Reshuffle()
-            | "To groups" >> Shuffle(self.job, _route)
+            | "To groups" >> _Route(self.job)
             | "Regroup" >> beam.FlatMap(_regroup, self.job, beam.pvalue.AsSingleton(laid_out.sharding))
         )
         legs = (laid_out.direct, regrouped) | beam.Flatten() | "Spread legs" >> beam.Reshuffle()
-        return {"buckets": legs | "To buckets" >> Shuffle(self.job, _route), "sharding": laid_out.sharding}
+        return {"buckets": legs | "To buckets" >> _Route(self.job), "sharding": laid_out.sharding}
 
 
 def _lay_out(runs: list[Run], job: Job, sizes: SplitSizes) -> Iterator[Any]:
@@ -74,9 +79,27 @@ def _lay_out(runs: list[Run], job: Job, sizes: SplitSizes) -> Iterator[Any]:
     yield sharding
 
 
-def _route(leg: _Leg, job: Job) -> Iterator[tuple[Key, Any]]:
-    for bucket, rows in leg.shards.route(from_ipc(FILES.read(leg.run.path)), leg.stride):
-        yield (leg.run.split, bucket + leg.lane * leg.shards.buckets), to_ipc(rows)
+class _Route(beam.PTransform):
+    """Gives each bucket, or group of buckets, with its blocks."""
+
+    def __init__(self, job: Job) -> None:
+        super().__init__()
+        self.job = job
+
+    def expand(self, legs: beam.PCollection[_Leg]) -> beam.PCollection[tuple[Key, Iterable[Any]]]:
+        if self.job.tuning.by_reference and not is_url(self.job.staging):
+            return legs | "Point" >> beam.FlatMap(_point) | beam.GroupByKey()
+        return legs | Shuffle(self.job, _copy)
+
+
+def _point(leg: _Leg) -> Iterator[tuple[Key, Any]]:
+    run = from_ipc(FILES.mapped(leg.run.path))
+    return ((key, StagedRows(leg.run.path, rows)) for key, rows in leg.cut(run))
+
+
+def _copy(leg: _Leg, job: Job) -> Iterator[tuple[Key, Any]]:
+    run = from_ipc(FILES.read(leg.run.path))
+    return ((key, to_ipc(run[rows])) for key, rows in leg.cut(run))
 
 
 def _regroup(group: tuple[Key, Iterable[Any]], job: Job, sharding: Sharding) -> Iterator[Any]:

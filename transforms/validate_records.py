@@ -13,6 +13,7 @@ from featmill.transforms import progress
 from featmill.transforms.input_changes import unchanged
 from featmill.transforms.job import FILES, Job
 from featmill.transforms.parts import Outcome, Part
+from featmill.transforms.worker_processes import heavy
 from featmill.values.arrays import to_ipc
 
 # Parsed cells take about one and a half times the bytes of their text, so that a unit is most often one batch.
@@ -30,6 +31,7 @@ class ValidateRecords(beam.PTransform):
         return units | "Read and validate" >> beam.FlatMap(_validate_unit, self.job)
 
 
+@heavy
 def _validate_unit(unit: WorkUnit, job: Job) -> Iterator[Outcome]:
     with unchanged(unit.files):
         batches = job.plan.reader(unit.split, FILES).batches(unit, _BATCH_TO_UNIT * job.tuning.unit_bytes)

@@ -8,7 +8,7 @@ from typing import Any
 import apache_beam as beam
 import pyarrow as pa
 
-from featmill.encoding.sharding import in_position_order
+from featmill.encoding.sharding import SplitShards, in_position_order
 from featmill.encoding.tfrecord import gzip_member
 from featmill.errors import DataError, SpecError
 from featmill.transforms import progress
@@ -17,16 +17,19 @@ from featmill.transforms.encode_features import RecordKinds
 from featmill.transforms.gather import Gather
 from featmill.transforms.job import FILES, Job, StagedFile
 from featmill.transforms.number_records import SplitSizes
-from featmill.transforms.shuffle import Key, opened
+from featmill.transforms.shuffle import Key, opened_tables
 from featmill.transforms.shuffle_records import Sharding
-from featmill.values.arrays import from_ipc
+from featmill.transforms.worker_processes import heavy
+
+_SHARDS_FOR_EACH_WORKER = 4
 
 
 @dataclass(frozen=True)
-class _Compressed:
-    bucket: int
-    path: str
-    records: int
+class _Bucket:
+    """Its blocks of rows, or the staged file of its compressed records."""
+
+    index: int
+    content: list[Any] | str
 
 
 @dataclass(frozen=True)
@@ -49,25 +52,49 @@ class WriteBuckets(beam.PTransform):
 
     def expand(self, buckets: beam.PCollection[tuple[Key, Iterable[Any]]]) -> beam.PCollection[Addition]:
         sizes, kinds, sharding = map(beam.pvalue.AsSingleton, (self.sizes, self.kinds, self.sharding))
-        compressed = buckets | "Compress" >> beam.Map(_compress, self.job, kinds, sharding)
+        compressed = buckets | "Compress" >> beam.FlatMap(_compress, self.job, kinds, sharding)
         every_shard = self.sharding | "Every shard" >> beam.FlatMap(_every_shard)
         return (
             (compressed, every_shard)
             | beam.Flatten()
             | "By shard" >> beam.GroupByKey()
-            | "Join" >> beam.Map(_join, self.job)
+            | "Join" >> beam.FlatMap(_join, self.job, kinds, sharding)
             | Gather()
             | "Account" >> beam.Map(_account, self.job, sizes, sharding)
         )
 
 
-def _compress(group: tuple[Key, Iterable[Any]], job: Job, kinds: RecordKinds, sharding: Sharding) -> tuple[Key, Any]:
-    (split, bucket), blocks = group
-    shards, level = sharding[split], job.plan.spec.output.compression_level
-    rows = in_position_order(pa.concat_tables(map(from_ipc, opened(blocks))))
-    path = job.stage("buckets", shards.members(bucket, rows, kinds.encoder(job, split), level))
+def _compress(
+    group: tuple[Key, Iterable[Any]], job: Job, kinds: RecordKinds, sharding: Sharding
+) -> Iterator[tuple[Key, Any]]:
+    (split, index), blocks = group
+    bucket = _Bucket(index, list(blocks))
+    buckets = [bucket] if _is_one_call(job, sharding, split) else _stage(bucket, job, kinds, sharding[split])
+    return (((split, index // sharding[split].buckets_in_shard), one) for one in buckets)
+
+
+def _is_one_call(job: Job, sharding: Sharding, split: str) -> bool:
+    """Where the shards are enough to keep every worker busy, each is written in one go, and so only once."""
+    workers, shards = job.tuning.local_workers, sharding[split]
+    if not workers or not job.tuning.by_reference:
+        return False
+    share = shards.record_bytes / shards.shards / sum(one.record_bytes for one in sharding.values())
+    return shards.buckets_in_shard == 1 or workers == 1 or share * workers * _SHARDS_FOR_EACH_WORKER <= 1
+
+
+@heavy
+def _stage(bucket: _Bucket, job: Job, kinds: RecordKinds, shards: SplitShards) -> Iterator[_Bucket]:
+    yield _Bucket(bucket.index, job.stage("buckets", _members(bucket, job, kinds, shards)))
+
+
+def _members(bucket: _Bucket, job: Job, kinds: RecordKinds, shards: SplitShards) -> Iterator[Any]:
+    if isinstance(bucket.content, str):
+        yield FILES.mapped(bucket.content)
+        return
+    rows = in_position_order(pa.concat_tables(opened_tables(bucket.content)))
+    encoder, level = kinds.encoder(job, shards.split), job.plan.spec.output.compression_level
+    yield from shards.members(bucket.index, rows, encoder, level)
     progress.count_rows(job.id, progress.WRITTEN, len(rows))
-    return (split, bucket // shards.buckets_in_shard), _Compressed(bucket, path, len(rows))
 
 
 def _every_shard(sharding: Sharding) -> Iterator[tuple[Key, Any]]:
@@ -75,12 +102,14 @@ def _every_shard(sharding: Sharding) -> Iterator[tuple[Key, Any]]:
     return (((split, index), None) for split, shards in sharding.items() for index in range(shards.shards))
 
 
-def _join(group: tuple[Key, Iterable[Any]], job: Job) -> _Shard:
+@heavy
+def _join(group: tuple[Key, Iterable[Any]], job: Job, kinds: RecordKinds, sharding: Sharding) -> Iterator[_Shard]:
     (split, index), found = group
-    buckets = sorted(filter(None, found), key=lambda one: one.bucket)
-    chunks = (FILES.read(one.path) for one in buckets)
+    shards, buckets = sharding[split], sorted(filter(None, found), key=lambda one: one.index)
+    chunks = (chunk for bucket in buckets for chunk in _members(bucket, job, kinds, shards))
     file = job.stage_for_dataset(chain(chunks, [] if buckets else [gzip_member(b"", 1)]))
-    return _Shard(split, index, file, sum(one.records for one in buckets))
+    # `members` has made sure that each bucket holds exactly the records that are due.
+    yield _Shard(split, index, file, sum(shards.start(one.index + 1) - shards.start(one.index) for one in buckets))
 
 
 def _account(written: list[_Shard], job: Job, sizes: SplitSizes, sharding: Sharding) -> Addition:

@@ -39,7 +39,7 @@ def _write_fit(fitted: Fitted, job: Job) -> Addition:
     stem = f"vocab/{storage.file_stem(vocabulary.name)}"
     paths = {"text": f"{stem}.txt", "parquet": f"{stem}.parquet"}
     files = {
-        paths["text"]: job.stage_for_dataset([storage.text_lines(vocabulary)]),
+        paths["text"]: job.stage_for_dataset(storage.text_lines(vocabulary)),
         paths["parquet"]: job.stage_for_dataset([storage.parquet_bytes(vocabulary)]),
     }
     sections = {

@@ -12,7 +12,7 @@ import numpy as np
 import pyarrow as pa
 
 from featmill.encoding.examples import ExampleEncoder
-from featmill.encoding.tfrecord import FRAME_BYTES, gzip_member
+from featmill.encoding.tfrecord import FRAME_BYTES, gzip_member, is_compressible
 from featmill.errors import DataError
 from featmill.spec.outputs import MAX_SHARDS, Output
 from featmill.values.arrays import whole
@@ -20,6 +20,8 @@ from featmill.values.arrays import whole
 POSITION = "position"
 # A member this size is encoded, framed and compressed within the processor's cache.
 _MEMBER_BYTES = 2 << 20
+# Who asks for a slower level wants every byte that it can save.
+_LAST_FAST_LEVEL = 3
 
 
 @dataclass(frozen=True)
@@ -46,12 +48,12 @@ class SplitShards:
         """The position of the first record of a bucket, or of each of an array of them."""
         return bucket * self.records // self.buckets
 
-    def route(self, rows: pa.Table, stride: int = 1) -> Iterator[tuple[int, pa.Table]]:
+    def route(self, rows: pa.Table, stride: int = 1) -> Iterator[tuple[int, slice]]:
         """Cuts rows that are sorted by position into runs of `stride` buckets, each with its first bucket."""
         firsts = np.arange(0, self.buckets, stride)
         cuts = np.append(np.searchsorted(rows[POSITION].to_numpy(), self.start(firsts)), len(rows))
         for index in np.flatnonzero(np.diff(cuts)):
-            yield int(firsts[index]), rows[cuts[index] : cuts[index + 1]]
+            yield int(firsts[index]), slice(int(cuts[index]), int(cuts[index + 1]))
 
     def members(self, bucket: int, rows: pa.Table, encoder: ExampleEncoder, level: int) -> Iterator[bytes]:
         """The bucket's part of its shard. `rows` must be sorted by position."""
@@ -61,7 +63,9 @@ class SplitShards:
             raise DataError(f"The shuffle of {self.split} lost or repeated records: {found}. Run the build again.")
         step = max(1, _MEMBER_BYTES * self.records // self.record_bytes)
         for start in range(0, len(rows), step):
-            yield gzip_member(encoder.tfrecords(rows[start : start + step]), level)
+            data = encoder.tfrecords(rows[start : start + step])
+            may_be_stored = encoder.has_tails and level <= _LAST_FAST_LEVEL
+            yield gzip_member(data, 0 if may_be_stored and not is_compressible(data) else level)
 
 
 def in_position_order(rows: pa.Table) -> pa.Table:

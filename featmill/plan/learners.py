@@ -40,8 +40,11 @@ class Learner:
         merged = type(first).merge(chain([first], rest))
         return self.step.narrow(merged, FitContext(self.name, self.kind, files, earlier))
 
-    def fit(self, summaries: Iterable[Summary], files: Files, earlier: TokenIds | None = None) -> Fit:
-        return self.step.fit(self.merge(summaries, files, earlier), FitContext(self.name, self.kind, files, earlier))
+    def fit(self, groups: Iterable[Summary], files: Files, earlier: TokenIds | None = None) -> Fit:
+        """Takes what `merge` gave for each group."""
+        context, rest = FitContext(self.name, self.kind, files, earlier), iter(groups)
+        first = next(rest)
+        return self.step.fit(self.step.narrow(type(first).merge_groups(chain([first], rest)), context), context)
 
 
 def fit_key(step: Step, feature: str, index: int, position: int | None) -> str:

@@ -12,7 +12,7 @@ import pyarrow.compute as pc
 
 from featmill.errors import DataError, counted, show
 from featmill.plan.rows import Problem, Problems, Rows
-from featmill.values.arrays import plain, whole
+from featmill.values.arrays import bytes_and_offsets, plain, whole
 
 REJECT_FIELDS = ("file", "record", "feature", "reason", "value", "raw")
 _SCHEMA = pa.schema(
@@ -20,6 +20,8 @@ _SCHEMA = pa.schema(
 )
 _SHOWN_REASONS = 5
 _LONGEST_BYTES_SHOWN = 10_000
+# The backslash comes first, since the others add more. Some readers would end a line at the last three.
+_ESCAPED = ["\\", '"', *map(chr, range(32)), *"\x85\u2028\u2029"]
 
 
 def _as_text(values: pa.Array | pa.ChunkedArray) -> pa.Array:
@@ -56,13 +58,26 @@ def rejects_table(problems: list[Problem], places: pa.Table) -> pa.Table:
     return pa.concat_tables(tables).take(np.argsort(np.concatenate([problem.rows for problem in problems])))
 
 
-def json_lines(rejects: pa.Table, record_offset: int) -> bytes:
-    encode = json.JSONEncoder(ensure_ascii=False).encode
-    lines = (row | {"record": row["record"] + record_offset} for row in rejects.select(REJECT_FIELDS).to_pylist())
-    text = "".join(f"{encode(line)}\n" for line in lines)
-    for separator in "\x85\u2028\u2029":  # Some readers would end the line there.
-        text = text.replace(separator, f"\\u{ord(separator):04x}")
-    return text.encode()
+def json_lines(rejects: pa.Table, record_offset: int) -> np.ndarray:
+    """The bytes of a JSON Lines file."""
+    rejects = rejects.set_column(1, "record", pc.add(rejects["record"], record_offset))
+    parts: list[Any] = []
+    for name in REJECT_FIELDS:
+        values = whole(rejects[name])
+        parts += [f'{", " if parts else "{"}"{name}": ', values if name == "record" else _json_strings(values)]
+    return bytes_and_offsets(_concatenated(*parts, "}\n"))[0]
+
+
+def _concatenated(*parts: Any) -> pa.Array:
+    return pc.binary_join_element_wise(*(pc.cast(part, pa.large_string()) for part in (*parts, "")))
+
+
+def _json_strings(texts: pa.Array) -> pa.Array:
+    data = bytes_and_offsets(texts)[0].tobytes()
+    for character in _ESCAPED:
+        if character.encode() in data:
+            texts = pc.replace_substring(texts, character, json.dumps(character)[1:-1])
+    return _concatenated('"', texts, '"').fill_null("null")
 
 
 @dataclass(frozen=True)

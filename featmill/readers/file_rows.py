@@ -20,8 +20,8 @@ from featmill.readers.units import WorkUnit
 from featmill.spec.inputs import ReaderOptions
 
 FILE_COLUMN = "_file"
-# What each row takes in a batch's `places`, whatever its cells.
-_PLACE_BYTES = 24
+# The least that a row counts for, whatever its cells: later stages hold several arrays with an entry for each row.
+_LEAST_ROW_BYTES = 128
 _SMALL_FILE_BYTES = 1 << 20
 
 
@@ -42,7 +42,7 @@ class _Placed:
     @property
     def size(self) -> int:
         raw = 0 if self.block.raw is None else self.block.raw.get_total_buffer_size()
-        return max(self.block.cells.get_total_buffer_size(), raw, _PLACE_BYTES * self.rows)
+        return max(self.block.cells.get_total_buffer_size(), raw, _LEAST_ROW_BYTES * self.rows)
 
 
 class _LatestFile:

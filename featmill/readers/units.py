@@ -69,7 +69,7 @@ def pack(input_files: list[InputFile], unit_bytes: int) -> Iterator[WorkUnit]:
     packed: list[InputFile] = []
     size = 0
     for file in input_files:
-        cost = sum(map(_cost, [partner for _, partner in file.partners] or [file]))
+        cost = work_bytes(file)
         if packed and (size + cost > unit_bytes or file.split != packed[0].split):
             yield WorkUnit(tuple(packed))
             packed, size = [], 0
@@ -77,6 +77,11 @@ def pack(input_files: list[InputFile], unit_bytes: int) -> Iterator[WorkUnit]:
         size += cost
     if packed:
         yield WorkUnit(tuple(packed))
+
+
+def work_bytes(file: InputFile) -> int:
+    """The size of a plain text file that would take about as long to read."""
+    return sum(map(_cost, [partner for _, partner in file.partners] or [file]))
 
 
 def _cost(file: FileInfo) -> int:

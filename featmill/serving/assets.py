@@ -4,7 +4,6 @@ import os
 from typing import Any
 
 import numpy as np
-import pyarrow.compute as pc
 import tensorflow as tf
 
 from featmill.values.arrays import flags
@@ -20,7 +19,7 @@ def asset_name(vocabulary: TokenIds) -> str:
 def write_asset(vocabulary: TokenIds, folder: str) -> Any:
     path = os.path.join(folder, asset_name(vocabulary))
     with open(path, "wb") as file:
-        file.write(storage.text_lines(vocabulary))
+        file.writelines(storage.text_lines(vocabulary))
     return tf.saved_model.Asset(path)
 
 
@@ -40,16 +39,22 @@ class _LinesInitializer(tf.Module):
         super().__init__(name="lines")
         tokens = token_bytes(vocabulary.tokens)
         self._asset, self._count = asset, len(tokens)
-        self._placeholders = np.flatnonzero(~flags(pc.match_substring_regex(tokens, r"\A[^\r\n]+\z")))
+        gaps = [start + storage.ids_without_line(some) for start, some in storage.slices(vocabulary)]
+        self._placeholders = np.concatenate(gaps)
         self._unwritten_ids = self._placeholders[flags(tokens.take(self._placeholders).is_valid())]
         self._unwritten = tokens.take(self._unwritten_ids).to_numpy(zero_copy_only=False)
 
     def initialize(self, table: Any) -> Any:
-        text = tf.io.read_file(self._asset)
-        keys = tf.raw_ops.StringSplit(input=tf.expand_dims(text, 0), delimiter="\n").values
-        ids = tf.range(self._count, dtype=tf.int64)
-        if len(self._placeholders):
-            written = tf.raw_ops.ListDiff(x=ids, y=self._placeholders).out
-            keys = tf.concat([tf.gather(keys, written), tf.constant(self._unwritten, tf.string)], 0)
-            ids = tf.concat([written, self._unwritten_ids], 0)
+        if not len(self._placeholders):  # Line by line, which takes half the memory.
+            return tf.raw_ops.InitializeTableFromTextFileV2(
+                table_handle=table.resource_handle,
+                filename=self._asset,
+                key_index=tf.lookup.TextFileIndex.WHOLE_LINE,
+                value_index=tf.lookup.TextFileIndex.LINE_NUMBER,
+                vocab_size=self._count,
+            )
+        lines = tf.raw_ops.StringSplit(input=tf.expand_dims(tf.io.read_file(self._asset), 0), delimiter="\n").values
+        written = tf.raw_ops.ListDiff(x=tf.range(self._count, dtype=tf.int64), y=self._placeholders).out
+        keys = tf.concat([tf.gather(lines, written), tf.constant(self._unwritten, tf.string)], 0)
+        ids = tf.concat([written, self._unwritten_ids], 0)
         return tf.raw_ops.LookupTableImportV2(table_handle=table.resource_handle, keys=keys, values=ids)

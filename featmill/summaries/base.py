@@ -16,3 +16,8 @@ class Summary(ABC):
     def divide(self, groups: int, batch: int) -> Iterator[tuple[int, Self]]:
         """Deals this batch's summary out to groups, which are merged apart before they are merged together."""
         yield batch % groups, self
+
+    @classmethod
+    def merge_groups(cls, groups: Iterable[Self]) -> Self:
+        """Merges the merged groups of `divide`."""
+        return cls.merge(groups)

@@ -17,7 +17,8 @@ _ENTRIES_BEFORE_REGROUPING = 2_000_000
 
 def _regrouped(tables: list[pa.Table]) -> pa.Table:
     grouped = pa.concat_tables(tables).group_by("value", use_threads=False).aggregate([("count", "sum")])
-    return pa.table({"value": grouped["value"], "count": grouped["count_sum"]})
+    # Its chunks are slices, and a pickle of each would carry them all.
+    return pa.table({"value": grouped["value"], "count": grouped["count_sum"]}).combine_chunks()
 
 
 def _hashes(values: pa.Array) -> np.ndarray:
@@ -72,3 +73,9 @@ class Counts(Summary):
                 yield group, replace(self, table=table)
             elif len(table):
                 yield group, type(self)(table, 0, 0)
+
+    @classmethod
+    def merge_groups(cls, groups: Iterable[Self]) -> Self:
+        """No value is in two groups."""
+        tables, totals, missing = zip(*((one.table, one.total, one.missing) for one in groups), strict=True)
+        return cls(pa.concat_tables(tables).combine_chunks(), sum(totals), sum(missing))

@@ -13,15 +13,17 @@ from featmill.summaries.base import Summary
 # 2**14 products of two 19-bit digits add up to less than 2**53, so float64 sums them exactly.
 _CHUNK = 1 << 14
 _DIGIT_BITS = 19
+_LEAST_EXPONENT = -1074
 
 
 def _digits(values: np.ndarray) -> tuple[np.ndarray, list[int]]:
     """Small whole numbers and exponents such that `values` is exactly the sum of `digits[i] * 2**exponents[i]`."""
     digits, exponents = [], []
     while largest := max(values.max(), -values.min()):
-        exponent = math.frexp(largest)[1] - _DIGIT_BITS
-        digit = np.trunc(np.ldexp(values, -exponent))
-        values = values - np.ldexp(digit, exponent)
+        exponent = max(math.frexp(largest)[1] - _DIGIT_BITS, _LEAST_EXPONENT)
+        unit = 2.0**exponent  # Dividing by it is as exact as `ldexp`, and ten times as fast.
+        digit = np.trunc(values / unit)
+        values = values - digit * unit
         digits.append(digit)
         exponents.append(exponent)
     return np.array(digits).reshape(len(digits), len(values)), exponents

@@ -2,6 +2,7 @@
 
 import io
 import json
+import operator
 from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
@@ -53,8 +54,11 @@ def convert_media(
     def value(item: _Item | None) -> _Item | None:
         return None if item is None else make(item if folder is None else read_content(files, folder, str(item)))
 
-    results = in_threads(value, _each(items, kind))
-    values = pa.array([None if isinstance(one, BadValueError) else one for one in results], pa.binary())
+    given = _each(items, kind)
+    results = in_threads(value, given)
+    values = items
+    if items.type != pa.binary() or any(map(operator.is_not, results, given)):  # Most images are kept as they came.
+        values = pa.array([None if isinstance(one, BadValueError) else one for one in results], pa.binary())
     bad = dict(places.bad)
     reasons = np.array([str(one) if isinstance(one, BadValueError) else "" for one in results], object)
     for reason in dict.fromkeys(filter(None, reasons)):

@@ -8,23 +8,49 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from featmill.values.arrays import numbers, whole
+from featmill.values.arrays import bytes_and_offsets, numbers, whole
 from featmill.vocabulary.tokens import TokenIds, token_bytes
+
+_TOKENS_AT_ONCE = 1 << 18
 
 
 def ranked(counts: pa.Table) -> pa.Table:
     """By falling count, and ties by falling bytes: tf.Transform's order."""
-    keys = pa.table({"count": counts["count"], "bytes": token_bytes(counts["value"])})
-    return counts.take(pc.sort_indices(keys, [("count", "descending"), ("bytes", "descending")]))
+    tokens, by_count = token_bytes(whole(counts["value"])), counts["count"].to_numpy()
+    order = np.argsort(_leading_bytes(tokens))
+    order = order[np.argsort(by_count[order], kind="stable")][::-1]
+    # All but ties of the first eight bytes are in place, so Arrow's exact sort now reads its memory in sequence.
+    keys = pa.table({"count": by_count[order], "bytes": tokens.take(order)})
+    order = order[pc.sort_indices(keys, [("count", "descending"), ("bytes", "descending")]).to_numpy()]
+    del keys
+    return counts.take(order)
+
+
+def _leading_bytes(tokens: pa.Array) -> np.ndarray:
+    """Numbers that sort as the tokens' first eight bytes do."""
+    leading = np.empty(len(tokens), np.uint64)
+    for start in range(0, len(tokens), _TOKENS_AT_ONCE):
+        padded = pc.binary_join_element_wise(tokens[start : start + _TOKENS_AT_ONCE], bytes(8), b"")
+        leading[start : start + len(padded)] = bytes_and_offsets(pc.binary_slice(padded, 0, 8))[0].view(">u8")
+    return leading
+
+
+def _where(counts: pa.Table, kept: pa.ChunkedArray) -> pa.Table:
+    """Arrow's filter would copy a table even to keep all of it."""
+    return counts if pc.all(kept).as_py() else counts.filter(kept)
 
 
 def frequent(counts: pa.Table, reserved: pa.Array, min_count: int, top_k: int | None) -> pa.Table:
     """The entries that pass `min_count` and `top_k`, neither of which applies to reserved tokens."""
     is_reserved = pc.is_in(counts["value"], reserved)
-    others = counts.filter(pc.and_not(pc.greater_equal(counts["count"], min_count), is_reserved))
+    others = _where(counts, pc.and_not(pc.greater_equal(counts["count"], min_count), is_reserved))
     if top_k is not None and len(others) > top_k:
         others = ranked(others).take(np.arange(top_k))
-    return pa.concat_tables([counts.filter(is_reserved), others])
+    return _joined(counts.filter(is_reserved), others)
+
+
+def _joined(first: pa.Table, rest: pa.Table) -> pa.Table:
+    return pa.concat_tables([first, rest]) if len(first) else rest
 
 
 def counts_of(tokens: pa.Array, counts: pa.Table) -> np.ndarray:
@@ -36,11 +62,11 @@ def counts_of(tokens: pa.Array, counts: pa.Table) -> np.ndarray:
 def in_id_order(counts: pa.Table, reserved: pa.Array, total: int, coverage: float | None) -> pa.Table:
     """The reserved tokens, then the rest by rank, as far as it takes to cover that share of `total`."""
     first = pa.table({"value": reserved, "count": counts_of(reserved, counts)})
-    rest = ranked(counts.filter(pc.invert(pc.is_in(counts["value"], reserved))))
+    rest = ranked(_where(counts, pc.invert(pc.is_in(counts["value"], reserved))))
     if coverage is not None:
         needed = math.ceil(Fraction(str(coverage)) * total) - first["count"].to_numpy().sum()
         rest = rest[: 0 if needed <= 0 else np.searchsorted(np.cumsum(rest["count"].to_numpy()), needed) + 1]
-    return pa.concat_tables([first, rest])
+    return _joined(first, rest)
 
 
 def extended(earlier: TokenIds, selected: pa.Array, counts: pa.Table) -> TokenIds:

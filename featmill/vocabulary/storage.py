@@ -1,6 +1,7 @@
 """A vocabulary's two files in a data set: `NAME.txt` for other tools, and `NAME.parquet`, which is exact."""
 
 import hashlib
+from collections.abc import Iterator
 from typing import Any, BinaryIO
 from urllib.parse import quote
 
@@ -13,6 +14,7 @@ from featmill.values.arrays import bytes_and_offsets, flags, whole
 from featmill.vocabulary.tokens import TokenIds, token_bytes
 
 _LONGEST_FILE_STEM = 200
+_TOKENS_AT_ONCE = 1 << 20
 
 
 def file_stem(name: str) -> str:
@@ -23,14 +25,30 @@ def file_stem(name: str) -> str:
     return stem
 
 
-def text_lines(vocabulary: TokenIds) -> bytes:
-    """A line for each id. A token that is empty or has a line break gets a placeholder."""
-    lines = token_bytes(vocabulary.tokens)
-    no_line = ~flags(pc.match_substring_regex(lines, r"\A[^\r\n]+\z"))
-    if no_line.any():
-        placeholders = [f"<featmill placeholder {id}>".encode() for id in np.flatnonzero(no_line)]
-        lines = pc.replace_with_mask(lines, no_line, pa.array(placeholders))
-    return bytes_and_offsets(pc.binary_join_element_wise(lines, b"", b"\n"))[0].tobytes()
+def ids_without_line(tokens: pa.Array) -> np.ndarray:
+    """Where there is no token, or one that is empty or has a line break."""
+    lines = token_bytes(tokens)
+    data, offsets = bytes_and_offsets(lines)
+    breaks = np.flatnonzero(data <= ord("\r"))
+    breaks = breaks[np.isin(data[breaks], list(b"\r\n"))]
+    empty = np.flatnonzero((offsets[1:] == offsets[:-1]) | flags(lines.is_null()))
+    return np.union1d(empty, np.searchsorted(offsets, breaks, "right") - 1)
+
+
+def slices(vocabulary: TokenIds) -> Iterator[tuple[int, pa.Array]]:
+    """Its tokens, a bounded number at a time, each lot with its first id."""
+    for start in range(0, len(vocabulary.tokens), _TOKENS_AT_ONCE):
+        yield start, vocabulary.tokens[start : start + _TOKENS_AT_ONCE]
+
+
+def text_lines(vocabulary: TokenIds) -> Iterator[bytes]:
+    """Chunks of a file with a line for each id. A token that can't be on a line gets a placeholder."""
+    for start, tokens in slices(vocabulary):
+        lines = token_bytes(tokens)
+        if len(gaps := ids_without_line(lines)):
+            placeholders = pa.array([f"<featmill placeholder {start + gap}>".encode() for gap in gaps])
+            lines = pc.replace_with_mask(lines, np.isin(np.arange(len(lines)), gaps), placeholders)
+        yield bytes_and_offsets(pc.binary_join_element_wise(lines, b"", b"\n"))[0].tobytes()
 
 
 def parquet_bytes(vocabulary: TokenIds) -> pa.Buffer:

@@ -1,6 +1,5 @@
 """A fitted vocabulary, as the build uses it."""
 
-import threading
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -11,8 +10,6 @@ from featmill.hashing import fingerprint64
 from featmill.values.arrays import flags, with_gaps_of
 from featmill.values.kinds import TypeName
 from featmill.vocabulary.index import TokenIndex
-
-_BUILDING_AN_INDEX = threading.Lock()
 
 
 def token_bytes(tokens: pa.Array) -> pa.Array:
@@ -53,12 +50,16 @@ class TokenIds:
             "unknown_id": self.unknown_id,
         }
 
+    def index(self) -> TokenIndex:
+        """Built on first use. A pickle carries it along."""
+        if self._index is None:
+            self._index = TokenIndex(token_bytes(self.tokens))
+        return self._index
+
     def ids(self, tokens: pa.Array) -> pa.Array:
         """The id of each token, and a null for a null."""
-        with _BUILDING_AN_INDEX:
-            self._index = self._index or TokenIndex(token_bytes(self.tokens))
         as_bytes = token_bytes(tokens)
-        ids = self._index.find(as_bytes)
+        ids = self.index().find(as_bytes)
         unseen = (ids < 0) & flags(tokens.is_valid())
         if self.oov_buckets > 1:
             buckets = fingerprint64(as_bytes.filter(unseen)) % np.uint64(self.oov_buckets)

@@ -1,6 +1,5 @@
 """`featmill build`."""
 
-import gc
 import signal
 import sys
 import threading
@@ -12,6 +11,7 @@ from typing import Any
 import click
 
 from featmill.pipelines.cli.terminal import notice
+from featmill.startup import UNUSED_LOCALLY, importing, keep_pandas_from_arrow
 
 _INTERRUPTED = 130
 
@@ -53,11 +53,12 @@ def build(
     from featmill.spec.model import Spec
     from featmill.spec.overrides import with_fitted, with_inputs
 
+    keep_pandas_from_arrow()
     spec = with_fitted(with_inputs(Spec.load(spec_file), inputs), fitted, extend)
     check_spec(spec)  # Before the seconds that importing Beam takes.
 
     with _stoppable(), export_process(spec, runner == "direct" and not dry_run):
-        with _importing():
+        with importing(*(UNUSED_LOCALLY if runner == "direct" and not spec.preprocessing_fn else ())):
             from featmill.pipelines.cli.progress import quiet_beam, showing_progress
             from featmill.pipelines.cli.summary import show_plan, show_summary
             from featmill.pipelines.run import prepare_for, run_job
@@ -72,20 +73,6 @@ def build(
         with showing_progress(job.id):
             dataset = run_job(job, chosen)
     show_summary(dataset, time.monotonic() - started)
-
-
-@contextmanager
-def _importing() -> Iterator[None]:
-    """Searching for garbage among modules that are being imported takes a quarter of the time of importing Beam."""
-    if "apache_beam" in sys.modules:
-        yield
-        return
-    gc.disable()
-    try:
-        yield
-    finally:
-        gc.freeze()
-        gc.enable()
 
 
 @contextmanager

@@ -1,10 +1,11 @@
-"""Beam's local runner, with threads for workers."""
+"""Beam's local runner, with threads for workers, and for a large job a process behind each."""
 
 import logging
 import os
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
+from dataclasses import replace
 
 from apache_beam.runners.portability.fn_api_runner import FnApiRunner
 
@@ -14,6 +15,7 @@ from featmill.pipelines.runners.flags import Settings
 from featmill.pipelines.runners.local_engine import PatientFnApiRunner
 from featmill.spec.model import Spec
 from featmill.transforms.job import Job
+from featmill.transforms.worker_processes import worker_processes
 
 _NOISY_LOGGERS = ("apache_beam.runners.common", FnApiRunner.__module__)
 
@@ -27,7 +29,8 @@ class Direct(Runner):
         super().__init__({self.workers_option: os.cpu_count() or 1} | settings)
         if (mode := settings.get("direct_running_mode", "in_memory")) != "in_memory":
             why = "Beam then opens ports to the network, and hangs if a worker dies"
-            raise SpecError(f"--direct_running_mode={mode} can't be used: {why}. For processes, use --runner flink.")
+            advice = "Leave it out, and a large build gets processes of featmill's own."
+            raise SpecError(f"--direct_running_mode={mode} can't be used: {why}. {advice}")
 
     def check_paths(self, spec: Spec, output: str) -> None:
         """The workers see what this process sees."""
@@ -36,10 +39,17 @@ class Direct(Runner):
         return f"Would run on this machine, with {counted(self.settings[self.workers_option], 'worker')}."
 
     def run(self, job: Job) -> None:
+        workers = self.settings[self.workers_option]
+        job = replace(job, tuning=replace(job.tuning, local_workers=workers))
         # The engine is named because `DirectRunner` would first try to download another one.
         pipeline = build_pipeline(job, PatientFnApiRunner(), self.options())
+        processes = 0 if "direct_running_mode" in self.settings else workers
         # Ctrl-C is raised in the main thread. With the job in another, it can't land in the middle of publishing.
-        with _without_noise(), ThreadPoolExecutor(1, "featmill") as driver:
+        with (
+            _without_noise(),
+            ThreadPoolExecutor(1, "featmill") as driver,
+            worker_processes(job, processes, self.settings),
+        ):
             try:
                 driver.submit(pipeline.run).result()
             except KeyboardInterrupt:

@@ -21,6 +21,7 @@ from featmill.serving.inputs import Interface
 from featmill.serving.skew import require_no_skew
 from featmill.transforms.job import FILES
 from featmill.vocabulary.tables import known_table
+from tests.plain import fitted
 
 AWKWARD_TOKENS = ["", " ", "a", " a", "a\nb", "\r", "a\0", "A", "İ", "ß", "日本", "<s>", "0", "-1", "x" * 70]
 TOKENS = st.sampled_from(AWKWARD_TOKENS) | st.text(max_size=3)
@@ -85,7 +86,7 @@ def agree(plan, train, others=(), traced=False):
         summaries = {}
         for key, summary in summarize(plan, phase, rows, in_train, fits):
             summaries.setdefault(key, []).append(summary)
-        fits |= {key: plan.learners[key].fit(found, FILES) for key, found in summaries.items()}
+        fits |= {key: fitted(plan.learners[key], found, FILES) for key, found in summaries.items()}
     rows = _passing(rows, lambda problems: [feature.value(rows, fits, problems) for feature in plan.features])
     if not len(rows):
         return None

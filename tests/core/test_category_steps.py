@@ -43,7 +43,7 @@ def test_awkward_tokens_each_have_an_id_and_a_line():
     tokens = ["", "a\nb", "\r", " a", "a"]
     result = one("string", ["vocabulary"], tokens)
     assert sorted(result.train["x"]) == [0, 1, 2, 3, 4]
-    lines = storage.text_lines(result.fits["vocabulary.x"].vocabulary).splitlines()
+    lines = b"".join(storage.text_lines(result.fits["vocabulary.x"].vocabulary)).splitlines()
     assert len(set(lines)) == len(lines) == 5
     assert [lines[id] for id in result.train["x"][3:]] == [b" a", b"a"]
 

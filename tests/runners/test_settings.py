@@ -75,7 +75,7 @@ def test_a_mistake_in_a_file(tmp_path, text, expected):
         ("second.csv", "'second.csv' belongs to no flag"),
         ("--workers 2 --direct_num_workers 3", "set the same thing"),
         ("--direct_num_workers 0", "at least one worker"),
-        ("--direct_running_mode multi_processing", "For processes, use --runner flink."),
+        ("--direct_running_mode multi_processing", "a large build gets processes of featmill's own."),
         ("--runner flink --environment_type=docker", "Use one of LOOPBACK"),
         ("--runner flink --environment_type=DOCKER", "need an image that has featmill"),
         ("--runner flink --environment_type=DOCKER --environment_config=image", "workers in Docker can't see it"),
