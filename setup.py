@@ -55,7 +55,7 @@ TEST = [
     "uv",
 ]
 LINT = ["ruff", "mypy", "import-linter"]
-BENCH = ["polars>=1", "psutil>=6"]
+BENCH = ["polars>=1", "psutil>=6", "py-spy>=0.4"]
 
 
 def packages(name: str, folder: str) -> list[str]:

@@ -11,7 +11,7 @@ import subprocess
 import sys
 import tempfile
 import threading
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from typing import Any, NoReturn
 
 from featmill.errors import DataError
@@ -23,8 +23,8 @@ _SECONDS_TO_END = 5
 class ChildProcess:
     """It ends when its standard input closes, which the system sees to even if this process is killed."""
 
-    def __init__(self, module: str, name: str, advice: str, environment: Mapping[str, str] | None = None) -> None:
-        """`name` and `advice` word the error for its death. The user's own variables win over `environment`."""
+    def __init__(self, module: str, name: str, advice: str) -> None:
+        """`name` and `advice` word the error for its death."""
         self._name, self._advice = name, advice
         self._log = tempfile.TemporaryFile()  # noqa: SIM115
         search_path = os.pathsep.join(map(os.path.abspath, sys.path))
@@ -33,7 +33,7 @@ class ChildProcess:
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             stderr=self._log,
-            env={**(environment or {}), **os.environ, "PYTHONPATH": search_path},
+            env=os.environ | {"PYTHONPATH": search_path},
             start_new_session=True,  # Ctrl-C is for the build to handle.
         )
 

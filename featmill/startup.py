@@ -1,12 +1,15 @@
-"""Cuts the seconds that a process of featmill's own spends on imports. A caller's process is left as it is."""
+"""Sets up a process of featmill's own for speed. A caller's process is left as it is."""
 
+import ctypes
 import gc
+import os
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 
 # Beam imports these if it can, for DataFrames and for Google's services. The local runner has no use for them.
 UNUSED_LOCALLY = ("pandas", "google.cloud.bigquery", "google.cloud.dataflow", "google.cloud.pubsub")
+_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
 
 
 class _Without:
@@ -51,3 +54,13 @@ def keep_pandas_from_arrow() -> None:
 
     with without("pandas"):
         pa.array([0])
+
+
+def keep_freed_memory() -> None:
+    """Each batch needs the memory that the last one freed. By default the allocators of C and of Arrow give it back to
+    the system at once, and faulting it in again takes a twentieth of a build's time. Call this before importing Arrow.
+    """
+    os.environ.setdefault("MIMALLOC_PURGE_DELAY", "1000")
+    if sys.platform == "linux" and (mallopt := getattr(ctypes.CDLL(None), "mallopt", None)):
+        mallopt(_M_MMAP_THRESHOLD, 32 << 20)
+        mallopt(_M_TRIM_THRESHOLD, 128 << 20)

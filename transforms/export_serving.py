@@ -80,15 +80,23 @@ def _begin(parts: list[Part], job: Job, fitted: list[Fitted], function: FittedFu
     first_of_splits = {part.given_split: at for at, part in reversed(list(enumerate(parts)))}
     sampled = [parts[at] for at in sorted({*spread, *first_of_splits.values()})]
     order = _Order(sampled, list({part.conventions for part in parts}), fitted, function)
-    if process.is_waiting():
-        fits = {one.key: one.for_another_process(job) for one in fitted}
-        process.begin(job.id, replace(_request(order, job), fits=fits))
+    _hand_over(order, job)
     yield beam.pvalue.TaggedOutput("order", order)
     yield from fitted
 
 
+def _hand_over(order: _Order, job: Job) -> None:
+    if process.is_waiting():
+        fits = {one.key: one.for_another_process(job) for one in order.fitted}
+        process.begin(job.id, replace(_request(order, job), fits=fits))
+
+
 def _finish(order: _Order, job: Job, _: Any) -> Addition:
     exported = process.result(job.id)
+    if exported is None:  # A process of its own imports TensorFlow in half the time, and gives the memory back.
+        with process.export_process(job.plan.spec):
+            _hand_over(order, job)
+            exported = process.result(job.id)
     if exported is None:
         from featmill.serving.export import export
 

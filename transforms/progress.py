@@ -1,4 +1,4 @@
-"""Counts rows for Beam's metrics and, where the workers are threads of this process, for a progress display."""
+"""Counts rows for Beam's metrics and, where this process runs the job, for a progress display."""
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager

@@ -5,7 +5,7 @@ from typing import Any
 
 from featmill.child_process import Parent
 from featmill.errors import FeatmillError
-from featmill.startup import UNUSED_LOCALLY, importing, keep_pandas_from_arrow
+from featmill.startup import UNUSED_LOCALLY, importing, keep_freed_memory, keep_pandas_from_arrow
 
 
 def _answer(parent: Parent) -> Any:
@@ -23,6 +23,7 @@ def _answer(parent: Parent) -> Any:
 
 def main() -> None:
     parent = Parent()
+    keep_freed_memory()
     with importing(*UNUSED_LOCALLY):
         keep_pandas_from_arrow()
         from apache_beam.io.filesystems import FileSystems

@@ -20,14 +20,6 @@ from featmill.transforms.job import Job
 Step = TypeVar("Step", bound=Callable[..., Iterator[Any]])
 
 _ADVICE = "Most often it lacks memory: try fewer --workers, or --direct_running_mode=in_memory for threads alone."
-# Each batch needs the memory that the last one freed. By default both allocators give it back to the system at once,
-# and faulting it in again takes a twentieth of a build's time.
-_KEEPING_FREED_MEMORY = {
-    "MALLOC_MMAP_THRESHOLD_": str(32 << 20),
-    "MALLOC_TRIM_THRESHOLD_": str(128 << 20),
-    "MIMALLOC_PURGE_DELAY": "1000",
-    "OPENBLAS_NUM_THREADS": "1",
-}
 
 
 class _Pool:
@@ -41,7 +33,7 @@ class _Pool:
         if self.started or work_bytes * self._workers < job.tuning.process_bytes:
             return
         for _ in range(min(self._workers, math.ceil(work_bytes / job.tuning.unit_bytes))):
-            process = ChildProcess("featmill.transforms.worker", "A worker's process", _ADVICE, _KEEPING_FREED_MEMORY)
+            process = ChildProcess("featmill.transforms.worker", "A worker's process", _ADVICE)
             self.started.append(process)
             process.send(self._settings)
             self._idle.put(process)

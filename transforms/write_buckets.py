@@ -79,7 +79,7 @@ def _is_one_call(job: Job, sharding: Sharding, split: str) -> bool:
     if not workers or not job.tuning.by_reference:
         return False
     share = shards.record_bytes / shards.shards / sum(one.record_bytes for one in sharding.values())
-    return shards.buckets_in_shard == 1 or workers == 1 or share * workers * _SHARDS_FOR_EACH_WORKER <= 1
+    return share * workers * _SHARDS_FOR_EACH_WORKER <= 1
 
 
 @heavy

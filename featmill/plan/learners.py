@@ -61,6 +61,7 @@ def plan_learners(spec: Spec, features: list[PlannedFeature]) -> dict[str, Learn
             name = planned.step.shared_name(feature.name) or feature.name
             for position, key in enumerate(planned.fit_keys):
                 members[key].append((f"{name}[{position}]" if len(planned.fit_keys) > 1 else name, planned))
+    _require_own_names(spec, features)
     phases = _phases(spec, features, len(members))
     return {
         key: Learner(
@@ -68,6 +69,17 @@ def plan_learners(spec: Spec, features: list[PlannedFeature]) -> dict[str, Learn
         )
         for key, sharing in members.items()
     }
+
+
+def _require_own_names(spec: Spec, features: list[PlannedFeature]) -> None:
+    """A name is that of a vocabulary's files, so steps of two kinds can't have the same."""
+    keywords: dict[str, str] = {}
+    for feature in features:
+        for planned in feature.steps:
+            name, keyword = planned.step.shared_name(feature.name), planned.step.keyword
+            if name is not None and planned.fit_keys and keywords.setdefault(name, keyword) != keyword:
+                found = f"a `{keywords[name]}` step has a vocabulary named {show(name)} too"
+                raise spec_error(spec, planned.where, f"{found}. Give one of them another `name`.")
 
 
 def _agreed_step(spec: Spec, names: tuple[str, ...], sharing: tuple[PlannedStep, ...]) -> Step:

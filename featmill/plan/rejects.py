@@ -60,11 +60,11 @@ def rejects_table(problems: list[Problem], places: pa.Table) -> pa.Table:
 
 def json_lines(rejects: pa.Table, record_offset: int) -> np.ndarray:
     """The bytes of a JSON Lines file."""
-    rejects = rejects.set_column(1, "record", pc.add(rejects["record"], record_offset))
     parts: list[Any] = []
     for name in REJECT_FIELDS:
         values = whole(rejects[name])
-        parts += [f'{", " if parts else "{"}"{name}": ', values if name == "record" else _json_strings(values)]
+        spelled = pc.add(values, record_offset) if name == "record" else _json_strings(values)
+        parts += [", " if parts else "{", f'"{name}": ', spelled]
     return bytes_and_offsets(_concatenated(*parts, "}\n"))[0]
 
 

@@ -1,4 +1,4 @@
-"""A process of its own for the export, so that a local build neither imports TensorFlow nor waits for it."""
+"""A process of its own for the export, so that a worker neither imports TensorFlow nor waits for it."""
 
 import contextlib
 import sys
@@ -20,7 +20,7 @@ _CHOOSING = threading.Lock()
 
 @contextlib.contextmanager
 def export_process(spec: "Spec", wanted: bool = True) -> Iterator[None]:
-    """Enter this as early as possible, for a build whose workers are threads of this process.
+    """Enter this as early as possible, in the process that will ask for the export.
 
     It does nothing if there will be no export, if TensorFlow is or will be imported here anyway, or inside itself.
     """

@@ -67,7 +67,7 @@ class Output(Options):
     shuffle: bool = True
     """With `false`, records keep the order of the input."""
     compression_level: Annotated[int, Field(ge=0, le=9, strict=True)] = 2
-    """0 stores; 1 to 3 are ISA-L's fast levels; 4 to 9 are zlib's, slower and smaller."""
+    """0 stores; 1 to 3 are ISA-L's fast levels; 4 to 9 are zlib-ng's. From 5, files are as small as zlib's default."""
     path_template: Annotated[
         Annotated[PathTemplate, Tag("<for all>")] | Annotated[dict[SplitName, PathTemplate], Tag("<for each>")],
         Discriminator(_for_each_or_all),

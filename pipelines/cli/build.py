@@ -11,7 +11,7 @@ from typing import Any
 import click
 
 from featmill.pipelines.cli.terminal import notice
-from featmill.startup import UNUSED_LOCALLY, importing, keep_pandas_from_arrow
+from featmill.startup import UNUSED_LOCALLY, importing, keep_freed_memory, keep_pandas_from_arrow
 
 _INTERRUPTED = 130
 
@@ -48,6 +48,7 @@ def build(
     started = time.monotonic()
     if spec_file.startswith("--"):
         raise click.UsageError(f"{spec_file} is no option of featmill's. If it is Beam's, put it after SPEC.")
+    keep_freed_memory()
     from featmill.plan.plan import check_spec
     from featmill.serving.process import export_process
     from featmill.spec.model import Spec

@@ -68,7 +68,7 @@ def quiet_beam() -> None:
 
 @contextmanager
 def showing_progress(job_id: str) -> Iterator[None]:
-    """Only workers in this process report their rows."""
+    """Only the local runner's workers report their rows."""
     display = _Display()
     with progress.listening(job_id, display.add):
         if display.console.is_terminal:

@@ -35,6 +35,8 @@ _EMBEDDED = ("[local]", "[auto]")
 _ENVIRONMENTS = ("LOOPBACK", "EXTERNAL", "DOCKER", "PROCESS")
 _SECONDS_BETWEEN_LOOKS = 2
 _SHOWN_CHARACTERS = 160
+# Java only moves large blocks of bytes here, and its optimizing compiler would take half of its time.
+_LIGHT_JVM = ("-XX:TieredStopAtLevel=1", "-XX:+UseParallelGC")
 
 
 class Flink(Runner):
@@ -138,7 +140,7 @@ class Flink(Runner):
         jar = fetch_jar(source, settings.get("jar_cache_dir"))
         (port,) = pick_port(settings.get("job_port"))
         command = [
-            *(java, f"-Djava.io.tmpdir={scratch}", *settings.get("job_server_jvm_properties", []), "-jar", jar),
+            *(java, f"-Djava.io.tmpdir={scratch}", *settings.get("job_server_jvm_properties", _LIGHT_JVM), "-jar", jar),
             *("--flink-master", settings["flink_master"], "--job-port", port),
             *("--artifacts-dir", settings.get("artifacts_dir", scratch / "artifacts")),
             *(

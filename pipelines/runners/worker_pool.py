@@ -4,6 +4,7 @@ Beam's own pool listens on every interface, runs whichever `python` is first on 
 of the job's options. It also imports everything again for each worker, which Flink asks for several times in a job.
 """
 
+import gc
 import multiprocessing
 import multiprocessing.forkserver
 import os
@@ -15,6 +16,7 @@ from typing import Any
 import grpc
 
 from featmill.errors import DataError
+from featmill.startup import keep_freed_memory
 
 _WORKERS = multiprocessing.get_context("forkserver")
 _PRELOADED = ["featmill.pipelines.build_dataset", "apache_beam.runners.worker.sdk_worker_main"]
@@ -42,6 +44,8 @@ def _work(worker_id: str, provision: str, control: str, logging: str) -> None:
     from apache_beam.runners.worker import sdk_worker_main
     from google.protobuf import json_format
 
+    gc.freeze()  # Searching the preloaded modules for garbage would copy their pages.
+    keep_freed_memory()
     try:
         with grpc.insecure_channel(provision) as channel:
             service = beam_provision_api_pb2_grpc.ProvisionServiceStub(channel)

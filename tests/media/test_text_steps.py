@@ -148,3 +148,9 @@ def test_word_pieces_of_odd_text_are_hugging_faces(lower):
     rows += (SHARED / "data/iwslt15/iwslt15.tst2013.100.vi").read_text().splitlines()
     ours = both([{"wordpiece": {"file": str(path), "lower": lower}}], rows, TEXT)
     assert ours == [theirs(row)[1:-1] for row in rows]
+
+
+def test_word_pieces_and_a_vocabulary_may_not_share_a_name():
+    steps = [{"wordpiece": str(ROOT / "tests/media/pieces.txt")}, "vocabulary"]
+    with pytest.raises(SpecError, match="a `wordpiece` step has a vocabulary named 'x' too"):
+        one("string", steps, ["unable"])

@@ -1,0 +1,98 @@
+"""Each quick way gives what the plain way does."""
+
+import gzip
+import json
+import math
+import pickle
+from fractions import Fraction
+
+import numpy as np
+import pyarrow as pa
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from featmill import mapped_pickles
+from featmill.encoding.examples import ExampleEncoder
+from featmill.encoding.sharding import POSITION, SplitShards
+from featmill.encoding.tfrecord import gzip_member
+from featmill.plan.rejects import REJECT_FIELDS, json_lines
+from featmill.summaries.moments import Moments
+from featmill.values.kinds import Kind
+from featmill.vocabulary import selection, storage
+from featmill.vocabulary.tokens import TokenIds
+from tests.building import build, shard_hashes
+from tests.core.test_promises import make_rows, spec_for
+from tests.plain import one
+
+AWKWARD_TEXT = st.text(st.characters(codec="utf-8") | st.sampled_from('\\"\n\r\t\0\x1f\x85\u2028\u2029'), max_size=6)
+
+
+@given(st.lists(st.tuples(AWKWARD_TEXT, st.none() | AWKWARD_TEXT), min_size=1, max_size=4))
+def test_rejects_are_the_lines_that_the_json_module_reads(texts):
+    rows = [
+        dict(zip(REJECT_FIELDS, (text, at, maybe, text, maybe, maybe), strict=True))
+        for at, (text, maybe) in enumerate(texts)
+    ]
+    schema = pa.schema([(name, pa.int64() if name == "record" else pa.large_string()) for name in REJECT_FIELDS])
+    lines = json_lines(pa.Table.from_pylist(rows, schema), 7).tobytes().decode().splitlines()
+    assert list(map(json.loads, lines)) == [row | {"record": row["record"] + 7} for row in rows]
+
+
+@given(st.dictionaries(st.builds(bytes.__add__, st.sampled_from([b"", b"prefix\0"]), st.binary()), st.integers(1, 3)))
+def test_tokens_are_ranked_as_python_sorts_them(counts):
+    table = pa.table({"value": pa.array(list(counts), pa.binary()), "count": pa.array(counts.values(), pa.int64())})
+    expected = sorted(counts, key=lambda token: (counts[token], token), reverse=True)
+    assert selection.ranked(table)["value"].to_pylist() == expected
+
+
+def test_a_vocabulary_is_the_same_in_slices(monkeypatch):
+    monkeypatch.setattr(storage, "_TOKENS_AT_ONCE", 2)
+    monkeypatch.setattr("featmill.vocabulary.index._TOKENS_AT_ONCE", 2)
+    tokens = pa.array(["a", "b\tc", "", "d\ne", None, "f\r", "g"])
+    vocabulary = TokenIds("x", "string", tokens, np.ones(7, np.int64), 7, 1, None)
+    gaps = [f"<featmill placeholder {id}>" for id in (2, 3, 4, 5)]
+    assert b"".join(storage.text_lines(vocabulary)).decode().split("\n") == ["a", "b\tc", *gaps, "g", ""]
+    assert vocabulary.ids(pa.array(["g", "f\r", "", "new"])).to_pylist() == [6, 5, 2, 7]
+
+
+@pytest.mark.parametrize("count", [0, 3, 200_000])
+def test_a_mapped_vocabulary_keeps_its_ids_and_holds_its_tokens_once(tmp_path, count):
+    tokens = pa.array([f"{id:0100}" for id in range(count)], pa.string())
+    vocabulary = TokenIds("x", "string", tokens, np.arange(count), count, 1, None)
+    vocabulary.index()
+    path = tmp_path / "fit"
+    path.write_bytes(b"".join(mapped_pickles.chunks_of(vocabulary)))
+    again = pickle.loads(pickle.dumps(mapped_pickles.InFile(str(path))))
+    assert again.ids(pa.concat_arrays([tokens, pa.array(["new"])])).to_pylist() == list(range(count + 1))
+    assert path.stat().st_size < 2000 + 150 * count
+
+
+@given(st.lists(st.floats(allow_nan=False, allow_infinity=False), max_size=5))
+def test_sums_are_exact_from_the_least_float_to_the_greatest(values):
+    values += [5e-324, 1.7e308]
+    exact = list(map(Fraction, values))
+    assert Moments.of(np.array(values)) == Moments(len(values), sum(exact), sum(value**2 for value in exact))
+
+
+def test_log1p_of_counts_is_that_of_the_same_floats():
+    counts = [0, 1, 16_383, 16_384, 2**40]
+    of_counts, of_floats = (one(type, ["log1p"], counts).train["x"] for type in ("int", "float"))
+    assert of_counts == of_floats == pytest.approx(list(map(math.log1p, counts)))
+
+
+@pytest.mark.parametrize(("is_noise", "level", "is_stored"), [(True, 2, True), (True, 4, False), (False, 2, False)])
+def test_only_records_that_would_not_shrink_are_stored(is_noise, level, is_stored):
+    draw = np.random.default_rng(0)
+    blobs = [draw.integers(0, 256 if is_noise else 16, 20_000, np.uint8).tobytes() for _ in range(20)]
+    encoder = ExampleEncoder({"blob": Kind("bytes")})
+    rows = encoder.compact({"blob": pa.array(blobs)}).append_column(POSITION, pa.array(range(20)))
+    (member,) = SplitShards("train", 20, 400_000, 1, 1).members(0, rows, encoder, level)
+    assert all(blob in gzip.decompress(member) for blob in blobs)
+    assert (member == gzip_member(gzip.decompress(member), 0)) == is_stored
+
+
+def test_a_shard_is_the_same_written_in_one_go_or_bucket_by_bucket(tmp_path):
+    spec = spec_for(tmp_path, make_rows())
+    alone, shared = (build(spec, tmp_path / f"out-{count}", count, bucket_bytes=9000) for count in (1, 4))
+    assert shard_hashes(alone) == shard_hashes(shared)
