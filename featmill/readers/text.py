@@ -35,7 +35,10 @@ class TextReader(Reader):
     def cut(self, whole: Piece, piece_bytes: int) -> list[Piece]:
         """A piece holds the lines that start in it, so no cut needs mending."""
         can_seek = self.options.encoding in _UTF8 and not split_suffixes(whole.file.path)[1]
-        return even_pieces(whole, piece_bytes) if can_seek and not self.options.skip_rows else [whole]
+        if not can_seek or self.options.skip_rows:
+            return [whole]
+        has_feeds = b"\n" in next(read_chunks(self.files, whole.file.path), b"")
+        return even_pieces(whole, piece_bytes) if has_feeds else [whole]
 
     def read(self, piece: Piece) -> Iterator[Block]:
         for lines in read_lines(self.files, piece.file.path, self.options, piece.start, piece.stop):
@@ -56,12 +59,13 @@ def is_row(lines: pa.Array, options: ReaderOptions) -> np.ndarray:
 def read_lines(
     files: Files, path: str, options: ReaderOptions, start: int = 0, stop: int | None = None
 ) -> Iterator[pa.Array]:
-    """Every line that starts from `start` to `stop` and after `skip_rows`, without its LF or CRLF."""
+    """Every line that starts from `start` to `stop` and after `skip_rows`, without its end."""
     start = _next_line_start(files, path, start)
     stop = stop and _next_line_start(files, path, stop)
     chunks = read_chunks(files, path, start, stop)
+    chunks = chunks if options.encoding in _UTF8 else as_utf8(chunks, options.encoding, path)
     to_skip, seen = options.skip_rows, 0
-    for text in _whole_lines(chunks if options.encoding in _UTF8 else as_utf8(chunks, options.encoding, path), path):
+    for text in _whole_lines(chunks if start or stop else _with_line_feeds(chunks), path):
         text = text if start or seen else text.removeprefix(codecs.BOM_UTF8)
         try:
             decoded = text.decode()
@@ -72,6 +76,13 @@ def read_lines(
         lines = pc.split_pattern(pa.array([decoded.replace("\r\n", "\n")]), "\n").flatten()[:-1]
         yield lines[to_skip:]
         to_skip, seen = max(0, to_skip - len(lines)), seen + len(lines)
+
+
+def _with_line_feeds(chunks: Iterator[bytes]) -> Iterator[bytes]:
+    """A lone CR ends a line only in a file that starts with no LF. In any other it is text, as `wc -l` has it."""
+    first = next(chunks, b"")
+    every = chain([first], chunks)
+    return (chunk.replace(b"\r", b"\n") for chunk in every) if b"\n" not in first and b"\r" in first[:-1] else every
 
 
 def _next_line_start(files: Files, path: str, position: int) -> int:
@@ -99,4 +110,4 @@ def _whole_lines(chunks: Iterable[bytes], path: str) -> Iterator[bytes]:
 def _require_short(line: bytes, path: str) -> None:
     if len(line) > MAX_RECORD_BYTES:
         found = f"{path} has a line of over {MAX_RECORD_BYTES >> 20} MiB, the most that a row may have"
-        raise DataError(f"{found}. Lines must end with LF or CRLF; to make one row of a file, set `format: files`.")
+        raise DataError(f"{found}. To make one row of a file, set `format: files`.")

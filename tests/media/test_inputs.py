@@ -45,6 +45,12 @@ def test_lines_are_the_same_wherever_a_file_is_cut(tmp_path):
     assert read(options, {"line": STRING}, 1) == {"line": expected["text"][1:]}
 
 
+@pytest.mark.parametrize("piece_bytes", [None, 3])
+def test_lines_may_end_with_cr(tmp_path, piece_bytes):
+    path = write(tmp_path / "a.txt", "one\rtwo\r\rthree")
+    assert read({"files": path}, {"text": STRING}, piece_bytes) == {"text": ["one", "two", "three"]}
+
+
 def test_text_in_another_encoding_names_its_line(tmp_path):
     path = write(tmp_path / "a.txt", b"one\ntwo\nthree\ncaf\xe9\n")
     for piece_bytes in (None, 5):
