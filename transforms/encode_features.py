@@ -11,10 +11,12 @@ import pyarrow as pa
 from featmill.encoding.examples import ExampleEncoder
 from featmill.encoding.sharding import POSITION
 from featmill.plan.execution import as_records, bounded_batches, encode, weights
+from featmill.plan.rows import Rows
 from featmill.splitting.permutation import permute
 from featmill.transforms import progress
 from featmill.transforms.fit_features import Fitted, load_fits
 from featmill.transforms.job import Job
+from featmill.transforms.kept_files import KeptFiles, without_files
 from featmill.transforms.number_records import SplitSizes
 from featmill.transforms.observe_batches import OBSERVED, Observer
 from featmill.transforms.parts import Part
@@ -81,7 +83,7 @@ def _encode(part: Part, job: Job, fitted: list[Fitted], sizes: SplitSizes, kinds
         encoded |= weights(plan, part.given_split, rows, assignment[rows_at])
         yield from observer.raw(rows, assignment[rows_at], fits, encoded)
         for columns, splits in as_records(plan, rows, encoded, assignment[rows_at]):
-            yield from writer.runs(columns, splits)
+            yield from writer.runs(rows, columns, splits)
             yield from observer.written(rows, columns, splits)
     progress.count_rows(job.id, progress.ENCODED, part.rows)
 
@@ -93,20 +95,24 @@ class RunWriter:
         self._job, self._sizes, self._kinds = job, sizes, kinds
         self._next_records = list(part.first_records)
 
-    def runs(self, columns: Mapping[str, pa.Array], assignment: np.ndarray) -> Iterator[Run]:
-        job, spec = self._job, self._job.plan.spec
+    def runs(self, rows: Rows, columns: Mapping[str, pa.Array], assignment: np.ndarray) -> Iterator[Run]:
+        """Takes the records that `rows` made, and the split of each."""
+        job, spec, kept = self._job, self._job.plan.spec, KeptFiles.of(self._job)
         compact: dict[tuple[str, ...], pa.Table] = {}  # Made once for all the splits that have the same features.
         for index, split in enumerate(job.plan.splits.names):
-            rows = np.flatnonzero(assignment == index)
-            if not len(rows):
+            records = np.flatnonzero(assignment == index)
+            if not len(records):
                 continue
-            positions = np.arange(len(rows)) + self._next_records[index]
-            self._next_records[index] += len(rows)
+            positions = np.arange(len(records)) + self._next_records[index]
+            self._next_records[index] += len(records)
             if spec.output.shuffle:
                 positions = permute(positions, self._sizes.records[split], spec.seed, f"shuffle:{split}")
             encoder, names = self._kinds.encoder(job, split), tuple(self._kinds.by_split[split])
             if names not in compact:
                 compact[names] = encoder.compact(columns)
             order = np.argsort(positions)
-            run = compact[names].take(rows[order]).append_column(POSITION, pa.array(positions[order]))
-            yield Run.of(job, split, run, encoder.example_bytes(run))
+            run = compact[names].take(records[order]).append_column(POSITION, pa.array(positions[order]))
+            example_bytes = encoder.example_bytes(run)
+            if kept and kept.feature and kept.feature in names:
+                run = without_files(run, rows, records[order], encoder.bytes_after(kept.feature, columns))
+            yield Run.of(job, split, run, example_bytes)

@@ -110,7 +110,9 @@ def _summarize(part: Part, job: Job, phase: int, totals: Totals, known: list[Fit
     if not part.counts[train]:
         return
     groups = _group_count(job, totals)
-    for key, summary in summarize(plan, phase, part.load(job), part.load_assignment() == train, load_fits(job, known)):
+    learning = (feature for feature in plan.features if feature.first_fit < len(feature.steps))
+    rows = part.load(job, {column.key for feature in learning for column in feature.columns()})
+    for key, summary in summarize(plan, phase, rows, part.load_assignment() == train, load_fits(job, known)):
         for group, share in summary.divide(groups, part.index):
             yield (key, group), pickle.dumps(share)
     progress.count_rows(job.id, progress.FITTED, part.counts[train])

@@ -1,5 +1,6 @@
 """A staged batch of accepted rows. Between the stages of a build only these descriptions travel."""
 
+from collections.abc import Collection
 from dataclasses import dataclass
 
 import numpy as np
@@ -9,6 +10,7 @@ from featmill.plan.rejects import Reason
 from featmill.plan.rows import RECORD, Rows
 from featmill.readers.base import FileTally
 from featmill.transforms.job import FILES, Job
+from featmill.transforms.kept_files import KeptFiles
 from featmill.values.arrays import from_ipc, numbers
 from featmill.values.convert import Conventions
 
@@ -47,9 +49,12 @@ class Part:
     record_counts: tuple[int, ...] = ()
     first_records: tuple[int, ...] = ()
 
-    def load(self, job: Job) -> Rows:
-        rows = Rows.from_table(from_ipc(FILES.read(self.path)), FILES, job.plan.spec.seed, self.first_number)
+    def load(self, job: Job, needed: Collection[str] | None = None) -> Rows:
+        """Columns other than those `needed` may be missing."""
+        rows = Rows.from_table(from_ipc(FILES.mapped(self.path)), FILES, job.plan.spec.seed, self.first_number)
         rows.arrays[RECORD] = pa.array(numbers(rows.arrays[RECORD]) + self.record_offset)
+        if kept := KeptFiles.of(job):
+            kept.read_back(rows, needed)
         return rows
 
     def load_assignment(self) -> np.ndarray:

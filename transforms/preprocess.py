@@ -141,6 +141,6 @@ def _apply(
         stepped, splits = encode(plan, part.given_split, rows, fits), assignment[rows_at]
         columns = loaded_function(job, function).apply(stepped) | weights(plan, part.given_split, rows, splits)
         yield from observer.raw(rows, splits, fits, stepped)
-        yield from writer.runs(columns, splits)
+        yield from writer.runs(rows, columns, splits)
         yield from observer.written(rows, columns, splits)
     progress.count_rows(job.id, progress.ENCODED, part.rows)

@@ -12,6 +12,7 @@ from featmill.readers.units import WorkUnit
 from featmill.transforms import progress
 from featmill.transforms.input_changes import unchanged
 from featmill.transforms.job import FILES, Job
+from featmill.transforms.kept_files import KeptFiles
 from featmill.transforms.parts import Outcome, Part
 from featmill.transforms.worker_processes import heavy
 from featmill.values.arrays import to_ipc
@@ -47,7 +48,8 @@ def bounded(job: Job, batch: RawBatch, given_split: str) -> Iterator[RawBatch]:
 
 def validate_batch(job: Job, batch: RawBatch, given_split: str, order: tuple[int, ...]) -> Outcome:
     validated = validate(job.plan, given_split, batch, FILES)
-    staged = to_ipc(validated.accepted.to_table())
+    kept = KeptFiles.of(job)
+    staged = to_ipc((kept.left_out(validated.accepted, batch) if kept else validated.accepted).to_table())
     part = Part(
         order, given_split, job.stage("rows", [staged]), len(validated.accepted), len(staged), batch.conventions
     )

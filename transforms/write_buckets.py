@@ -16,6 +16,7 @@ from featmill.transforms.additions import Addition
 from featmill.transforms.encode_features import RecordKinds
 from featmill.transforms.gather import Gather
 from featmill.transforms.job import FILES, Job, StagedFile
+from featmill.transforms.kept_files import with_files
 from featmill.transforms.number_records import SplitSizes
 from featmill.transforms.shuffle import Key, opened_tables
 from featmill.transforms.shuffle_records import Sharding
@@ -91,7 +92,7 @@ def _members(bucket: _Bucket, job: Job, kinds: RecordKinds, shards: SplitShards)
     if isinstance(bucket.content, str):
         yield FILES.mapped(bucket.content)
         return
-    rows = in_position_order(pa.concat_tables(opened_tables(bucket.content)))
+    rows = with_files(in_position_order(pa.concat_tables(opened_tables(bucket.content))))
     encoder, level = kinds.encoder(job, shards.split), job.plan.spec.output.compression_level
     yield from shards.members(bucket.index, rows, encoder, level)
     progress.count_rows(job.id, progress.WRITTEN, len(rows))

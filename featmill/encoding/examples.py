@@ -63,6 +63,13 @@ class ExampleEncoder:
             )
         return pa.table(table)
 
+    def bytes_after(self, name: str, columns: Mapping[str, pa.Array]) -> np.ndarray:
+        """For each row, the bytes of its tail that follow those of this feature."""
+        others = [other for other in self._kinds if other not in self.widths]
+        later = (entries(other, columns[other], self._kinds[other]) for other in others[others.index(name) + 1 :])
+        lengths = (numbers(pc.binary_length(part)) for parts in later for part in parts)
+        return sum(lengths, np.zeros(len(columns[name]), np.int64))
+
     def _slot(self, name: str, column: pa.Array, rows: int) -> np.ndarray:
         kind, flat = self._kinds[name], leaves(column)
         if flat.null_count or len(flat) != rows * kind.values_in_row:

@@ -15,7 +15,7 @@ from featmill.values.arrays import bytes_and_offsets, matrix_rows
 FRAME_BYTES = 16
 _ISAL_LEVELS = range(1, 4)
 _SAMPLES, _SAMPLE_BYTES = 16, 4096
-_MOST_KEPT = 0.97
+_MOST_KEPT = 0.9
 
 
 def masked(crc: Any) -> Any:
@@ -45,7 +45,7 @@ def gzip_member(data: Any, level: int) -> bytes:
 
 
 def is_compressible(data: np.ndarray) -> bool:
-    """By a few samples. Photos shrink by a hundredth, and trying takes most of the time of writing and reading them."""
+    """By a few samples. Photos shrink by a few percent, which takes most of the time of writing and reading them."""
     starts = np.linspace(0, len(data), _SAMPLES, endpoint=False).astype(np.int64)
     sample = b"".join(data[start : start + _SAMPLE_BYTES].tobytes() for start in starts)
     return len(gzip_member(sample, 1)) < len(sample) * _MOST_KEPT

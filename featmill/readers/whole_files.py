@@ -10,6 +10,9 @@ from featmill.readers.base import Block, InputFile, Layout, Piece, Reader, find_
 from featmill.values.contents import MAX_FILE_BYTES, TOO_LARGE
 from featmill.values.convert import Conventions
 
+CONTENT = "content"
+SETTINGS: dict[str, object] = {"format": "files"}
+
 
 class FilesReader(Reader):
     """Gives each file's bytes as they are stored. Aligned files have a column each in place of `content`."""
@@ -19,7 +22,7 @@ class FilesReader(Reader):
     def inspect(self, file: InputFile) -> Layout:
         columns = tuple(_names(file) | _contents(file))
         find_columns(self.wanted, columns, file.path)
-        return Layout(columns, Conventions(), {"format": "files"} | aligned_settings(file))
+        return Layout(columns, Conventions(), SETTINGS | aligned_settings(file))
 
     def read(self, piece: Piece) -> Iterator[Block]:
         names, contents = _names(piece.file), _contents(piece.file)
@@ -48,4 +51,4 @@ def _names(file: InputFile) -> dict[str, str]:
 
 
 def _contents(file: InputFile) -> dict[str, FileInfo]:
-    return dict(file.partners) or {"content": file}
+    return dict(file.partners) or {CONTENT: file}
