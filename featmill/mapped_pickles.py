@@ -1,6 +1,5 @@
 """Pickles whose arrays are used where they lie in the file, so that processes share one copy of a large vocabulary."""
 
-import mmap
 import pickle
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -42,10 +41,8 @@ def loads(content: Any) -> Any:
 
 def load(path: str) -> Any:
     """Takes a local file that is never written again."""
-    with open(path, "rb") as file:
-        head = file.read(_LEAST_MAPPED_BYTES)
-        is_small = len(head) < _LEAST_MAPPED_BYTES
-        return loads(head if is_small else mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ))
+    with pa.memory_map(path) as file:
+        return loads(file.read() if file.size() < _LEAST_MAPPED_BYTES else file.read_buffer())
 
 
 @dataclass(frozen=True)

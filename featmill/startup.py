@@ -56,6 +56,14 @@ def keep_pandas_from_arrow() -> None:
         pa.array([0])
 
 
+def let_arrow_find_pandas(types: object) -> None:
+    """Without pandas, Arrow can't turn a time in nanoseconds into a Python value, as the text of a reject needs."""
+    import pyarrow as pa
+
+    if "[ns" in str(types):
+        pa.array([0]).to_pandas()
+
+
 def keep_freed_memory() -> None:
     """Each batch needs the memory that the last one freed. By default the allocators of C and of Arrow give it back to
     the system at once, and faulting it in again takes a twentieth of a build's time. Call this before importing Arrow.

@@ -130,6 +130,6 @@ def _twins(job: Job, overlaps: list[Overlap], parts: Iterable[Part]) -> list[Twi
     places: dict[int, str] = {}
     for part in parts if wanted else ():
         if inside := [number for number in wanted if 0 <= number - part.first_number < part.rows]:
-            rows = part.load(job)
+            rows = part.load(job, needed=())
             places |= {number: rows.place(number - part.first_number) for number in inside}
     return [Twins(job.plan.splits.names[one.split], one.rows, places[one.first], places[one.twin]) for one in overlaps]

@@ -91,7 +91,9 @@ def _hand_over(order: _Order, job: Job) -> None:
         process.begin(job.id, replace(_request(order, job), fits=fits))
 
 
-def _finish(order: _Order, job: Job, _: Any) -> Addition:
+def _finish(order: _Order, job: Job, written: Any) -> Addition:
+    if written is not None:
+        job.forget()  # The vocabularies are done with, and their copies in the graph are about to arrive.
     exported = process.result(job.id)
     if exported is None:  # A process of its own imports TensorFlow in half the time, and gives the memory back.
         with process.export_process(job.plan.spec):

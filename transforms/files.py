@@ -4,7 +4,6 @@ import contextlib
 import errno
 import glob
 import io
-import mmap
 import os
 import re
 import shutil
@@ -76,8 +75,8 @@ class BeamFiles:
         processes share them."""
         if is_url(path):
             return pa.py_buffer(self.read(path))
-        with explained("read", path), open(path, "rb") as file:
-            return pa.py_buffer(mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ))
+        with explained("read", path), pa.memory_map(path) as file:
+            return file.read_buffer()
 
     @contextlib.contextmanager
     def create(self, path: str) -> Iterator[BinaryIO]:

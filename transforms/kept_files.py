@@ -49,7 +49,7 @@ class KeptFiles:
     def left_out(self, rows: Rows, batch: RawBatch) -> Rows:
         """The accepted rows of a batch, less the values that can be read again."""
         are_local_files = all(one.settings == SETTINGS and not is_url(one.file.path) for one in batch.tallies)
-        if self.key not in rows.arrays or not are_local_files:
+        if self.key not in rows.arrays or not (batch.tallies and are_local_files):
             return rows
         values, given, paths = rows.arrays[self.key], batch.cells[CONTENT], plain(rows.arrays[PATH])
         if len(rows) < len(batch):

@@ -54,6 +54,7 @@ def claimed(job: Job) -> Iterator[None]:
                 with contextlib.suppress(DataError):  # The first error says more, and the next run clears up.
                     clear_staging(job)
                 raise
+            job.forget()  # On a network disk, a file that is still mapped can't be removed.
             clear_staging(job)
     finally:
         job.forget()

@@ -57,6 +57,11 @@ class Part:
             kept.read_back(rows, needed)
         return rows
 
+    def load_keys(self, job: Job) -> Rows:
+        """With at least the columns that `split` and `sample` read."""
+        sources = job.plan.splits.sources_of(self.given_split)
+        return self.load(job, {column.key for source, _ in sources for column in source.columns()})
+
     def load_assignment(self) -> np.ndarray:
         return np.frombuffer(FILES.read(self.assignment), np.int16)
 

@@ -79,7 +79,7 @@ def _range_rows(job: Job) -> int:
 
 
 def _tally(part: Part, job: Job) -> Iterator[Any]:
-    rows = part.load(job)
+    rows = part.load_keys(job)
     tally = Tally.of(*ranked_rule(job).sort_keys(rows))
     yield _Tallied(part, job.stage("ranks", [pickle.dumps(tally)]))
     yield beam.pvalue.TaggedOutput("samples", tally.sample(rows.tickets(), _range_rows(job)))

@@ -41,7 +41,7 @@ def _thin(part: Part, job: Job) -> Iterator[Any]:
     if not part.counts[train]:
         yield part
         return
-    rows, assignment = part.load(job), part.load_assignment()
+    rows, assignment = part.load_keys(job), part.load_assignment()
     in_train, keeps = assignment == train, sampler.keeps(rows)
     yield assigned(part, job, np.where(in_train & ~keeps, LEFT_OUT, assignment))
     classes = sampler.classes_of(rows) % len(sampler.rates)  # The classes that aren't listed come last.

@@ -62,7 +62,7 @@ def _assign(part: Part, job: Job, totals: Totals) -> Part:
     splits = job.plan.splits
     rule = splits.divider if splits.divides(part.given_split) else None
     if isinstance(rule, LocalRule):
-        return assigned(part, job, rule.assign(part.load(job)))
+        return assigned(part, job, rule.assign(part.load_keys(job)))
     if isinstance(rule, ByNumber):
         numbers = np.arange(part.rows) + part.first_in_given_split
         return assigned(part, job, rule.assign(numbers, totals.accepted[part.given_split]))
@@ -76,7 +76,7 @@ def _place(answered: tuple[Key, Iterable[Any]], job: Job, census: Census) -> Ite
     yield assigned(part, job, placed.assignment)
     firsts = np.flatnonzero(placed.short & (ranks.rank == 0))
     if len(firsts):
-        rows = part.load(job)
+        rows = part.load_keys(job)
         example = show_key([key.values(rows) for key in rule.groups], firsts[0])
         yield beam.pvalue.TaggedOutput(
             "short", _ShortGroups(part.index, len(firsts), example, int(ranks.size[firsts[0]]))

@@ -1,5 +1,6 @@
 """The program of a worker's process: it runs the calls that `worker_processes` sends, one at a time."""
 
+import os
 import traceback
 from typing import Any
 
@@ -24,6 +25,7 @@ def _answer(parent: Parent) -> Any:
 def main() -> None:
     parent = Parent()
     keep_freed_memory()
+    os.environ["CUDA_VISIBLE_DEVICES"] = "-1"  # Each TensorFlow would claim all of a GPU's memory.
     with importing(*UNUSED_LOCALLY):
         keep_pandas_from_arrow()
         from apache_beam.io.filesystems import FileSystems

@@ -6,9 +6,12 @@ the work, and only its descriptions cross: the rows are in staged files.
 
 import functools
 import math
+import os
 import queue
+import threading
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
+from pathlib import Path
 from typing import Any, TypeVar, cast
 
 from apache_beam.io.filesystem import FileSystem
@@ -24,22 +27,28 @@ _ADVICE = "Most often it lacks memory: try fewer --workers, or --direct_running_
 
 class _Pool:
     def __init__(self, workers: int, settings: dict[str, Any]) -> None:
-        self._workers, self._settings = workers, settings
-        self.started: list[ChildProcess] = []
+        self._most, self._settings = workers, settings
+        self._started: list[ChildProcess] = []
         self._idle: queue.SimpleQueue[ChildProcess] = queue.SimpleQueue()
+        self._changing = threading.Lock()
 
     def start_for(self, job: Job, work_bytes: int) -> None:
         """The more threads there are, the sooner their waiting for the GIL costs more than starting processes."""
-        if self.started or work_bytes * self._workers < job.tuning.process_bytes:
-            return
-        for _ in range(min(self._workers, math.ceil(work_bytes / job.tuning.unit_bytes))):
-            process = ChildProcess("featmill.transforms.worker", "A worker's process", _ADVICE)
-            self.started.append(process)
-            process.send(self._settings)
-            self._idle.put(process)
+        with self._changing:
+            if work_bytes * self._most < job.tuning.process_bytes:
+                return
+            while len(self._started) < min(self._most, work_bytes / job.tuning.unit_bytes):
+                process = ChildProcess("featmill.transforms.worker", "A worker's process", _ADVICE)
+                self._started.append(process)
+                process.send(self._settings)
+                self._idle.put(process)
 
-    def call(self, step: Callable[..., Iterator[Any]], element: Any, job: Job, side_inputs: Any) -> list[Any]:
-        process = self._idle.get()
+    def call(self, step: Callable[..., Iterator[Any]], element: Any, job: Job, side_inputs: Any) -> list[Any] | None:
+        """The step's results, or None if no process is idle."""
+        try:
+            process = self._idle.get_nowait()
+        except queue.Empty:
+            return None
         try:
             process.send((step, element, job, side_inputs))
             while isinstance(answer := process.receive(), tuple):  # A stage, and the rows that it has done.
@@ -50,6 +59,14 @@ class _Pool:
             raise answer
         return answer
 
+    def close(self) -> None:
+        with self._changing:
+            self._most = 0
+        for process in self._started:
+            process.dismiss()
+        for process in self._started:
+            process.close()
+
 
 _POOLS: dict[str, _Pool] = {}
 
@@ -57,17 +74,23 @@ _POOLS: dict[str, _Pool] = {}
 @contextmanager
 def worker_processes(job: Job, workers: int, settings: dict[str, Any]) -> Iterator[None]:
     """Surrounds a job whose workers are threads of this process. `settings` are its Beam options."""
-    pool = _Pool(workers, settings)
-    if workers > 1 and job.tuning.by_reference is not False and not _has_own_file_system():
+    pool = _Pool(processes := min(workers, _usable_cores()), settings)
+    if processes > 1 and job.tuning.by_reference is not False and not _has_own_file_system():
         _POOLS[job.id] = pool
     try:
         yield
     finally:
         _POOLS.pop(job.id, None)
-        for process in pool.started:
-            process.dismiss()
-        for process in pool.started:
-            process.close()
+        pool.close()
+
+
+def _usable_cores() -> int:
+    """A container may see all its host's cores, and has memory for only as many processes as it can run."""
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    with suppress(OSError, ValueError):
+        quota, period = map(int, Path("/sys/fs/cgroup/cpu.max").read_text().split())
+        return min(cores, math.ceil(quota / period))
+    return cores
 
 
 def _has_own_file_system() -> bool:
@@ -86,9 +109,7 @@ def heavy(step: Step) -> Step:
 
     @functools.wraps(step)
     def placed(element: Any, job: Job, *side_inputs: Any) -> Iterator[Any]:
-        if (pool := _POOLS.get(job.id)) and pool.started:
-            yield from pool.call(placed, element, job, side_inputs)
-        else:
-            yield from step(element, job, *side_inputs)
+        results = pool.call(placed, element, job, side_inputs) if (pool := _POOLS.get(job.id)) else None
+        yield from step(element, job, *side_inputs) if results is None else results
 
     return cast(Step, placed)

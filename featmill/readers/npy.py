@@ -17,6 +17,7 @@ from featmill.files import Files
 from featmill.readers.base import Block, InputFile, Layout, Piece, Reader, find_columns
 from featmill.readers.streams import CHUNK_BYTES, split_suffixes
 from featmill.spec.options import expand_ranges
+from featmill.startup import let_arrow_find_pandas
 from featmill.values.arrays import make_lists
 from featmill.values.convert import Conventions
 
@@ -92,6 +93,7 @@ def as_cells(array: np.ndarray, place: str) -> pa.Array:
         cells = pa.array(flat.tolist(), text_type) if text_type else pa.array(flat)
     except pa.ArrowException:
         raise DataError(f"{place} holds {array.dtype} values. Save numbers, booleans, strings or times.") from None
+    let_arrow_find_pandas(cells.type)
     for axis in range(array.ndim - 1, 0, -1):
         if size := array.shape[axis]:
             cells = pa.FixedSizeListArray.from_arrays(cells, size)

@@ -10,6 +10,7 @@ from featmill.errors import DataError
 from featmill.readers.base import Block, InputFile, Layout, Piece, Reader, pieces_from, table_of
 from featmill.readers.nested import arrow_fields, arrow_leaves, column_at
 from featmill.readers.streams import refuse_other_format
+from featmill.startup import let_arrow_find_pandas
 from featmill.values.convert import Conventions
 
 _BLOCK_BYTES = 8 << 20
@@ -42,6 +43,7 @@ class ParquetReader(Reader):
             return
         paths = {name: piece.layout.details[name] for name in self.wanted}
         with self._opened(piece.file) as parquet:
+            let_arrow_find_pandas(pa.struct(parquet.schema_arrow))
             wanted = set(paths.values())
             in_maps = {path[:-1] for path in wanted}
             leaves = [

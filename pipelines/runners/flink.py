@@ -36,7 +36,7 @@ _ENVIRONMENTS = ("LOOPBACK", "EXTERNAL", "DOCKER", "PROCESS")
 _SECONDS_BETWEEN_LOOKS = 2
 _SHOWN_CHARACTERS = 160
 # Java only moves large blocks of bytes here, and its optimizing compiler would take half of its time.
-_LIGHT_JVM = ("-XX:TieredStopAtLevel=1", "-XX:+UseParallelGC")
+_LIGHT_JVM = ("-XX:TieredStopAtLevel=1",)
 
 
 class Flink(Runner):

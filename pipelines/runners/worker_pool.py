@@ -66,6 +66,7 @@ def _work(worker_id: str, provision: str, control: str, logging: str) -> None:
 
 def serve(port: int) -> None:
     """Until the process is ended. Whoever can connect can run code, so it listens on loopback alone."""
+    keep_freed_memory()  # For Arrow, which reads its settings as it is imported.
     _WORKERS.set_forkserver_preload(_PRELOADED)
     multiprocessing.forkserver.ensure_running()
     from apache_beam.portability.api import beam_fn_api_pb2_grpc

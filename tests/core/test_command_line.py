@@ -3,6 +3,8 @@ import json
 import subprocess
 import sys
 
+import pyarrow as pa
+import pyarrow.parquet
 import pytest
 
 import featmill
@@ -93,3 +95,17 @@ def test_a_mistake_in_the_spec_is_found_before_beam_or_tensorflow_is_imported(tm
     imported = {line.rpartition("|")[2].strip() for line in result.stderr.splitlines()}
     assert (result.returncode, "pydantic" in imported) == (2, True)
     assert not imported & {"apache_beam", "tensorflow"}
+
+
+def test_a_reject_may_hold_a_time_in_nanoseconds(tmp_path):
+    """In a process of its own, since the command starts without pandas."""
+    times = pa.array([[1, 2]] * 10 + [[3]], pa.list_(pa.timestamp("ns")))
+    pyarrow.parquet.write_table(pa.table({"at": times}), tmp_path / "t.parquet")
+    spec = {"input": {"files": "t.parquet"}, "features": {"at": {"type": "timestamp", "shape": [2]}}}
+    path = write(tmp_path / "spec.yaml", json.dumps(spec | {"output": {"serving": False}}))
+    ended = subprocess.run(
+        [sys.executable, "-m", "featmill", "build", path, "-o", tmp_path / "out"], capture_output=True
+    )
+    assert ended.returncode == 1
+    assert b"has the shape [1], not [2]" in ended.stderr
+    assert b"00:00:00.000000003" in ended.stderr

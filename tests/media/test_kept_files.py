@@ -3,13 +3,16 @@
 from collections import Counter
 from pathlib import Path
 
+import apache_beam as beam
 import numpy as np
 import pyarrow as pa
 import pyarrow.parquet
 import pytest
 from PIL import Image
 
+import featmill
 from featmill import DataError
+from featmill.pipelines import BuildDataset
 from featmill.transforms.job import Job
 from tests.building import build, records, shard_hashes, write
 from tests.media.test_images import saved
@@ -83,6 +86,13 @@ def test_a_table_may_bring_more_images_to_the_same_feature(spec, tmp_path):
     spec["input"]["files"] = [f"{tmp_path}/photos/0", f"{tmp_path}/more.parquet"]
     data = build(spec | {"features": {"image": FEATURES["image"]}}, tmp_path / "out", **SIZES)
     assert [one["image"] for split in data.splits for one in records(data, split)].count([photo]) == 10
+
+
+def test_rows_from_a_pipeline_are_no_files(tmp_path):
+    spec = {"features": {"content": {"type": "bytes"}}, "output": {"serving": False, "report": False}}
+    with beam.Pipeline("FnApiRunner") as pipeline:
+        _ = pipeline | beam.Create([{"content": bytes(20_000)}] * 10) | BuildDataset(spec, tmp_path)
+    assert records(featmill.open(tmp_path)) == [{"content": [bytes(20_000)]}] * 8
 
 
 @pytest.mark.parametrize("change", [lambda old: old[:-1], lambda old: old + b"\0", lambda old: old[::-1]])

@@ -34,6 +34,11 @@ def watched(spec, output, listener, *flags, process_bytes=0):
         return run_job(job, choose_runner("direct", 2, flags))
 
 
+@pytest.fixture(autouse=True)
+def two_cores(monkeypatch):
+    monkeypatch.setattr("featmill.transforms.worker_processes._usable_cores", lambda: 2)
+
+
 @pytest.fixture
 def spec(tmp_path):
     return spec_for(tmp_path, make_rows(), serving=False, report=False)
