@@ -4,9 +4,11 @@ usage: python -m benchmarks.reference [--rows N] [--only NAME...]
 """
 
 import argparse
+import os
 import shutil
 import tempfile
 from collections.abc import Callable
+from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
 
@@ -21,38 +23,44 @@ _SHORT_SECONDS = 30
 Row = tuple[str, str, str]
 
 
-def _best(name: str, command: list[object], output: Path, status: int = 0) -> Measured:
-    """A short command varies by a fifth with the state of the disk's cache, so the quickest of three counts."""
-    runs: list[Measured] = []
-    while not runs or (len(runs) < 3 and runs[0].seconds < _SHORT_SECONDS):
-        runs.append(measure(name, command, status))
-        shutil.rmtree(output, ignore_errors=True)
-    return min(runs, key=lambda run: run.seconds)
+@dataclass(frozen=True)
+class Command:
+    name: str
+    words: list[object]
+    status: int = 0
 
 
 class Workload:
-    """Makes each input, and runs each command, once."""
+    """Makes each input once."""
 
     def __init__(self, scratch: Path, rows: int) -> None:
-        self.scratch, self.rows = scratch, rows
-        self.pattern, self.ours, self.baseline = cache(self._pattern), cache(self._ours), cache(self._baseline)
+        self.scratch, self.output, self.rows = scratch, scratch / "out", rows
+        self.pattern = cache(self._pattern)
 
     def _pattern(self, scale: int) -> str:
         folder, rows = self.scratch / f"clicks-{scale}", self.rows * scale
         make_clicks.main(rows, folder, max(2, rows // _ROWS_IN_FILE))
+        os.sync()  # Or the first command would wait for the disk to take its input.
         return f"{folder}/*.csv"
 
-    def _measured(self, name: str, command: list[object]) -> Measured:
-        return _best(name, command, self.scratch / "out")
-
-    def _ours(self, scale: int, workers: int = 2, runner: str = "direct") -> Measured:
+    def ours(self, scale: int, workers: int = 2, runner: str = "direct") -> Command:
         flags = "--input", self.pattern(scale), "--runner", runner
-        command = featmill_build(SPEC, self.scratch / "out", *flags, workers=workers)
-        return self._measured(f"featmill, {self.rows * scale:,} rows, {workers} workers, {runner}", command)
+        words = featmill_build(SPEC, self.output, *flags, workers=workers)
+        return Command(f"featmill, {self.rows * scale:,} rows, {workers} workers, {runner}", words)
 
-    def _baseline(self, script: str, scale: int, *arguments: object) -> Measured:
-        command = python(ROOT / "benchmarks/baselines" / script, self.pattern(scale), self.scratch / "out", *arguments)
-        return self._measured(f"{script}, {self.rows * scale:,} rows", command)
+    def baseline(self, script: str, scale: int, *arguments: object) -> Command:
+        words = python(ROOT / "benchmarks/baselines" / script, self.pattern(scale), self.output, *arguments)
+        return Command(f"{script}, {self.rows * scale:,} rows", words)
+
+    def side_by_side(self, *commands: Command) -> list[Measured]:
+        """A machine's speed drifts, so the commands take turns. Of a short one, the quickest of three runs counts."""
+        runs: list[list[Measured]] = [[] for _ in commands]
+        for _ in range(3):
+            for command, found in zip(commands, runs, strict=True):
+                if not found or found[0].seconds < _SHORT_SECONDS:
+                    found.append(measure(command.name, command.words, command.status))
+                    shutil.rmtree(self.output, ignore_errors=True)
+        return [min(found, key=lambda run: run.seconds) for found in runs]
 
 
 def _ratio(first: Measured, second: Measured) -> str:
@@ -60,51 +68,55 @@ def _ratio(first: Measured, second: Measured) -> str:
 
 
 def _peers(work: Workload) -> list[Row]:
-    ours = work.ours(1)
+    scripts = work.baseline("tft_baseline.py", 1, 2), work.baseline("pandas_baseline.py", 1)
+    ours, tft, pandas = work.side_by_side(work.ours(1), *scripts)
     return [
-        ("tf.Transform / featmill", _ratio(work.baseline("tft_baseline.py", 1, 2), ours), "at least 15"),
-        ("pandas / featmill", _ratio(work.baseline("pandas_baseline.py", 1), ours), "at least 5"),
+        ("tf.Transform / featmill", _ratio(tft, ours), "at least 15"),
+        ("pandas / featmill", _ratio(pandas, ours), "at least 5"),
     ]
 
 
 def _fastest(work: Workload) -> list[Row]:
-    ours = work.ours(1)
+    scripts = work.baseline("polars_baseline.py", 1), work.baseline("floor.py", 1)
+    ours, polars, floor = work.side_by_side(work.ours(1), *scripts)
     return [
-        ("Polars / featmill", _ratio(work.baseline("polars_baseline.py", 1), ours), "at least 1.4"),
-        ("featmill / floor", _ratio(ours, work.baseline("floor.py", 1)), ""),
+        ("Polars / featmill", _ratio(polars, ours), "at least 1.4"),
+        ("featmill / floor", _ratio(ours, floor), ""),
         ("featmill's memory", f"{ours.peak_gb:.2f} GB", "under 2 GB"),
     ]
 
 
 def _tenfold(work: Workload) -> list[Row]:
-    ours = work.ours(10)
+    commands = work.baseline("floor.py", 10), work.ours(10), work.ours(10, 1), work.baseline("polars_baseline.py", 10)
+    floor, ours, alone, polars, onefold = work.side_by_side(*commands, work.ours(1))
     return [
-        ("tenfold: Polars / featmill", _ratio(work.baseline("polars_baseline.py", 10), ours), "at least 1.7"),
-        ("tenfold: featmill / floor", _ratio(ours, work.baseline("floor.py", 10)), "at most 1.2"),
-        ("tenfold / onefold", _ratio(ours, work.ours(1)), "at most 11"),
+        ("tenfold: Polars / featmill", _ratio(polars, ours), "at least 1.7"),
+        ("tenfold: featmill / floor", _ratio(ours, floor), "at most 1.2"),
+        ("tenfold / onefold", _ratio(ours, onefold), "at most 11"),
         ("tenfold: featmill's memory", f"{ours.peak_gb:.2f} GB", "under 2.5 GB"),
-        ("tenfold: 1 worker / 2 workers", _ratio(work.ours(10, 1), ours), "at least 1.7"),
+        ("tenfold: 1 worker / 2 workers", _ratio(alone, ours), "at least 1.7"),
     ]
 
 
 def _flink(work: Workload) -> list[Row]:
-    return [("embedded Flink / direct", _ratio(work.ours(1, 2, "flink"), work.ours(1)), "at most 4")]
+    flink, direct = work.side_by_side(work.ours(1, 2, "flink"), work.ours(1))
+    return [("embedded Flink / direct", _ratio(flink, direct), "at most 4")]
 
 
 def _small(work: Workload) -> list[Row]:
     example = ROOT / "examples/penguins"
     text = (example / "penguins.yaml").read_text().replace("penguins.csv", str(example / "penguins.csv"))
     specs = {"whole": text, "bare": f"{text}output: {{serving: false}}\n", "wrong": text.replace("zscore", "zcore")}
-    times, output = {}, work.scratch / "out"
+    commands = [Command("import apache_beam", python("-c", "import apache_beam"))]
     for name, content in specs.items():
         spec = work.scratch / f"{name}.yaml"
         spec.write_text(content)
-        times[name] = _best(f"penguins, {name}", featmill_build(spec, output), output, 2 * (name == "wrong"))
-    beam = _best("import apache_beam", python("-c", "import apache_beam"), output)
+        commands.append(Command(f"penguins, {name}", featmill_build(spec, work.output), 2 * (name == "wrong")))
+    beam, whole, bare, wrong = work.side_by_side(*commands)
     return [
-        ("penguins, `serving: false` / importing Beam", _ratio(times["bare"], beam), "at most 3"),
-        ("penguins: what the export adds", f"{times['whole'].seconds - times['bare'].seconds:.1f} s", "at most 10 s"),
-        ("a mistake in the spec", f"{times['wrong'].seconds:.2f} s", "under 1 s"),
+        ("penguins, `serving: false` / importing Beam", _ratio(bare, beam), "at most 3"),
+        ("penguins: what the export adds", f"{whole.seconds - bare.seconds:.1f} s", "at most 10 s"),
+        ("a mistake in the spec", f"{wrong.seconds:.2f} s", "under 1 s"),
     ]
 
 

@@ -45,7 +45,7 @@ def _sampled(build: list[object], folder: Path, *flags: str) -> Counter[str]:
     spy = [Path(sys.executable).with_name("py-spy"), "record", "--nonblocking", "--subprocesses", *flags]
     measure(" ".join(["py-spy", *flags]), [*spy, "-r", _SAMPLES_A_SECOND, "-f", "raw", "-o", samples, "--", *build])
     seconds: Counter[str] = Counter()
-    for stack, _, count in (line.rpartition(" ") for line in samples.read_text().splitlines()):
+    for stack, count in re.findall(r"(?m)^(.*) (\d+)$", samples.read_text(errors="replace")):
         stage = next(name for name, (pattern, _) in _STAGES.items() if re.search(pattern, stack))
         seconds[stage] += int(count) / _SAMPLES_A_SECOND
     return seconds
