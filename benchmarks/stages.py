@@ -71,7 +71,7 @@ def main() -> None:
         for name, (_, same) in _STAGES.items()
     ]
     totals = ("all", *(f"{sum(seconds.values()):.1f}" for seconds in (working, locked, floor)))
-    print_table([f"seconds, {rows:,} rows", "featmill", "of those, with the GIL", "floor"], [*table, totals])
+    print_table([f"seconds, {rows:,} rows", "featmill", "with the GIL", "floor"], [*table, totals])
     held, spent = (seconds.total() - seconds[_START] - seconds[_EXPORT] for seconds in (locked, working))
     print(f"\nOf the work that grows with the rows, {held / spent:.0%} holds the GIL.")
 

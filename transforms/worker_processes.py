@@ -1,6 +1,6 @@
 """Lets the local runner's threads hand their heavy calls to processes.
 
-About a fifth of a build's work holds the GIL, so threads alone would stop scaling at five cores. Beam still deals out
+A quarter of a build's work holds the GIL, so threads alone would stop scaling at four cores. Beam still deals out
 the work, and only its descriptions cross: the rows are in staged files.
 """
 
