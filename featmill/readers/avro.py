@@ -17,6 +17,7 @@ from typing import Any, BinaryIO
 import pyarrow as pa
 
 from featmill.errors import DataError, show
+from featmill.readers.avro_types import forgiving
 from featmill.readers.base import Block, InputFile, Layout, Piece, Reader, even_pieces, pieces_from
 from featmill.readers.limits import MAX_EXPANDED_BYTES, mebibytes
 from featmill.readers.nested import Fields, Path
@@ -92,7 +93,7 @@ class AvroReader(Reader):
         from fastavro import parse_schema, schemaless_reader
 
         with self._opened(piece.file) as stream:
-            schema = parse_schema(piece.layout.details.schema)
+            schema = parse_schema(forgiving(piece.layout.details.schema))
             stream.seek(piece.start)
             while stream.tell() < (piece.stop or piece.file.size):
                 count, size = _decode(stream, "long"), _decode(stream, "long")

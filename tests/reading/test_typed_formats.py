@@ -88,6 +88,28 @@ def test_avro_nested_logical_types_and_unions(tmp_path):
     assert found.rows == [(NOON.timestamp(), 86400, 1.1, one) for one in (2**62 + 1, 2)] and list(found.reasons) == [2]
 
 
+@pytest.mark.parametrize(
+    ("stored", "logical", "day", "never"),
+    [
+        ("long", "timestamp-millis", 86_400_000, 2**63 - 1),
+        ("long", "local-timestamp-micros", 86_400_000_000, -(2**63)),
+        ("int", "date", 1, 2**31 - 1),
+    ],
+)
+def test_an_avro_time_beyond_the_calendar_costs_its_row_and_only_if_used(tmp_path, stored, logical, day, never):
+    types = {"a": "long", "term": record("term", until=["null", {"type": stored, "logicalType": logical}])}
+    content = avro_bytes([{"a": a, "term": {"until": until}} for a, until in enumerate([day, never, None])], types)
+    assert read_text(tmp_path, "t.avro", content, {"a": "int"}).rows == [(0,), (1,), (2,)]
+    found = read_text(tmp_path, "t.avro", content, {"a": "int", "term.until": "timestamp"})
+    assert found.rows == [(0, 86400), (2, None)] and list(found.reasons) == [2]
+
+
+def test_an_avro_uuid_stays_as_it_was_written(tmp_path):
+    ids = ["123E4567-E89B-12D3-A456-426614174000", "unknown"]
+    content = avro_bytes([{"id": one} for one in ids], {"id": {"type": "string", "logicalType": "uuid"}})
+    assert read_text(tmp_path, "t.avro", content, {"id": "string"}).rows == [(one,) for one in ids]
+
+
 def test_an_empty_list_is_empty_and_a_feature_of_no_kind_is_missing(tmp_path):
     records = [example({"tags": tags, "one": tags}) for tags in (["a"], [], None)] + [
         example({}),
