@@ -5,7 +5,9 @@ usage: python -m benchmarks.reference [--rows N] [--only NAME...]
 
 import argparse
 import os
+import shlex
 import shutil
+import statistics
 import tempfile
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -18,6 +20,7 @@ from benchmarks.measure import ROOT, Measured, featmill_build, measure, print_ta
 SPEC = ROOT / "benchmarks/clicks.yaml"
 _ROWS_IN_FILE = 125_000
 _SHORT_SECONDS = 30
+_SCALING_ROUNDS = 5
 
 # What is compared, the figure, and the target.
 Row = tuple[str, str, str]
@@ -52,19 +55,33 @@ class Workload:
         words = python(ROOT / "benchmarks/baselines" / script, self.pattern(scale), self.output, *arguments)
         return Command(f"{script}, {self.rows * scale:,} rows", words)
 
+    def two_floors(self) -> Command:
+        """At once and sharing nothing, which is the most that two cores of this machine can give."""
+        floor = python(ROOT / "benchmarks/baselines/floor.py", self.pattern(1))
+        first, second = (shlex.join(map(str, [*floor, self.output / name])) for name in "ab")
+        return Command("floor.py, twice at once", ["sh", "-ec", f"{first} & {second}; wait $!"])
+
+    def once(self, command: Command) -> Measured:
+        measured = measure(command.name, command.words, command.status)
+        shutil.rmtree(self.output, ignore_errors=True)
+        return measured
+
     def side_by_side(self, *commands: Command) -> list[Measured]:
         """A machine's speed drifts, so the commands take turns. Of a short one, the quickest of three runs counts."""
         runs: list[list[Measured]] = [[] for _ in commands]
         for _ in range(3):
             for command, found in zip(commands, runs, strict=True):
                 if not found or found[0].seconds < _SHORT_SECONDS:
-                    found.append(measure(command.name, command.words, command.status))
-                    shutil.rmtree(self.output, ignore_errors=True)
+                    found.append(self.once(command))
         return [min(found, key=lambda run: run.seconds) for found in runs]
 
 
 def _ratio(first: Measured, second: Measured) -> str:
     return f"{first.seconds / second.seconds:.2f} ({first.seconds:.1f} s / {second.seconds:.1f} s)"
+
+
+def _median(ratios: list[float]) -> str:
+    return f"{statistics.median(ratios):.2f} ({min(ratios):.2f} to {max(ratios):.2f})"
 
 
 def _peers(work: Workload) -> list[Row]:
@@ -87,14 +104,23 @@ def _fastest(work: Workload) -> list[Row]:
 
 
 def _tenfold(work: Workload) -> list[Row]:
-    commands = work.baseline("floor.py", 10), work.ours(10), work.ours(10, 1), work.baseline("polars_baseline.py", 10)
-    floor, ours, alone, polars, onefold = work.side_by_side(*commands, work.ours(1))
+    commands = work.baseline("floor.py", 10), work.ours(10), work.baseline("polars_baseline.py", 10)
+    floor, ours, polars, onefold = work.side_by_side(*commands, work.ours(1))
     return [
         ("tenfold: Polars / featmill", _ratio(polars, ours), "at least 1.7"),
         ("tenfold: featmill / floor", _ratio(ours, floor), "at most 1.2"),
         ("tenfold / onefold", _ratio(ours, onefold), "at most 11"),
         ("tenfold: featmill's memory", f"{ours.peak_gb:.2f} GB", "under 2.5 GB"),
-        ("tenfold: 1 worker / 2 workers", _ratio(alone, ours), "at least 1.7"),
+    ]
+
+
+def _scaling(work: Workload) -> list[Row]:
+    """Of all the ratios this one swings most, so it is the median of several rounds."""
+    commands = work.ours(10, 1), work.ours(10), work.baseline("floor.py", 1), work.two_floors()
+    rounds = [[work.once(command).seconds for command in commands] for _ in range(_SCALING_ROUNDS)]
+    return [
+        ("tenfold: 1 worker / 2 workers", _median([one / two for one, two, _, _ in rounds]), "at least 1.7"),
+        ("two floors in turn / at once", _median([2 * one / two for _, _, one, two in rounds]), ""),
     ]
 
 
@@ -126,6 +152,7 @@ PARTS: dict[str, Callable[[Workload], list[Row]]] = {
     "peers": _peers,
     "flink": _flink,
     "tenfold": _tenfold,
+    "scaling": _scaling,
 }
 
 
