@@ -48,6 +48,8 @@ $(VENV)/.installed: setup.py constraints.txt | $(BIN)/python
 	$(BIN)/pip install --quiet -c constraints.txt -e .
 	touch $@
 
+# pip takes minutes over these 200 packages. uv doesn't read pip's settings: name a mirror with UV_DEFAULT_INDEX.
 $(VENV)/.installed-dev: setup.py constraints.txt | $(BIN)/python
-	$(BIN)/pip install --quiet -c constraints.txt -e ".[all,test,lint,bench]"
+	$(BIN)/pip install --quiet -c constraints.txt uv
+	$(BIN)/uv pip install --quiet --python $(BIN)/python -c constraints.txt -e ".[all,test,lint,bench]"
 	touch $@ $(VENV)/.installed
