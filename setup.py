@@ -37,6 +37,7 @@ REQUIREMENTS = [
 ]
 EXTRAS = {
     "dataflow": ["apache-beam[gcp]"],
+    "delta": ["deltalake>=1.7,<2"],
     "gcs": ["apache-beam[gcp]"],
     "s3": ["apache-beam[aws]"],
     "text": ["tensorflow-text>=2.21,<2.22"],
@@ -46,6 +47,7 @@ TEST = [
     "pytest-xdist>=3",
     "hypothesis>=6",
     "pandas>=2",
+    "polars>=1",
     "build>=1",
     "playwright>=1.50",
     "psutil>=6",

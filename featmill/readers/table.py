@@ -22,6 +22,7 @@ READERS: dict[str, type[Reader]] = {
     "jsonl": JsonReader,
     "json": JsonReader,
     "parquet": ParquetReader,
+    "delta": ParquetReader,
     "avro": AvroReader,
     "tfrecord": TfRecordReader,
     "xlsx": XlsxReader,

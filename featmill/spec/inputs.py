@@ -17,7 +17,7 @@ from pydantic import (
 
 from featmill.errors import show
 from featmill.spec.input_files import Globs, InputFiles, Patterns
-from featmill.spec.options import Count, Name, Names, Options, Text, as_list, expand_ranges
+from featmill.spec.options import Count, Integer, Name, Names, Options, Text, as_list, expand_ranges
 from featmill.values.kinds import TypeName
 from featmill.values.times import KEYWORDS, expression_of
 
@@ -36,6 +36,7 @@ def _form(value: Any) -> str:
     return "<mapping>" if isinstance(value, dict) else "<plain>"
 
 
+Format = Literal["csv", "jsonl", "json", "parquet", "delta", "avro", "tfrecord", "xlsx", "npy", "text", "files"]
 _OneFormat = Annotated[Name, AfterValidator(_check_time_format)]
 TimeFormat = Annotated[
     Annotated[_OneFormat, Tag("<plain>")] | Annotated[dict[Name, _OneFormat], Tag("<mapping>")], Discriminator(_form)
@@ -50,14 +51,22 @@ JoinKey = Annotated[
 class ReaderOptions(Options):
     """How to read a set of files."""
 
-    format: Literal["csv", "jsonl", "json", "parquet", "avro", "tfrecord", "xlsx", "npy", "text", "files"] | None = None
-    """The files' format. By default each file's name says it."""
+    format: Format | None = None
+    """The files' format. By default each file's name says it, and a Delta table is known by its log."""
+    version: Count | None = None
+    """The version of a Delta table to read. By default, its newest."""
+    rows: Name | None = None
+    """The array that holds the rows, such as `data.items`, in a JSON file that is one object."""
     columns: Names | None = None
     """The columns' names, or ranges such as `t{1..150}`, for files with no header."""
     delimiter: Text | None = None
     """The character between cells, or `whitespace` for runs of it. By default it is found for each file."""
     quote: Text | None = '"'
     """The character that encloses a cell. With `null`, quotes are plain text."""
+    escape: Text | None = None
+    """The character that makes the quote after it plain text, such as the backslash that Spark writes."""
+    short_rows: Literal["reject", "missing"] = "reject"
+    """What becomes of a row of delimited text that lacks its last cells: it is rejected, or they are missing."""
     multiline: bool = False
     """Accepts a quoted cell of several lines even where each of those lines looks like a row of its own."""
     encoding: Name = "utf-8"
@@ -73,6 +82,9 @@ class ReaderOptions(Options):
     time_format: TimeFormat | None = None
     """How times are written, for all columns or as a mapping from a column: a pattern such as `%d/%m/%Y %H:%M`, or
     `day_first`, `month_first`, `epoch`, `epoch_ms`, `epoch_us`, `epoch_ns` or `excel`. By default it is found."""
+    century_from: Annotated[Integer, Field(ge=1, le=9900)] | None = None
+    """The first year that two digits can mean: with 1930, `39` is 1939 and `29` is 2029. By default they start at 1969,
+    and a year that would lie past 2035 is rejected."""
     trim: bool = True
     """Removes spaces (no-break ones too) and tabs from both ends of each cell of delimited text or a workbook."""
     missing: Annotated[list[Text], BeforeValidator(as_list, json_schema_input_type=list[Text] | Text)] = []
@@ -92,6 +104,13 @@ class ReaderOptions(Options):
         if quote is not None and not _is_one_symbol(quote):
             raise ValueError(f"{show(quote)} is not one ASCII character. For no quoting, write null.")
         return quote
+
+    @field_validator("escape")
+    @classmethod
+    def _check_escape(cls, escape: str | None) -> str | None:
+        if escape is not None and not _is_one_symbol(escape):
+            raise ValueError(f"{show(escape)} is not one ASCII character. For a backslash, write '\\'.")
+        return escape
 
     @field_validator("encoding")
     @classmethod
@@ -119,6 +138,8 @@ class ReaderOptions(Options):
     def _check_symbols_differ(self) -> Self:
         if self.quote is not None and self.quote == self.delimiter:
             raise ValueError("`quote` and `delimiter` must differ.")
+        if self.escape is not None and self.escape == self.delimiter:
+            raise ValueError("`escape` and `delimiter` must differ.")
         return self
 
 
