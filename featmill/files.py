@@ -3,6 +3,8 @@
 from dataclasses import dataclass
 from typing import BinaryIO, Protocol
 
+from featmill.errors import DataError
+
 
 @dataclass(frozen=True)
 class FileInfo:
@@ -22,3 +24,12 @@ class Files(Protocol):
 
     def match(self, pattern: str) -> list[FileInfo]:
         """The files that a glob, a folder or a plain path stands for, sorted by path."""
+
+
+def require_utf8(path: str) -> None:
+    """Raises `DataError` for a path that Arrow, TensorFlow and the manifest can't hold."""
+    try:
+        path.encode()
+    except UnicodeEncodeError:
+        shown = path.encode(errors="surrogateescape").decode(errors="backslashreplace")
+        raise DataError(f"The name of {shown} is not UTF-8. Rename it.") from None

@@ -10,8 +10,9 @@ from featmill.errors import SpecError
 from featmill.plan.preflight import preflight
 from featmill.spec.model import Spec, SpecLike
 from featmill.transforms.build_stages import BuildStages, settled
-from featmill.transforms.job import FILES, Job, Tuning
-from featmill.transforms.new_job import new_job
+from featmill.transforms.files import BeamFiles
+from featmill.transforms.job import Job, Tuning
+from featmill.transforms.new_job import new_job, output_folder
 from featmill.transforms.order_rows import OrderRows, job_for_rows
 from featmill.transforms.plan_work import PlanWork
 from featmill.transforms.validate_records import ValidateRecords
@@ -45,7 +46,7 @@ class BuildDataset(beam.PTransform):
 
 def prepare_job(spec: Spec, output: str | os.PathLike[str], overwrite: bool, tuning: Tuning | None = None) -> Job:
     """Finds the mistakes that can be found before any work starts. Writes nothing."""
-    plan, _ = preflight(spec, FILES)
+    plan, _ = preflight(spec, BeamFiles(output_folder(output)))
     return new_job(plan, output, overwrite, tuning)
 
 

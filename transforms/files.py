@@ -16,7 +16,7 @@ from apache_beam.io.filesystemio import DownloaderStream
 from apache_beam.io.filesystems import FileSystems
 
 from featmill.errors import DataError
-from featmill.files import FileInfo
+from featmill.files import FileInfo, require_utf8
 from featmill.globs import Glob
 from featmill.spec.options import is_url
 from featmill.transforms import local_walk
@@ -57,7 +57,13 @@ def _system(path: str) -> Any:
 
 
 class BeamFiles:
-    """Never compresses or decompresses, whatever a file's name. Only `match` reads a path as a pattern."""
+    """Never compresses or decompresses, whatever a file's name. Only `match` reads a path as a pattern.
+
+    No wildcard or folder matches a file inside `output`.
+    """
+
+    def __init__(self, output: str = "") -> None:
+        self._output = output
 
     def open(self, path: str) -> BinaryIO:
         with explained("read", path):
@@ -118,8 +124,11 @@ class BeamFiles:
     def match(self, pattern: str) -> list[FileInfo]:
         for reading in Glob(pattern).readings():
             if reading.is_plain and (file := self.info(reading.start)):
+                require_utf8(file.path)
                 return [file]
-            if found := _matching(reading.contents() if reading.is_plain else reading):
+            if found := _matching(reading.contents() if reading.is_plain else reading, self._output):
+                for file in found:
+                    require_utf8(file.path)
                 return sorted(found, key=lambda file: file.path)
         return []
 
@@ -169,12 +178,14 @@ def _listed(prefix: str) -> list[Any]:
     return [one for one in found if one.path.startswith(prefix) and not one.path.endswith("/")]
 
 
-def _matching(pattern: Glob) -> list[FileInfo]:
+def _matching(pattern: Glob, output: str) -> list[FileInfo]:
     with explained("list", pattern.pattern):
         if not is_url(pattern.pattern):
-            return list(local_walk.matching(pattern, pattern.folder))
+            avoided = os.path.realpath(output) if output and not is_url(output) else None
+            return list(local_walk.matching(pattern, pattern.folder, avoided))
         store_of(pattern.pattern)
-        return [_info(one, pattern.folder) for one in _listed(pattern.start) if pattern.matches(one.path)]
+        outside = (found for found in _listed(pattern.start) if not found.path.startswith(f"{output}/"))
+        return [_info(found, pattern.folder) for found in outside if pattern.matches(found.path)]
 
 
 def _info(found: Any, folder: str) -> FileInfo:

@@ -16,7 +16,7 @@ from featmill.errors import DataError
 from featmill.plan.plan import Plan
 from featmill.spec.model import Spec
 from featmill.transforms.files import FILES as FILES
-from featmill.transforms.files import STAGING_PREFIX
+from featmill.transforms.files import STAGING_PREFIX, BeamFiles
 from featmill.transforms.swap import standing_build
 
 T = TypeVar("T")
@@ -88,6 +88,11 @@ class Job:
     @property
     def plan(self) -> Plan:
         return self.remembered("plan", lambda: Plan.of(Spec.load(json.loads(self.spec_json))))
+
+    @property
+    def files(self) -> BeamFiles:
+        """The file system to list the input with, on which no wildcard matches inside the output."""
+        return BeamFiles(self.output)
 
     @property
     def staging(self) -> str:

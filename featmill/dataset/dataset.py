@@ -5,26 +5,27 @@ from collections.abc import Sequence
 from functools import cached_property
 from typing import Any
 
-from featmill.dataset.folder import Folder
-from featmill.dataset.manifest import MANIFEST, SCHEMA, Manifest, kind_from_facts, parse_manifest
-from featmill.errors import DataError, SpecError, show, suggest
+from featmill.dataset.manifest import SCHEMA, Manifest, kind_from_facts
+from featmill.dataset.stored import DatasetFiles
+from featmill.errors import SpecError, show, suggest
 from featmill.vocabulary.storage import read_token_ids
 from featmill.vocabulary.vocabulary import Vocabulary
 
 
 class Dataset:
-    """A data set that featmill has built. Get one from `featmill.open` or `featmill.build`."""
+    """A data set that featmill has built. Get one from `featmill.open` or `featmill.build`.
+
+    It stays the data set that was opened: once a build has replaced that, whatever needs a file raises `DataError`.
+    """
 
     def __init__(self, path: str | os.PathLike[str]) -> None:
-        self._folder = Folder(path)
-        if self._folder.size(MANIFEST) is None:
-            raise DataError(f"There is no data set in {self.path}: it has no {MANIFEST}. Did its build finish?")
-        self._manifest = parse_manifest(self._folder.read(MANIFEST), self.path)
+        self.stored = DatasetFiles.at(path)
+        self._manifest = self.stored.manifest
         self._vocabularies: dict[str, Vocabulary] = {}
 
     @property
     def path(self) -> str:
-        return self._folder.path
+        return self.stored.path
 
     @property
     def manifest(self) -> Manifest:
@@ -41,19 +42,18 @@ class Dataset:
         """The records' `Schema`, a TensorFlow Metadata message."""
         from featmill.encoding.schema import parse_schema
 
-        return parse_schema(self._folder.read(SCHEMA).decode())
+        return parse_schema(self.stored.read(SCHEMA).decode())
 
     def files(self, split: str = "train") -> list[str]:
         """The paths of a split's shards, in order."""
-        return [
-            self._folder.path_of(shard["path"]) for shard in named(self._manifest["splits"], split, "split")["shards"]
-        ]
+        shards = named(self._manifest["splits"], split, "split")["shards"]
+        return self.stored.paths([shard["path"] for shard in shards])
 
     def vocabulary(self, name: str) -> Vocabulary:
         """A vocabulary by its `name`, which by default is that of its feature."""
         if name not in self._vocabularies:
             facts = named(self._manifest["vocabularies"], name, "vocabulary")
-            with self._folder.open(facts["parquet"]) as file:
+            with self.stored.open(facts["parquet"]) as file:
                 self._vocabularies[name] = Vocabulary(read_token_ids(name, facts, file))
         return self._vocabularies[name]
 
@@ -74,7 +74,7 @@ class Dataset:
         """The same as `featmill.load` on this data set."""
         from featmill.loading.load import load
 
-        return load(self.path, split, *arguments, **options)
+        return load(self, split, *arguments, **options)
 
     def numpy(self, split: str | Sequence[str] = "train", *arguments: Any, **options: Any) -> Any:
         """Batches of NumPy arrays, read without TensorFlow. The arguments are those of `load`, bar hooks and buckets.
@@ -83,7 +83,7 @@ class Dataset:
         """
         from featmill.loading.numpy_batches import load_numpy
 
-        return load_numpy(self.path, split, *arguments, **options)
+        return load_numpy(self, split, *arguments, **options)
 
     def __repr__(self) -> str:
         return f"<Dataset {self.path!r}: {', '.join(f'{name} {count:,}' for name, count in self.splits.items())}>"
@@ -96,5 +96,5 @@ def named(entries: dict[str, Any], name: str, noun: str) -> Any:
 
 
 def open(path: str | os.PathLike[str]) -> Dataset:
-    """Opens the data set in a folder. Raises `DataError` if there is none, or if it is of a newer format."""
+    """Opens the data set in a folder. Raises `DataError` if there is none, or it is damaged or of a newer format."""
     return Dataset(path)

@@ -9,6 +9,7 @@ from typing import Any, BinaryIO
 import pyarrow.fs
 
 from featmill.errors import DataError, SpecError
+from featmill.files import require_utf8
 from featmill.spec.options import absolute, is_url
 
 _S3_SETTINGS: dict[str, dict[str, str]] = {}
@@ -47,7 +48,7 @@ def _system_and_root(path: str) -> tuple[Any, str]:
 
 
 @contextmanager
-def _explained(path: str) -> Iterator[None]:
+def explained(path: str) -> Iterator[None]:
     try:
         yield
     except FileNotFoundError:
@@ -59,28 +60,29 @@ def _explained(path: str) -> Iterator[None]:
 class Folder:
     def __init__(self, path: str | os.PathLike[str]) -> None:
         self.path = absolute(os.fspath(path), ".").rstrip("/")
-        with _explained(self.path):
+        require_utf8(self.path)
+        with explained(self.path):
             self._system, self._root = _system_and_root(self.path)
 
     def path_of(self, name: str) -> str:
         return f"{self.path}/{name}"
 
     def open(self, name: str) -> BinaryIO:
-        with _explained(self.path_of(name)):
+        with explained(self.path_of(name)):
             return self._system.open_input_file(f"{self._root}/{name}")
 
     def read(self, name: str) -> bytes:
-        with _explained(self.path_of(name)), self.open(name) as file:
+        with explained(self.path_of(name)), self.open(name) as file:
             return file.read()
 
     def size(self, name: str) -> int | None:
         """None if there is no such file."""
-        with _explained(self.path_of(name)):
+        with explained(self.path_of(name)):
             return self._system.get_file_info(f"{self._root}/{name}").size
 
     def names(self, folder: str) -> list[str]:
         """The files right inside one of the data set's folders, which is "" for its own."""
         selector = pyarrow.fs.FileSelector(f"{self._root}/{folder}".rstrip("/"), allow_not_found=True)
-        with _explained(self.path_of(folder)):
+        with explained(self.path_of(folder)):
             found = self._system.get_file_info(selector)
         return sorted(info.path.removeprefix(f"{self._root}/") for info in found if info.is_file)

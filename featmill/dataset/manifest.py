@@ -12,6 +12,10 @@ MANIFEST = "manifest.json"
 SCHEMA = "schema.pbtxt"
 SPEC = "spec.yaml"
 FORMAT_VERSION = 1
+# Where the earlier data set's files wait while a build swaps its own in.
+EARLIER = ".featmill-earlier"
+# A gzip file ends with the CRC-32 and the length of its last member.
+TRAILER_BYTES = 8
 
 Manifest = dict[str, Any]
 
@@ -27,9 +31,12 @@ def parse_manifest(content: bytes, folder: str) -> Manifest:
         raise DataError(f"{found}. Upgrade featmill.")
     if not isinstance(version, int) or not {"rows", "splits", "features", "files"} <= manifest.keys():
         raise DataError(f"The {MANIFEST} in {folder} is not that of a featmill data set.")
-    for path in listed_files(manifest):
-        if path.startswith("/") or ".." in path.split("/"):
-            raise DataError(f"The {MANIFEST} in {folder} lists {path!r}, which is outside the data set.")
+    try:
+        outside = [path for path in listed_files(manifest) if path.startswith("/") or ".." in path.split("/")]
+    except (KeyError, TypeError, AttributeError, ValueError):
+        raise DataError(f"The list of files in the {MANIFEST} in {folder} is damaged. Copy it again.") from None
+    if outside:
+        raise DataError(f"The {MANIFEST} in {folder} lists {outside[0]!r}, which is outside the data set.")
     return dict(manifest)
 
 

@@ -8,7 +8,7 @@ import numpy as np
 import pyarrow as pa
 from isal import igzip, isal_zlib
 
-from featmill.dataset.folder import Folder
+from featmill.dataset.stored import DatasetFiles
 from featmill.encoding.entries import row_length_names
 from featmill.encoding.tfrecord import FRAME_BYTES, checksums, frame_header
 from featmill.encoding.wire import by_length
@@ -55,15 +55,16 @@ def _framed_records(stream: BinaryIO, path: str) -> Iterator[pa.Array]:
         raise DataError(f"{path} is cut short: it ends inside a record.")
 
 
-def shard_records(folder: Folder, shard: Mapping[str, Any]) -> Iterator[pa.Array]:
+def shard_records(stored: DatasetFiles, shard: Mapping[str, Any], hashed: bool = False) -> Iterator[pa.Array]:
     """Batches of serialized Examples. A shard that is damaged or short raises `DataError`."""
-    path, count = folder.path_of(shard["path"]), 0
-    with folder.open(shard["path"]) as file:
+    path, count = f"{stored.path}/{shard['path']}", 0
+    with stored.open(shard["path"], hashed) as file:
         try:
             for batch in _framed_records(igzip.open(file), path):
                 count += len(batch)
                 yield batch
         except (OSError, EOFError, isal_zlib.error) as error:
+            stored.require_standing()  # On an object store, even a file that is open changes.
             raise DataError(f"{path} is cut short or damaged: {error}.") from None
     if count != shard["records"]:
         raise DataError(f"{path} has {count:,} records, but the manifest says {shard['records']:,}.")

@@ -1,6 +1,5 @@
 """Holds a data set's files against its manifest and its schema."""
 
-import hashlib
 import math
 import os
 from collections.abc import Iterator, Mapping
@@ -11,8 +10,9 @@ import pyarrow as pa
 from tensorflow_metadata.proto.v0 import schema_pb2
 
 from featmill.dataset.folder import Folder
-from featmill.dataset.manifest import SCHEMA, Manifest, listed_files
+from featmill.dataset.manifest import MANIFEST, SCHEMA, Manifest, listed_files
 from featmill.dataset.records import decode_examples, shard_records
+from featmill.dataset.stored import DatasetFiles
 from featmill.encoding.schema import parse_schema
 from featmill.errors import DataError, show
 from featmill.values.arrays import leaves, list_lengths, numbers
@@ -20,48 +20,24 @@ from featmill.values.arrays import leaves, list_lengths, numbers
 _ARROW_TYPES = {schema_pb2.INT: pa.int64(), schema_pb2.FLOAT: pa.float32(), schema_pb2.BYTES: pa.large_binary()}
 
 
-def find_faults(folder: Folder, manifest: Manifest) -> Iterator[str]:
+def find_faults(stored: DatasetFiles) -> Iterator[str]:
     """A sentence for each thing that is wrong."""
-    yield from _count_faults(manifest)
-    damaged = set()
-    for path, facts in listed_files(manifest).items():
-        if fault := _file_fault(folder, path, facts):
+    manifest, damaged = stored.manifest, set()
+    for path in listed_files(manifest):
+        if fault := stored.fault(path):
             damaged.add(path)
             yield f"{path} {fault}"
-    yield from _extra_shards(folder, manifest)
+    folder = Folder(stored.path)
+    if folder.size(MANIFEST) is not None:  # In a swap, the new data set's shards are arriving.
+        yield from _extra_shards(folder, manifest)
     if SCHEMA in damaged:
         return
-    schema = parse_schema(folder.read(SCHEMA).decode())
+    schema = parse_schema(stored.read(SCHEMA).decode())
     for split, facts in manifest["splits"].items():
         features = [feature for feature in schema.feature if split not in feature.not_in_environment]
         for shard in facts["shards"]:
-            if shard["path"] not in damaged and (fault := _shard_fault(folder, shard, features)):
+            if shard["path"] not in damaged and (fault := _shard_fault(stored, shard, features)):
                 yield fault
-
-
-def _count_faults(manifest: Manifest) -> Iterator[str]:
-    rows = manifest["rows"]
-    if rows["read"] != rows["accepted"] + rows["rejected"] + rows["filtered"]:
-        yield "The manifest's rows read are not the sum of those accepted, rejected and filtered."
-    if rows["accepted"] != sum(split["rows"] for split in manifest["splits"].values()):
-        yield "The manifest's rows accepted are not the sum of the splits' rows."
-    for name, split in manifest["splits"].items():
-        if split["records"] != sum(shard["records"] for shard in split["shards"]):
-            yield f"The manifest's records of {name} are not the sum of its shards' records."
-
-
-def _file_fault(folder: Folder, path: str, facts: Mapping[str, Any]) -> str | None:
-    size = folder.size(path)
-    if size is None:
-        return "is missing."
-    if size != facts["bytes"]:
-        change = "cut short" if size < facts["bytes"] else "changed"
-        return f"is {change}: it has {size:,} bytes, but the manifest says {facts['bytes']:,}."
-    digest = hashlib.sha256()
-    with folder.open(path) as file:
-        while chunk := file.read(4 << 20):
-            digest.update(chunk)
-    return None if digest.hexdigest() == facts["sha256"] else "is changed: its SHA-256 is not the manifest's."
 
 
 def _extra_shards(folder: Folder, manifest: Manifest) -> Iterator[str]:
@@ -75,9 +51,9 @@ def _extra_shards(folder: Folder, manifest: Manifest) -> Iterator[str]:
             yield f"{path} is extra: it lies among the shards, but the manifest doesn't list it."
 
 
-def _shard_fault(folder: Folder, shard: Mapping[str, Any], features: list[Any]) -> str | None:
+def _shard_fault(stored: DatasetFiles, shard: Mapping[str, Any], features: list[Any]) -> str | None:
     try:
-        for records in shard_records(folder, shard):
+        for records in shard_records(stored, shard):
             columns = decode_examples(records)
             for name in columns.keys() - {feature.name for feature in features}:
                 return f"{shard['path']} has the feature {show(name)}, which the schema lacks."
@@ -85,6 +61,7 @@ def _shard_fault(folder: Folder, shard: Mapping[str, Any], features: list[Any]) 
                 if fault := _feature_fault(feature, columns.get(feature.name), len(records)):
                     return f"{shard['path']} breaks the schema: {show(feature.name)} {fault}."
     except DataError as error:
+        stored.require_standing()
         return str(error)
     except RuntimeError as error:
         return f"{shard['path']} has a record that is no valid Example ({error})."

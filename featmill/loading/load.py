@@ -8,7 +8,7 @@ import tensorflow as tf
 
 from featmill.dataset.dataset import Dataset
 from featmill.dataset.folder import Folder
-from featmill.dataset.manifest import MANIFEST
+from featmill.dataset.manifest import EARLIER, MANIFEST
 from featmill.errors import SpecError, show
 from featmill.globs import Glob
 from featmill.loading.foreign import Patterns, feature_spec, foreign_files, matching_files
@@ -21,7 +21,7 @@ from featmill.spec.options import is_url
 
 
 def load(
-    dir_or_patterns: Patterns,
+    dir_or_patterns: Patterns | Dataset,
     split: str | Sequence[str] = "train",
     batch_size: int | None = None,
     shuffle: bool = False,
@@ -55,16 +55,19 @@ def load(
 
     Raises:
         SpecError: an argument is wrong.
-        DataError: there is no data set, no file matches, or a shard is missing or has the wrong size.
+        DataError: there is no data set, no file matches, or a shard is not as the manifest says.
     """
     reading = TensorReading.of(
         batch_size=batch_size, shuffle=shuffle, seed=seed, epochs=epochs, label=label, weight=weight, **options
     )
     if schema is None and isinstance(dir_or_patterns, str | os.PathLike) and _is_folder(os.fspath(dir_or_patterns)):
-        data = Dataset(dir_or_patterns)
+        dir_or_patterns = Dataset(dir_or_patterns)
+    if isinstance(dir_or_patterns, Dataset):
+        if schema is not None:
+            raise SpecError("`schema` is for files given by pattern. A data set has its own.")
         if isinstance(split, list | tuple):
-            return [_load_split(data, one, reading) for one in split]
-        return _load_split(data, split, reading)  # type: ignore[arg-type]
+            return [_load_split(dir_or_patterns, name, reading) for name in split]
+        return _load_split(dir_or_patterns, split, reading)  # type: ignore[arg-type]
     if schema is None and not reading.raw:
         found = matching_files(dir_or_patterns)[0]
         advice = f"Give the folder that holds {MANIFEST}, or for other TFRecords give `schema`"
@@ -78,7 +81,10 @@ def load(
 def _is_folder(path: str) -> bool:
     if os.path.isdir(path) or (Glob(path).is_plain and "," not in path and not os.path.isfile(path)):
         return True
-    return is_url(path) and "*" not in path and Folder(path).size(MANIFEST) is not None  # Such as s3://sets/run[1].
+    if not is_url(path) or "*" in path:
+        return False
+    folder = Folder(path)  # Such as s3://sets/run[1].
+    return any(folder.size(name) is not None for name in (MANIFEST, f"{EARLIER}/{MANIFEST}"))
 
 
 def _load_split(data: Dataset, split: str, options: TensorReading) -> Any:

@@ -1,7 +1,6 @@
 """`Dataset.numpy`."""
 
 import itertools
-import os
 from collections import deque
 from collections.abc import Iterable, Iterator, Sequence
 from functools import partial
@@ -22,7 +21,7 @@ _RUN_BYTES = 2 << 20
 
 
 def load_numpy(
-    path: str | os.PathLike[str],
+    data: Dataset,
     split: str | Sequence[str] = "train",
     batch_size: int | None = None,
     shuffle: bool = False,
@@ -35,7 +34,6 @@ def load_numpy(
     reading = Reading.of(
         batch_size=batch_size, shuffle=shuffle, seed=seed, epochs=epochs, label=label, weight=weight, **options
     )
-    data = Dataset(path)
     if isinstance(split, list | tuple):
         return [NumpyBatches(Selection.of(data, one, reading), reading) for one in split]
     return NumpyBatches(Selection.of(data, split, reading), reading)  # type: ignore[arg-type]

@@ -8,10 +8,10 @@ from typing import Self
 import pyarrow as pa
 
 from featmill.dataset.dataset import Dataset
-from featmill.dataset.folder import Folder
 from featmill.dataset.manifest import kinds_of
 from featmill.dataset.records import shard_records
-from featmill.errors import DataError, SpecError, counted, listing, show
+from featmill.dataset.stored import DatasetFiles
+from featmill.errors import SpecError, counted, listing, show
 from featmill.loading.arranging import asked_for
 from featmill.loading.options import Reading
 from featmill.loading.slices import Piece, sliced, total, worker_share
@@ -19,6 +19,8 @@ from featmill.values.kinds import Kind
 
 # A store answers each look-up in tens of milliseconds, and a split may have thousands of shards.
 LOOK_UP_THREADS = 16
+# Hashing reads a shard once more, so it is kept to about a second's worth.
+_MOST_HASHED_BYTES = 1 << 30
 _CYCLE_LENGTH = 8  # Not the number of cores: a seed must give the same order on every machine.
 _BUFFER_RECORDS, _BUFFER_BYTES = 10_000, 128 << 20
 _BLOCK_RECORDS, _BLOCKS_IN_BUFFER = 64, 64
@@ -43,7 +45,7 @@ class Mixing:
 class Selection:
     """`kinds` has the features that all the chosen splits have."""
 
-    folder: Folder
+    stored: DatasetFiles
     pieces: list[Piece]
     kinds: dict[str, Kind]
     mixing: Mixing
@@ -62,18 +64,8 @@ class Selection:
             raise SpecError(f"{found}, so `drop_remainder` would leave nothing. Lower `batch_size`.")
         record_bytes = max(piece.shard["bytes"] // piece.shard["records"] + 1 for piece in chosen)
         kinds = kinds_of(data.manifest, (unlabeled or splits)[0])
-        selection = cls(Folder(data.path), pieces, kinds, Mixing.of(options, record_bytes))
-        with ThreadPoolExecutor(LOOK_UP_THREADS) as pool:
-            list(pool.map(selection._check_size, pieces))
-        return selection
-
-    def _check_size(self, piece: Piece) -> None:
-        """Fails before training starts, rather than hours into it."""
-        size, due = self.folder.size(piece.shard["path"]), piece.shard["bytes"]
-        if size != due:
-            change = "cut short" if (size or 0) < due else "changed"
-            fault = "missing" if size is None else f"{change}: it has {size:,} bytes, but the manifest says {due:,}"
-            raise DataError(f"{self.folder.path_of(piece.shard['path'])} is {fault}. Copy or build the data set again.")
+        _check_shards(data.stored, pieces)
+        return cls(data.stored, pieces, kinds, Mixing.of(options, record_bytes))
 
     @property
     def records(self) -> int:
@@ -82,9 +74,17 @@ class Selection:
     def read(self, piece: Piece) -> Iterator[pa.Array]:
         """Runs of the piece's serialized records. A shard is read no further than the piece goes."""
         first, stop = 0, piece.skip + piece.count
-        for records in shard_records(self.folder, piece.shard):
+        for records in shard_records(self.stored, piece.shard):
             if len(kept := records[max(piece.skip - first, 0) : stop - first]):
                 yield kept
             first += len(records)
             if piece.shard["records"] > stop <= first:
                 return
+
+
+def _check_shards(stored: DatasetFiles, pieces: list[Piece]) -> None:
+    """Fails before training starts, rather than hours into it."""
+    sizes = {piece.shard["path"]: piece.shard["bytes"] for piece in pieces}
+    hashed = sum(sizes.values()) <= _MOST_HASHED_BYTES
+    with ThreadPoolExecutor(LOOK_UP_THREADS) as pool:
+        list(pool.map(lambda name: stored.open(name, hashed).close(), sizes))

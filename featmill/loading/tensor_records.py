@@ -6,19 +6,27 @@ from typing import Any
 
 import tensorflow as tf
 
+from featmill.dataset.manifest import MANIFEST
+from featmill.dataset.stored import DatasetFiles
 from featmill.loading.options import TensorReading
 from featmill.loading.selection import Mixing, Selection
 from featmill.spec.options import is_url
 
+_IDENTITY_LINES = 3
+
 
 @dataclass(frozen=True)
 class RecordFiles:
-    """The `columns` have a row for each file. `read` takes one row, and gives that file's records."""
+    """The `columns` have a row for each file. `read` takes one row, and gives that file's records.
+
+    `check` is gone through just before each file is opened.
+    """
 
     columns: tuple[Any, ...]
     read: Callable[..., Any]
     mixing: Mixing
     records: int | None = None
+    check: Callable[[], Any] | None = None
 
     def epoch(self, options: TensorReading, seed: Any, batch_size: int, drop_remainder: bool = False) -> Any:
         """Batches of records. Each pass over a shuffled epoch has a new order, which follows from the seed."""
@@ -30,8 +38,13 @@ class RecordFiles:
         # Handing single records from thread to thread costs more than reading them does.
         is_plain = mixing.cycle_length == 1 and not options.shuffle
         block_length = max(batch_size, mixing.block_length) if is_plain else mixing.block_length
+
+        def file_blocks(*file: Any) -> Any:
+            blocks = self.read(*file).batch(block_length)
+            return blocks if self.check is None else self.check().concatenate(blocks)
+
         blocks = files.interleave(
-            lambda *file: self.read(*file).batch(block_length),
+            file_blocks,
             cycle_length,
             num_parallel_calls=tf.data.AUTOTUNE,
             deterministic=options.deterministic,
@@ -69,7 +82,7 @@ def tensorflow_opens(path: str) -> bool:
 
 def shard_files(selection: Selection) -> RecordFiles:
     pieces = selection.pieces
-    if not tensorflow_opens(selection.folder.path):
+    if not tensorflow_opens(selection.stored.path):
         return _through_arrow(selection)
     is_whole = all(piece.count == piece.shard["records"] for piece in pieces)
 
@@ -80,11 +93,29 @@ def shard_files(selection: Selection) -> RecordFiles:
         return records.apply(tf.data.experimental.assert_cardinality(count))
 
     columns = (
-        tf.constant([selection.folder.path_of(piece.shard["path"]) for piece in pieces], tf.string),
+        tf.constant(selection.stored.paths([piece.shard["path"] for piece in pieces]), tf.string),
         tf.constant([piece.skip for piece in pieces], tf.int64),
         tf.constant([piece.count for piece in pieces], tf.int64),
     )
-    return RecordFiles(columns, read, selection.mixing, selection.records)
+    return RecordFiles(columns, read, selection.mixing, selection.records, _standing_check(selection.stored))
+
+
+def _standing_check(stored: DatasetFiles) -> Callable[[], Any]:
+    """Returns what makes a dataset of no batches, which fails if the data set has been replaced.
+
+    It is made of TensorFlow's own ops, so that it can be checkpointed and sent to the tf.data service.
+    """
+    # The build's id is in these lines. The last of them may be cut short.
+    expected = stored.identity.splitlines()[:_IDENTITY_LINES]
+    start = b"\n".join(expected)
+
+    def check(lines: Any) -> Any:
+        found = tf.strings.substr(tf.strings.reduce_join(lines, separator="\n"), 0, len(start))
+        with tf.control_dependencies([tf.Assert(found == start, [stored.replaced_message()])]):
+            return tf.identity(False)
+
+    (manifest,) = stored.paths([MANIFEST])
+    return lambda: tf.data.TextLineDataset(manifest, buffer_size=4096).batch(len(expected)).take(1).filter(check)
 
 
 def _through_arrow(selection: Selection) -> RecordFiles:

@@ -60,6 +60,7 @@ def _matches(pattern: str, spec: Spec, files: Files) -> list[FileInfo]:
     matches = files.match(pattern)
     if not matches:
         advice = "Paths in a spec start from its folder, and those on the command line from the working folder."
+        advice += " Wildcards and folders match nothing inside the output."
         raise spec_error(spec, _WHERE, f"no file matches {pattern}. {advice}")
     return matches
 

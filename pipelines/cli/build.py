@@ -55,7 +55,7 @@ def build(
     from featmill.spec.overrides import with_fitted, with_inputs
 
     keep_pandas_from_arrow()
-    spec = with_fitted(with_inputs(Spec.load(spec_file), inputs), fitted, extend)
+    spec = with_inputs(with_fitted(Spec.load(spec_file), fitted, extend), inputs)
     check_spec(spec)  # Before the seconds that importing Beam takes.
 
     with _stoppable(), export_process(spec, runner == "direct" and not dry_run):

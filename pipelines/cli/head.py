@@ -14,10 +14,9 @@ from featmill.pipelines.cli.terminal import result
 def head(folder: str, split: str | None, count: int) -> None:
     """Print the first records of the data set in DIR, as JSON lines."""
     from featmill.dataset.dataset import Dataset
-    from featmill.dataset.folder import Folder
     from featmill.dataset.head import first_records
 
     data = Dataset(folder)
     split = split or ("train" if "train" in data.splits else next(iter(data.splits)))
-    for record in first_records(Folder(folder), data.manifest, split, count):
+    for record in first_records(data.stored, split, count):
         result(json.dumps(record, ensure_ascii=False))

@@ -11,11 +11,10 @@ from featmill.pipelines.cli.terminal import notice, result
 def verify(folder: str) -> None:
     """Check every file of the data set in DIR against the manifest, and every record against the schema."""
     from featmill.dataset.dataset import Dataset
-    from featmill.dataset.folder import Folder
     from featmill.dataset.verify import find_faults
 
     data, faults = Dataset(folder), 0
-    for fault in find_faults(Folder(folder), data.manifest):
+    for fault in find_faults(data.stored):
         notice("Fault", fault, "red")
         faults += 1
     if faults:

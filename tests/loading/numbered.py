@@ -1,5 +1,6 @@
 """Data sets whose records hold their own numbers, from TensorFlow's writer, with shards of any sizes."""
 
+import hashlib
 import json
 
 import numpy as np
@@ -45,10 +46,13 @@ def numbered(folder, unlabeled=(), **shard_sizes):
         for index, size in enumerate(sizes):
             path = folder / f"{split}-{index}.tfrecord.gz"
             write_records(path, range(first, first + size), labelled=split not in unlabeled)
-            shards.append({"path": path.name, "records": size, "bytes": path.stat().st_size})
+            content = path.read_bytes()
+            facts = {"bytes": len(content), "sha256": hashlib.sha256(content).hexdigest()}
+            shards.append({"path": path.name, "records": size} | facts)
             first += size
-        splits[split] = {"records": sum(sizes), "shards": shards}
-    manifest = {"format_version": 1, "rows": {}, "files": {}, "labels": ["odd"], "unlabeled": list(unlabeled)}
+        splits[split] = {"rows": sum(sizes), "records": sum(sizes), "shards": shards}
+    rows = {"read": first, "accepted": first, "rejected": 0, "filtered": 0}
+    manifest = {"format_version": 1, "rows": rows, "files": {}, "labels": ["odd"], "unlabeled": list(unlabeled)}
     (folder / "manifest.json").write_text(json.dumps(manifest | {"splits": splits, "features": FEATURES}))
     return featmill.open(folder)
 
