@@ -37,6 +37,7 @@ def _form(value: Any) -> str:
 
 
 Format = Literal["csv", "jsonl", "json", "parquet", "delta", "avro", "tfrecord", "xlsx", "npy", "text", "files"]
+_Markers = Annotated[list[Text], BeforeValidator(as_list, json_schema_input_type=list[Text] | Text)]
 _OneFormat = Annotated[Name, AfterValidator(_check_time_format)]
 TimeFormat = Annotated[
     Annotated[_OneFormat, Tag("<plain>")] | Annotated[dict[Name, _OneFormat], Tag("<mapping>")], Discriminator(_form)
@@ -87,8 +88,10 @@ class ReaderOptions(Options):
     and a year that would lie past 2035 is rejected."""
     trim: bool = True
     """Removes spaces (no-break ones too) and tabs from both ends of each cell of delimited text or a workbook."""
-    missing: Annotated[list[Text], BeforeValidator(as_list, json_schema_input_type=list[Text] | Text)] = []
+    missing: _Markers = []
     """More cells that mean "missing", in columns of every type."""
+    missing_in: dict[Name, _Markers] = {}
+    """More cells that mean "missing" in one column only, as a mapping from its name."""
 
     @field_validator("delimiter")
     @classmethod
