@@ -8,10 +8,12 @@ from functools import lru_cache
 from typing import Any, ClassVar
 
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from featmill.errors import DataError, show, suggest
 from featmill.files import FileInfo, Files
 from featmill.spec.inputs import ReaderOptions
+from featmill.values.arrays import whole as one_array
 from featmill.values.convert import Conventions
 from featmill.values.kinds import Kind
 
@@ -25,6 +27,14 @@ class MissingColumnError(DataError):
     def __init__(self, message: str, column: str = "") -> None:
         super().__init__(message)
         self.column = column
+
+
+class OptionNeededError(DataError):
+    """A file can be read only with these reader `options`, which the message names."""
+
+    def __init__(self, message: str, options: Mapping[str, str] | None = None) -> None:
+        super().__init__(message)
+        self.options = dict(options or {})
 
 
 @dataclass(frozen=True)
@@ -165,6 +175,14 @@ def loose_name(name: str) -> str:
 def table_of(columns: Mapping[str, pa.Array], rows: int) -> pa.Table:
     """A table that knows its length even if it has no columns."""
     return pa.table(dict(columns)) if columns else pa.table({"": pa.nulls(rows)}).select([])
+
+
+def with_reason(broken: pa.Array | None, rows: pa.Array | pa.ChunkedArray, reason: str) -> pa.Array | None:
+    """A block's `broken`, with this reason for the marked rows."""
+    marked = one_array(rows).fill_null(False)
+    if not marked.true_count:
+        return broken
+    return pc.if_else(marked, reason, pa.scalar(None, pa.string()) if broken is None else broken)
 
 
 def find_columns(wanted: Wanted, columns: Sequence[str], path: str) -> dict[str, int]:

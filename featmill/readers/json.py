@@ -1,48 +1,80 @@
-"""JSON Lines, JSON arrays, and objects that follow one another on several lines each. The content says which."""
+"""JSON Lines, JSON arrays, objects that follow one another, and tables inside one object. The content says which."""
 
 import re
-from collections.abc import Iterator
-from typing import Any
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, replace
+from itertools import chain, islice, product
+from typing import Any, Literal
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from featmill.errors import DataError
+from featmill.errors import DataError, show
 from featmill.readers import csv_cuts
-from featmill.readers.base import Block, InputFile, Layout, Piece, Reader
+from featmill.readers.base import Block, InputFile, Layout, OptionNeededError, Piece, Reader, loose_name
 from featmill.readers.json_blocks import BlockParser, parse_rows
-from featmill.readers.json_records import spanning_records
+from featmill.readers.json_frames import JsonObject, Orientation, orientation_of, rows_of
+from featmill.readers.json_records import ROWS_ADVICE, spanning_records
+from featmill.readers.json_wrapped import find_rows, unwrapped
 from featmill.readers.nested import Fields, Path
-from featmill.readers.python_rows import leaf_paths
-from featmill.readers.streams import CHUNK_BYTES
+from featmill.readers.python_rows import block_of, leaf_paths
+from featmill.readers.streams import CHUNK_BYTES, split_suffixes
 from featmill.readers.text_file import HEAD_BYTES, LINES, TextFile
 from featmill.values.arrays import cut_bytes
 from featmill.values.convert import Conventions
 
-_LINES, _ARRAY, _OBJECTS = "lines", "array", "objects"
 _BYTES_TO_SEARCH = 1 << 20
+_FRAME_ROWS_IN_BLOCK = 10_000
+_ARRAY_START = rb"\s*\[(?![^\r\n]*\][ \t]*[\r\n]+\s*[{\[])"
+# A first line that leaves its object open on purpose, unlike a line of JSON Lines that was cut.
+_OBJECT_START = rb'\s*\{([^\r\n]*[,{])?[ \t]*[\r\n]+\s*"|\s*\{[^\r\n]*:\s*\[[ \t]*[\r\n]'
+
+
+@dataclass(frozen=True)
+class _Form:
+    """Where a file's records start, how they are told apart, and how the only one holds a table, if it does."""
+
+    start: int
+    records: Literal["lines", "array", "objects", "wrapped"]
+    orientation: Orientation | None = None
 
 
 class JsonReader(Reader):
     suffixes = (".jsonl", ".ndjson", ".json", ".jsonlines")
 
     def inspect(self, file: InputFile) -> Layout:
-        text = self._text(file)
-        start, form = text.start(self.options.skip_rows, "JSON"), _LINES
-        head = next(text.chunks(start, size=HEAD_BYTES), b"")
-        if opening := re.match(rb"\s*\[(?![^\r\n]*\][ \t]*[\r\n]+\s*[{\[])", head):
-            start, form = start + opening.end(), _ARRAY
-        elif re.match(rb'\s*\{[ \t]*[\r\n]+\s*"', head):
-            form = _OBJECTS
-        fields = self._fields(file, start, form)
+        form = self._form(file)
+        blocks = self._records(file, form, None, HEAD_BYTES)
+        head = list(islice(blocks, 1))
+        document = None
+        if head and len(head[0][1]) == 1 and form.records in ("lines", "objects"):
+            head += islice(blocks, 1)
+            document = parse_rows(head[0][1])[0] if len(head) == 1 else None
+        if isinstance(document, dict) and (self.wanted or split_suffixes(file.path)[0] not in (".jsonl", ".ndjson")):
+            form = replace(form, orientation=orientation_of(document, self.wanted))
+        if isinstance(document, dict) and form.orientation:
+            rows = islice(rows_of(document, form.orientation), _FRAME_ROWS_IN_BLOCK)
+            fields = Fields({path: None for row in rows for path in leaf_paths(row)})
+        else:
+            fields = self._fields(file, chain(head, blocks))
         paths = fields.find(self.wanted, file.path, required=False)
         unseen = {name: tuple(name.split(".")) for name in self.wanted if name not in paths}
-        settings = {"format": "jsonl" if form == _LINES else "json", "encoding": self.options.encoding}
+        if unseen and isinstance(document, dict) and not form.orientation:
+            _refuse_wrapped_rows(file.path, document, fields, unseen)
+        is_lines = form.records == "lines" and not form.orientation
+        settings = {"format": "jsonl" if is_lines else "json", "encoding": self.options.encoding}
+        settings |= {"orientation": form.orientation} if form.orientation else {}
         conventions = Conventions(tuple(self.options.missing))
-        return Layout(fields.columns, conventions, settings, start, (form, paths | unseen), tuple(unseen))
+        return Layout(fields.columns, conventions, settings, form.start, (form, paths | unseen), tuple(unseen))
+
+    def wrapped_rows(self, file: InputFile) -> str | None:
+        """A value for `input.rows`, if the file is one object that holds an array of objects."""
+        form = self._form(file)
+        return None if form.records == "array" else find_rows(self._text(file), form.start)
 
     def cut(self, whole: Piece, piece_bytes: int) -> list[Piece]:
-        return self._text(whole.file).cut(whole, piece_bytes) if whole.layout.details[0] == _LINES else [whole]
+        is_lines = whole.layout.settings["format"] == "jsonl"
+        return self._text(whole.file).cut(whole, piece_bytes) if is_lines else [whole]
 
     def probe(self, piece: Piece) -> Any:
         return csv_cuts.probe(self.files, piece, LINES)
@@ -52,23 +84,41 @@ class JsonReader(Reader):
 
     def read(self, piece: Piece) -> Iterator[Block]:
         form, paths = piece.layout.details
-        parser = BlockParser(paths, self.wanted, spans_lines=form != _LINES)
-        for text, records in self._records(piece.file, piece.start, piece.stop, form, CHUNK_BYTES):
-            yield parser.block(text, records)
+        parser = BlockParser(paths, self.wanted, spans_lines=form.records != "lines")
+        for text, records in self._records(piece.file, replace(form, start=piece.start), piece.stop, CHUNK_BYTES):
+            if not form.orientation:
+                yield parser.block(text, records)
+                continue
+            document: JsonObject = parse_rows(records)[0]
+            rows = rows_of(document, form.orientation)
+            while some := list(islice(rows, _FRAME_ROWS_IN_BLOCK)):
+                yield block_of(some, paths, self.wanted)
 
     def _text(self, file: InputFile) -> TextFile:
-        return TextFile(self.files, file, self.options.encoding)
+        return TextFile(self.files, file, self.options.encoding, ROWS_ADVICE)
 
-    def _records(
-        self, file: InputFile, start: int, stop: int | None, form: str, size: int
-    ) -> Iterator[tuple[bytes, pa.Array]]:
+    def _form(self, file: InputFile) -> _Form:
+        text = self._text(file)
+        start = text.start(self.options.skip_rows, "JSON")
+        head = next(text.chunks(start, size=HEAD_BYTES), b"")
+        if opening := re.match(_ARRAY_START, head):
+            return _Form(start + opening.end(), "array")
+        if self.options.rows:
+            return _Form(start, "wrapped")
+        return _Form(start, "objects" if re.match(_OBJECT_START, head) else "lines")
+
+    def _records(self, file: InputFile, form: _Form, stop: int | None, size: int) -> Iterator[tuple[bytes, pa.Array]]:
         """Blocks of text, each with its records."""
         source = self._text(file)
-        if form == _LINES:
-            scans = source.scans(start, stop, LINES, size)
+        if form.records == "lines":
+            scans = source.scans(form.start, stop, LINES, size)
             blocks = ((offset, scan.text[: scan.offsets[-1]], scan.offsets) for offset, scan in scans)
         else:
-            blocks = (block for block in spanning_records(source, start, form == _ARRAY, size))
+            if form.records == "wrapped" and self.options.rows:
+                chunks = unwrapped(source, form.start, self.options.rows, size)
+            else:
+                chunks = source.chunks(form.start, size=size)
+            blocks = (block for block in spanning_records(source, chunks, form.start, form.records != "objects"))
         for offset, text, offsets in blocks:
             if not text.isascii():
                 source.decoded(text, offset)
@@ -79,11 +129,11 @@ class JsonReader(Reader):
             if is_row.true_count:
                 yield text, records.filter(is_row) if is_row.false_count else records
 
-    def _fields(self, file: InputFile, start: int, form: str) -> Fields:
+    def _fields(self, file: InputFile, blocks: Iterator[tuple[bytes, pa.Array]]) -> Fields:
         """The fields of the first rows: as few as show every wanted one."""
         found: dict[Path, None] = {}
         unseen, searched, reason = set(self.wanted), 0, None
-        for text, records in self._records(file, start, None, form, HEAD_BYTES):
+        for text, records in blocks:
             for some in (records[:4], records[4:]):
                 for row in parse_rows(some):
                     reason = "" if isinstance(row, dict) else row.reason if reason is None else reason
@@ -96,3 +146,21 @@ class JsonReader(Reader):
             advice = "Each row must be a JSON object. If this is another format, rename it or set `input.format`."
             raise DataError(f"{file.path} has no row that can be read at its start; the first is {reason}. {advice}")
         return Fields(found)
+
+
+def _refuse_wrapped_rows(path: str, document: JsonObject, fields: Fields, unseen: Iterable[str]) -> None:
+    """Raises if a column that a file's only object lacks is a field of the objects of an array in it."""
+    columns = set(map(loose_name, fields.columns))
+    for rows, name in product(_array_names(document), unseen):
+        if loose_name(f"{rows}.{name}") in columns:
+            found = f"{path} is one object, and has {show(name)} only inside the array {show(rows)}"
+            advice = f"If that array holds the rows, set `input.rows` to {show(rows)}."
+            raise OptionNeededError(f"{found}. {advice}", {"rows": rows})
+
+
+def _array_names(record: JsonObject, prefix: str = "") -> Iterator[str]:
+    for key, value in record.items():
+        if isinstance(value, dict):
+            yield from _array_names(value, f"{prefix}{key}.")
+        elif isinstance(value, list):
+            yield f"{prefix}{key}"

@@ -9,6 +9,7 @@ from featmill.errors import DataError
 from featmill.readers.limits import MAX_RECORD_BYTES, record_too_large
 from featmill.readers.text_file import TextFile
 
+ROWS_ADVICE = "If the rows are an array inside one object, name that array with `input.rows`."
 _STEPS = bytes(1 if byte in b"[{" else 255 if byte in b"]}" else 0 for byte in range(256))  # As int8, 255 is -1.
 
 
@@ -19,9 +20,14 @@ def structure(text: bytes) -> tuple[np.ndarray, np.ndarray]:
     return outside, np.cumsum(np.frombuffer(text.translate(_STEPS), np.int8) * outside, dtype=np.int32)
 
 
-def spanning_records(file: TextFile, start: int, in_array: bool, size: int) -> Iterator[tuple[int, bytes, np.ndarray]]:
-    """Blocks of whole records: each one's position, its text with no commas between records, and their offsets."""
-    text, wait_for, chunks = bytearray(), 0, file.chunks(start, size=size)
+def spanning_records(
+    file: TextFile, chunks: Iterator[bytes], start: int, in_array: bool
+) -> Iterator[tuple[int, bytes, np.ndarray]]:
+    """Blocks of whole records: each one's position, its text with no commas between records, and their offsets.
+
+    `chunks` are the file's text from `start` on.
+    """
+    text, wait_for = bytearray(), 0
     for chunk in chain(chunks, [b""]):
         text += chunk
         if chunk and len(text) < wait_for:
@@ -48,7 +54,7 @@ def spanning_records(file: TextFile, start: int, in_array: bool, size: int) -> I
             return
         text, start = text[end:], start + end
         if len(text) > MAX_RECORD_BYTES:
-            raise record_too_large(file.place(start), "Rows must be one JSON array, or one object a line.")
+            raise record_too_large(file.place(start), ROWS_ADVICE)
         wait_for = min(2 * len(text), MAX_RECORD_BYTES + 1)
     if in_array or text.strip():
         place = file.place(start + len(text) - len(text.lstrip()))

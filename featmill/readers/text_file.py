@@ -2,12 +2,12 @@
 
 import codecs
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import chain, islice, pairwise
 
 from featmill.errors import DataError
 from featmill.files import Files
-from featmill.readers.base import InputFile, Piece, even_pieces
+from featmill.readers.base import InputFile, OptionNeededError, Piece, even_pieces
 from featmill.readers.csv_records import Dialect, Scan
 from featmill.readers.limits import MAX_RECORD_BYTES, record_too_large
 from featmill.readers.streams import (
@@ -32,6 +32,7 @@ class TextFile:
     files: Files
     file: InputFile
     encoding: str
+    too_large_advice: str = ""
 
     @property
     def _is_utf8(self) -> bool:
@@ -72,7 +73,7 @@ class TextFile:
         for chunk, following in pairwise(chain(self.chunks(start, stop, size), [b""])):
             text += chunk
             if len(text) > MAX_RECORD_BYTES and b"\n" not in text and b"\r" not in text:
-                raise record_too_large(self.place(start))
+                raise record_too_large(self.place(start), self.too_large_advice)
             if following and (len(text) < wait_for or (text.endswith(b"\r") and following.startswith(b"\n"))):
                 continue
             scan = Scan(bytes(text if following or text.endswith(b"\n") else text + b"\n"), dialect)
@@ -81,11 +82,25 @@ class TextFile:
                 yield start, scan
             text, start = text[end:], start + end
             if len(text) > MAX_RECORD_BYTES:
-                raise record_too_large(self.place(start), STRAY_QUOTE_CURE if scan.quoting.ends_inside else "")
+                self._refuse_escaped_quotes(bytes(text), start, dialect)
+                advice = STRAY_QUOTE_CURE if scan.quoting.ends_inside else self.too_large_advice
+                raise record_too_large(self.place(start), advice)
             wait_for = min(2 * len(text), MAX_RECORD_BYTES + 1)  # A long record is not scanned again for each chunk.
         if text:
+            self._refuse_escaped_quotes(bytes(text) + b"\n", start, dialect)
             found = "a quote opens in this row and is never closed. Is the file cut short?"
             raise DataError(f"{self.place(start)}: {found} {STRAY_QUOTE_CURE}")
+
+    def _refuse_escaped_quotes(self, unclosed: bytes, start: int, dialect: Dialect) -> None:
+        """Raises if a record that never ends does end once backslashes escape its quotes."""
+        if dialect.quote and not dialect.escape and len(Scan(unclosed, replace(dialect, escape="\\")).offsets) > 1:
+            raise self.escape_needed(start)
+
+    def escape_needed(self, position: int) -> OptionNeededError:
+        found = f"{self.place(position)}: a backslash escapes a quote, as Spark writes it. Set `input.escape: '\\'`."
+        return OptionNeededError(
+            f"{found} If backslashes are text in this file, set `input.escape: '\"'`.", {"escape": "\\"}
+        )
 
     def decoded(self, text: bytes, position: int) -> str:
         try:
