@@ -1,6 +1,7 @@
-"""Tells a quoted cell of several lines from rows that stray quotes have merged."""
+"""Finds quotes that don't mean what the options say: stray ones that merge rows, and those escaped by a backslash."""
 
 import re
+from dataclasses import replace
 
 import numpy as np
 
@@ -8,6 +9,32 @@ from featmill.readers.csv_records import WHITESPACE, Scan
 
 _NUMBER = re.compile(rb"[+-]?[\d.,]*\d[\d.,]*([eE][+-]?\d+)?")
 _GAP = re.compile(rb"|na|n/a|nan|null|\?", re.IGNORECASE)
+
+
+def first_escaped_quote(scan: Scan, columns: int) -> int | None:
+    """The position of a quote that only a backslash before it explains, in text that was scanned with no escape.
+
+    In a quoted cell `\\""` and a final `\\"` are ordinary, so the text must read better with the escape than without.
+    """
+    quote = scan.dialect.quote
+    if scan.dialect.escape or not quote or b"\\" not in scan.text or f"\\{quote}".encode() not in scan.text:
+        return None
+    is_faulty = _is_faulty(scan, columns)
+    if not is_faulty.any():
+        return None
+    escaped = Scan(scan.text[: scan.offsets[-1]], replace(scan.dialect, escape="\\"))
+    had_fault = escaped.per_record(scan.offsets[:-1][is_faulty]) > 0
+    is_fixed = np.append(had_fault & ~_is_faulty(escaped, columns), False)
+    quotes = np.flatnonzero((scan.data[: len(escaped.data)] == ord(quote)) & (escaped.data != ord(quote)))
+    explained = quotes[is_fixed[np.searchsorted(escaped.offsets, quotes, side="right") - 1]]
+    return int(explained[0]) if len(explained) else None
+
+
+def _is_faulty(scan: Scan, columns: int) -> np.ndarray:
+    """Which records are rows with a quote in the middle of a cell, or with more cells than the table."""
+    is_faulty = scan.cell_counts > columns
+    is_faulty[scan.records_at(np.concatenate([scan.quoting.run_on, scan.quoting.plain]))] = True
+    return is_faulty & scan.rows[0]
 
 
 def first_merged_record(scan: Scan, columns: int, trusts_multiline: bool) -> tuple[int, str] | None:

@@ -15,7 +15,9 @@ import pyarrow.compute as pc
 from featmill.values.arrays import cut_bytes, flags
 
 WHITESPACE = "whitespace"
-_LF, _CR, _TAB = b"\n\r\t"
+_LF, _CR = b"\n\r"
+# Stands for an escape and its character. No delimiter or quote can be it, since those are ASCII.
+_MASK = b"\x80\x80"
 _NONE = np.zeros(0, np.int64)
 
 
@@ -25,6 +27,21 @@ class Dialect:
     quote: str | None = '"'
     comment: str | None = None
     trim: bool = True
+    escape: str | None = None
+
+    @property
+    def escapes(self) -> list[bytes]:
+        """The pairs of bytes that stand for their second. Before anything else, as in `C:\\temp`, an escape is text."""
+        if self.escape in (None, self.quote):
+            return []
+        escaped = self.quote or f'"\r\n{self.separators.decode()}'
+        return [f"{self.escape}{character}".encode() for character in f"{self.escape}{escaped}"]
+
+    def masked(self, text: bytes) -> bytes:
+        """Text of the same length, in which escaped characters no longer look like quotes or separators."""
+        for pair in self.escapes:
+            text = text.replace(pair, _MASK)
+        return text
 
     @property
     def separators(self) -> bytes:
@@ -36,7 +53,7 @@ class Dialect:
         return bytes(byte for byte in b" \t" if self.trim and byte not in self.separators)
 
 
-def _is_any(values: np.ndarray, members: bytes) -> np.ndarray:
+def is_any(values: np.ndarray, members: bytes) -> np.ndarray:
     table = np.zeros(256, bool)
     table[list(members)] = True
     return table[values]
@@ -49,12 +66,14 @@ class Quoting:
     Attributes:
         edges: the positions at which the text goes into or out of quotes.
         run_on: the closing quotes that more text follows in the same cell.
+        plain: the quotes in the middle of a cell that isn't quoted, which are text.
         padded: the start and the stop of each run of spaces before an opening quote.
     """
 
     starts_inside: bool
     edges: np.ndarray
     run_on: np.ndarray
+    plain: np.ndarray
     padded: tuple[np.ndarray, np.ndarray]
 
     def inside(self, positions: np.ndarray) -> np.ndarray:
@@ -69,23 +88,23 @@ def _cell_edge(data: np.ndarray, positions: np.ndarray, step: int, dialect: Dial
     """Walks from each position past any padding. Gives where that ends, and whether a cell does too."""
     bounded = np.concatenate([data, np.array([_LF], np.uint8)])  # Index -1 and index len(data) both read this.
     positions = positions.copy()
-    moving = np.flatnonzero(_is_any(bounded[positions], dialect.padding))
+    moving = np.flatnonzero(is_any(bounded[positions], dialect.padding))
     positions[moving] += step
-    moving = moving[_is_any(bounded[positions[moving]], dialect.padding)]
+    moving = moving[is_any(bounded[positions[moving]], dialect.padding)]
     if len(moving):
-        stops = np.concatenate([[-1], np.flatnonzero(~_is_any(bounded, dialect.padding))])
+        stops = np.concatenate([[-1], np.flatnonzero(~is_any(bounded, dialect.padding))])
         positions[moving] = stops[np.searchsorted(stops, positions[moving]) - (step < 0)]
-    return positions, _is_any(bounded[positions], dialect.separators + b"\r\n")
+    return positions, is_any(bounded[positions], dialect.separators + b"\r\n")
 
 
 def find_quoting(text: bytes, dialect: Dialect, starts_inside: bool = False) -> Quoting:
-    """`text` begins at the start of a line, and has no quote in a comment.
+    """`text` begins at the start of a line, and has no escaped quote and no quote in a comment.
 
     An even run of quotes changes nothing. An odd run at the start of a cell opens it, or closes the one that is open.
     Any other odd run leaves the text outside: either it closes a cell, or it is plain text, as in `5" disk`.
     """
     if dialect.quote is None or dialect.quote.encode() not in text:
-        return Quoting(starts_inside, _NONE, _NONE, (_NONE, _NONE))
+        return Quoting(starts_inside, _NONE, _NONE, _NONE, (_NONE, _NONE))
     data = np.frombuffer(text, np.uint8)
     quotes = np.flatnonzero(data == ord(dialect.quote))
     firsts = np.flatnonzero(np.diff(quotes, prepend=-2) > 1)
@@ -102,7 +121,8 @@ def find_quoting(text: bytes, dialect: Dialect, starts_inside: bool = False) -> 
     _, ends_cell = _cell_edge(data, (starts + lengths)[closes], 1, dialect)
     is_padded = opens & (previous < starts - 1)
     padded = previous[is_padded] + 1, starts[is_padded]
-    return Quoting(starts_inside, starts[inside_before != inside_after], starts[closes][~ends_cell], padded)
+    edges, plain = starts[inside_before != inside_after], starts[~inside_before & ~starts_cell]
+    return Quoting(starts_inside, edges, starts[closes][~ends_cell], plain, padded)
 
 
 def without_quotes_in_comments(text: bytes, dialect: Dialect, inside: bool = False) -> bytes:
@@ -113,7 +133,7 @@ def without_quotes_in_comments(text: bytes, dialect: Dialect, inside: bool = Fal
     cleaned, done = bytearray(text), 0
     for line in re.finditer(re.escape(prefix) + rb"[^\r\n]*", text):
         if quote in line[0] and (line.start() == 0 or text[line.start() - 1] in b"\r\n"):
-            inside = find_quoting(text[done : line.start()], dialect, inside).ends_inside
+            inside = find_quoting(dialect.masked(text[done : line.start()]), dialect, inside).ends_inside
             done = line.start() if inside else line.end()
             if not inside:
                 cleaned[line.start() + len(prefix) : line.end()] = line[0][len(prefix) :].replace(quote, b" ")
@@ -121,13 +141,14 @@ def without_quotes_in_comments(text: bytes, dialect: Dialect, inside: bool = Fal
 
 
 class Scan:
-    """The lines and records of text that begins at the start of a line."""
+    """The lines and records of text that begins at the start of a line. `data` is `text` with escapes masked."""
 
     def __init__(self, text: bytes, dialect: Dialect, starts_inside: bool = False) -> None:
         self.text = without_quotes_in_comments(text, dialect, starts_inside)
-        self.data = np.frombuffer(self.text, np.uint8)
+        masked = dialect.masked(self.text)
+        self.data = np.frombuffer(masked, np.uint8)
         self.dialect = dialect
-        self.quoting = find_quoting(self.text, dialect, starts_inside)
+        self.quoting = find_quoting(masked, dialect, starts_inside)
 
     @cached_property
     def line_ends(self) -> np.ndarray:
@@ -157,8 +178,8 @@ class Scan:
         """The position of each separator, quoted or not. Of a run of white space between cells, the first."""
         if self.dialect.delimiter != WHITESPACE:
             return np.flatnonzero(self.data == ord(self.dialect.delimiter))
-        filled = np.flatnonzero(~_is_any(self.data, b" \t"))
-        in_line = ~_is_any(self.data[filled], b"\r\n")
+        filled = np.flatnonzero(~is_any(self.data, b" \t"))
+        in_line = ~is_any(self.data[filled], b"\r\n")
         return filled[:-1][(np.diff(filled) > 1) & in_line[:-1] & in_line[1:]] + 1
 
     @cached_property
@@ -180,8 +201,11 @@ class Scan:
         edges = self.cell_edges[slice(*np.searchsorted(self.cell_edges, [start, stop]))].tolist()
         cells = [self.text[before + 1 : end].strip() for before, end in pairwise([start - 1, *edges, stop])]
         quote = (self.dialect.quote or "\n").encode()
+        escapes = b"|".join(map(re.escape, self.dialect.escapes))
+        in_quotes = b"|".join(filter(None, [escapes, re.escape(quote * 2)]))
         return [
-            cell[1:-1].replace(quote * 2, quote).strip() if cell[:1] == quote == cell[-1:] else cell for cell in cells
+            _unescaped(cell[1:-1], in_quotes).strip() if cell[:1] == quote == cell[-1:] else _unescaped(cell, escapes)
+            for cell in cells
         ]
 
     @cached_property
@@ -189,7 +213,7 @@ class Scan:
         """Which records are rows, as blank lines and comments are not; and how many hold only separators."""
         records, dialect = cut_bytes(self.text, self.offsets), self.dialect
         firsts, seconds = (self.data[np.minimum(self.offsets[:-1] + at, len(self.data) - 1)] for at in (0, 1))
-        starts_empty = (firsts == seconds) & _is_any(firsts, (dialect.quote or "").encode())
+        starts_empty = (firsts == seconds) & is_any(firsts, (dialect.quote or "").encode())
         suspects = np.flatnonzero((firsts <= ord(" ")) | (firsts == dialect.separators[0]) | starts_empty)
         is_row = np.ones(len(records), bool)
         if dialect.comment:
@@ -204,21 +228,7 @@ class Scan:
         is_row[suspects[is_blank | is_empty]] = False
         return is_row, int(np.count_nonzero(is_empty))
 
-    def for_arrow(self, records: np.ndarray) -> np.ndarray:
-        """The records that the mask marks, with no padding before a quote, and one tab for a run of white space."""
-        data = self.data[: self.offsets[-1]]
-        starts, stops = self.quoting.padded
-        if records.all() and not len(starts) and self.dialect.delimiter != WHITESPACE:
-            return data
-        keep = np.repeat(records, np.diff(self.offsets))
-        if len(starts):
-            steps = np.zeros(len(self.data) + 1, np.int8)
-            steps[starts], steps[stops] = 1, -1
-            keep &= np.cumsum(steps[: len(data)], dtype=np.int8) == 0
-        if self.dialect.delimiter == WHITESPACE:
-            blanks = np.flatnonzero(_is_any(data, b" \t"))
-            between = self.cell_edges[self.cell_edges < len(data)]
-            keep[np.setdiff1d(blanks[~self.quoting.inside(blanks)], between, assume_unique=True)] = False
-            data = data.copy()
-            data[between] = _TAB
-        return data[keep]
+
+def _unescaped(cell: bytes, pairs: bytes) -> bytes:
+    """The cell with each pair that the pattern matches replaced by its second byte."""
+    return re.sub(pairs, lambda pair: pair[0][1:], cell) if pairs else cell

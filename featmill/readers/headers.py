@@ -4,6 +4,7 @@ import re
 from collections import Counter
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
+from itertools import zip_longest
 
 from featmill.readers.base import loose_name
 
@@ -34,7 +35,9 @@ def find_header(rows: Sequence[Row], wanted: Collection[str]) -> Header:
     is_full = [_is_full(row, width, in_use) for row in rows]
     names_at = next((at for at, row in enumerate(rows) if len(row) == width and is_full[at]), 0)
     if not _has_numbers(rows[names_at]) and any(map(_has_numbers, rows[names_at + 1 :])):
-        is_full[:names_at] = [False] * names_at  # Shorter rows above what must be names are titles with commas.
+        # Rows above what must be names are titles with commas, unless they head a table whose rows are mostly short.
+        longer = {len(row) for row in rows[names_at:] if len(row) > width}
+        is_full[:names_at] = [is_full[at] and len(rows[at]) in longer for at in range(names_at)]
     full = [index for index, one in enumerate(is_full) if one]
     searched = rows[: full[_MOST_HEADER_ROWS] + 1] if len(full) > _MOST_HEADER_ROWS else rows
     names = set(map(loose_name, wanted))
@@ -42,6 +45,32 @@ def find_header(rows: Sequence[Row], wanted: Collection[str]) -> Header:
     index = max(range(len(found)), key=lambda at: (found[at], is_full[at], -at))
     below = rows[index + 1 :] or rows[index:]
     return Header(index, found[index], sum(len(row) == width for row in below) / len(below))
+
+
+def is_header_of(row: Row, columns: Sequence[str]) -> bool:
+    """Whether a file that was given its `columns` has a header after all, perhaps with some of the names left out."""
+    names, given = list(map(loose_name, row)), list(map(loose_name, columns))
+    agrees = all(name in ("", column) for name, column in zip_longest(names, given, fillvalue=""))
+    return len(given) > 1 and any(names) and (agrees or names == given[1:])
+
+
+def spacer_columns(columns: Sequence[str], rows: Sequence[Row]) -> tuple[int, ...]:
+    """The positions of the unnamed columns that must stay empty, since a value there has spilled out of its cell.
+
+    Those before the first name are an index, and one between names that the first `rows` mostly fill is just unused.
+    """
+    named = [position for position, name in enumerate(columns) if name]
+    if not named:
+        return ()
+
+    def is_in_use(position: int) -> bool:
+        return position < named[-1] and 2 * sum(any(row[position : position + 1]) for row in rows) > len(rows)
+
+    return tuple(at for at in range(named[0], len(columns)) if not columns[at] and not is_in_use(at))
+
+
+def spill_reason(position: int) -> str:
+    return f"has a value in column {position + 1}, which has no name (if it is a column, name all in `input.columns`)"
 
 
 def _has_numbers(row: Row) -> bool:
