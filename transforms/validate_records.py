@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 import apache_beam as beam
 
+from featmill.plan.batch_sizes import batches_to_validate
 from featmill.plan.media_batches import bounded_by_media
 from featmill.plan.rejects import tally
 from featmill.plan.validation import validate
@@ -41,9 +42,10 @@ def _validate_unit(unit: WorkUnit, job: Job) -> Iterator[Outcome]:
 
 
 def bounded(job: Job, batch: RawBatch, given_split: str) -> Iterator[RawBatch]:
-    """The batch, in parts if reading its files or storing its images makes it large."""
+    """The batch, in parts if reading its files, storing its images or running its steps makes it large."""
     columns, features = [use.column for use in job.plan.columns_of(given_split)], job.plan.features_of(given_split)
-    return bounded_by_media(columns, features, batch, FILES, _BATCH_TO_UNIT * job.tuning.unit_bytes)
+    for part in bounded_by_media(columns, features, batch, FILES, _BATCH_TO_UNIT * job.tuning.unit_bytes):
+        yield from batches_to_validate(job.plan, given_split, part)
 
 
 def validate_batch(job: Job, batch: RawBatch, given_split: str, order: tuple[int, ...]) -> Outcome:

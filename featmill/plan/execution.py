@@ -5,6 +5,7 @@ from collections.abc import Iterator
 import numpy as np
 import pyarrow as pa
 
+from featmill.plan.batch_sizes import batches_of_records, batches_to_encode, batches_to_fit
 from featmill.plan.learners import observe
 from featmill.plan.plan import Plan
 from featmill.plan.rejects import require_no_problems
@@ -12,25 +13,25 @@ from featmill.plan.rows import Problems, Rows
 from featmill.plan.sources import Fits
 from featmill.summaries.base import Summary
 
-_VALUES_IN_BATCH = 16_000_000
-
 
 def summarize(plan: Plan, phase: int, rows: Rows, train: np.ndarray, fits: Fits) -> Iterator[tuple[str, Summary]]:
-    """A summary of the rows that `train` marks, for each fit of this phase."""
-    problems = Problems(len(rows))
+    """A summary of the rows that `train` marks, for each fit of this phase. A fit may get several."""
     for feature in plan.features:
         for index, planned in enumerate(feature.steps):
             due = {key for key in planned.fit_keys if key in plan.to_fit and plan.to_fit[key].phase == phase}
-            if due and planned.step.adds_to_fit:
-                for key, observed in observe(feature, index, rows, train, fits, problems):
-                    require_no_problems(problems, rows)
+            if not due or not planned.step.adds_to_fit:
+                continue
+            for place, batch in batches_to_fit(feature, index, rows, fits):
+                problems = Problems(len(batch))
+                for key, observed in observe(feature, index, batch, train[place], fits, problems):
+                    require_no_problems(problems, batch)
                     yield key, plan.learners[key].step.summarize(observed)
 
 
-def bounded_batches(plan: Plan, rows: Rows, fits: Fits) -> Iterator[tuple[slice, Rows]]:
-    """The rows in slices that stay small even where a step, such as `one_hot`, makes them wide."""
-    width = sum(kind.values_in_row for kind in plan.kinds(fits).values())
-    return rows.slices(max(1, _VALUES_IN_BATCH // width))
+def bounded_batches(plan: Plan, rows: Rows, fits: Fits, more_values: int = 0) -> Iterator[tuple[slice, Rows]]:
+    """The rows in slices that stay small after all their steps, and with `more_values` added to each record."""
+    staged = [feature for feature in plan.features if all(column.key in rows.arrays for column in feature.columns())]
+    return batches_to_encode(staged, rows, fits, more_values)
 
 
 def encode(plan: Plan, given_split: str, rows: Rows, fits: Fits) -> dict[str, pa.Array]:
@@ -46,7 +47,10 @@ def count_records(plan: Plan, rows: Rows, fits: Fits) -> np.ndarray:
     feature = plan.expanding
     if feature is None or feature.record_step is None:
         return np.ones(len(rows), np.int64)
-    return feature.record_step.count(feature.value(rows, fits, Problems(len(rows))), rows.tickets())
+    counts = np.zeros(len(rows), np.int64)
+    for place, batch in batches_to_encode([feature], rows, fits):
+        counts[place] = feature.record_step.count(feature.value(batch, fits, Problems(len(batch))), batch.tickets())
+    return counts
 
 
 def as_records(
@@ -58,9 +62,12 @@ def as_records(
         yield encoded, assignment
         return
     names = list(feature.written_kinds({}))
+    others = {name: values for name, values in encoded.items() if name != feature.name}
     for row_of, fields in feature.record_step.records(encoded[feature.name], rows.tickets()):
-        others = {name: values.take(row_of) for name, values in encoded.items() if name != feature.name}
-        yield others | dict(zip(names, fields, strict=True)), assignment[row_of]
+        own = dict(zip(names, fields, strict=True))
+        for place in batches_of_records(own, others, row_of):
+            columns = {name: values.take(row_of[place]) for name, values in others.items()}
+            yield columns | {name: values[place] for name, values in own.items()}, assignment[row_of[place]]
 
 
 def weights(plan: Plan, given_split: str, rows: Rows, assignment: np.ndarray) -> dict[str, pa.Array]:

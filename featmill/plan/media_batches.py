@@ -2,8 +2,6 @@
 
 import math
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
-from itertools import pairwise
 
 import numpy as np
 
@@ -11,7 +9,8 @@ from featmill.files import Files
 from featmill.plan.feature import PlannedFeature
 from featmill.plan.rows import Column
 from featmill.readers.base import RawBatch
-from featmill.values.arrays import leaf_rows, offsets_of
+from featmill.readers.batch_cuts import cut_batch
+from featmill.values.arrays import leaf_rows
 from featmill.values.contents import BadValueError, content_size, in_threads, read_content
 from featmill.values.images import decoded_bytes
 from featmill.values.kinds import Kind
@@ -29,12 +28,7 @@ def bounded_by_media(
     for feature in features:
         if feature.kind.type == "image" and (stored := feature.kinds({})[-1]).type == "image" and feature.steps:
             sizes += sum(_row_sizes(batch, one, files, stored) for one in feature.columns() if one.kind.type == "image")
-    if sizes.sum() <= limit:
-        yield batch
-        return
-    parts = (np.cumsum(sizes) - sizes) // limit
-    for start, stop in pairwise([0, *(np.flatnonzero(np.diff(parts)) + 1), len(batch)]):
-        yield _rows(batch, int(start), int(stop))
+    return (part for _, part in cut_batch(batch, sizes, limit))
 
 
 def _row_sizes(batch: RawBatch, column: Column, files: Files, stored: Kind | None) -> np.ndarray:
@@ -57,16 +51,3 @@ def _row_sizes(batch: RawBatch, column: Column, files: Files, stored: Kind | Non
     else:
         sizes = [0 if isinstance(one, BadValueError) else one for one in in_threads(size, range(len(items)))]
     return np.bincount(leaf_rows(places.values), np.array(sizes, float), len(batch))
-
-
-def _rows(batch: RawBatch, start: int, stop: int) -> RawBatch:
-    """A file with no rows is tallied with the part that it lies in, and its empty rows only once."""
-    tallies, is_last = [], stop == len(batch)
-    for tally, (first, end) in zip(
-        batch.tallies, pairwise(offsets_of(np.array([one.rows for one in batch.tallies]))), strict=True
-    ):
-        begins_here = start <= first < stop or (is_last and first == stop)
-        rows = max(0, int(min(end, stop) - max(first, start)))
-        if rows or begins_here:
-            tallies.append(replace(tally, rows=rows, empty_rows=tally.empty_rows if begins_here else 0))
-    return replace(batch, cells=batch.cells[start:stop], places=batch.places[start:stop], tallies=tuple(tallies))
