@@ -8,6 +8,7 @@ from pydantic import Field, model_validator
 from featmill.spec.options import Number
 from featmill.steps.base import Context, Fit, FitContext, Observed, Positional, Tensor, ValueStep
 from featmill.steps.comparing import comparable, comparable_limits, comparable_tensor
+from featmill.steps.rounding import is_rounding_noise, noise_warning
 from featmill.summaries.sample import SAMPLE_SIZE, Sample
 from featmill.values.arrays import numbers, with_gaps_of
 from featmill.values.kinds import Kind
@@ -52,6 +53,11 @@ class Bucketize(ValueStep, Positional):
     def fit(self, summary: Sample, context: FitContext) -> Fit:
         context.require_values(summary.count, self)
         ordered, buckets = comparable(summary.ordered(), context.kind), self.buckets or 1
+        if (
+            is_rounding_noise(float(ordered[-1]) - float(ordered[0]), float(ordered[0]))
+            and context.kind.type == "float"
+        ):
+            return Fit({"boundaries": []}, warnings=noise_warning(context))
         quantiles = ordered[np.arange(1, buckets) * len(ordered) // buckets]
         # A boundary at the least value would leave bucket 0 empty, so it moves up to the next value.
         above = ordered[ordered > ordered[0]]

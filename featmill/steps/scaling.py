@@ -6,6 +6,7 @@ import numpy as np
 import pyarrow as pa
 
 from featmill.steps.base import Context, Fit, FitContext, Observed, Positional, Tensor, ValueStep
+from featmill.steps.rounding import is_rounding_noise, noise_warning
 from featmill.summaries.extremes import Extremes
 from featmill.summaries.moments import Moments
 from featmill.values.arrays import null_where, numbers, with_gaps_of
@@ -41,7 +42,7 @@ class _Scaling(ValueStep, Positional):
 
 
 class ZScore(_Scaling):
-    """Subtracts the mean and divides by the population's standard deviation, unless that is 0."""
+    """Subtracts the mean and divides by the population's standard deviation, unless that is 0 but for rounding."""
 
     keyword = "zscore"
 
@@ -50,7 +51,10 @@ class ZScore(_Scaling):
 
     def fit(self, summary: Moments, context: FitContext) -> Fit:
         context.require_values(summary.count, self)
-        return Fit({"mean": summary.mean, "deviation": summary.deviation, "count": summary.count})
+        mean, deviation = summary.mean, summary.deviation
+        if is_rounding_noise(deviation, mean):
+            return Fit({"mean": mean, "deviation": 0.0, "count": summary.count}, warnings=noise_warning(context))
+        return Fit({"mean": mean, "deviation": deviation, "count": summary.count})
 
     def _origin_and_unit(self, fit: Fit) -> tuple[float, float]:
         return fit["mean"], fit["deviation"]
@@ -66,6 +70,8 @@ class MinMax(_Scaling):
 
     def fit(self, summary: Extremes, context: FitContext) -> Fit:
         context.require_values(summary.count, self)
+        if is_rounding_noise(summary.greatest - summary.least, summary.least):
+            return Fit({"min": summary.least, "max": summary.least}, warnings=noise_warning(context))
         return Fit({"min": summary.least, "max": summary.greatest})
 
     def _origin_and_unit(self, fit: Fit) -> tuple[float, float]:

@@ -1,0 +1,17 @@
+"""Tells a column that is constant but for rounding, such as 0.3 beside 0.1 + 0.2, from one that varies."""
+
+from featmill.errors import show
+from featmill.steps.base import FitContext
+
+# Some hundred times a float64's precision, which a sum of thousands of terms can lose.
+_RELATIVE_NOISE = 1e-13
+
+
+def is_rounding_noise(spread: float, center: float) -> bool:
+    """Whether values around `center` differ, but by too little to scale up or to divide into buckets."""
+    return 0 < spread <= _RELATIVE_NOISE * abs(center)
+
+
+def noise_warning(context: FitContext) -> tuple[str]:
+    found = f"{show(context.name)} has the same value in every row of train, but for rounding"
+    return (f"{found}, so it is fitted as a constant. Remove it, or check its column.",)
