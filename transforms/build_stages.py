@@ -5,12 +5,14 @@ from dataclasses import replace
 import apache_beam as beam
 
 from featmill.dataset.manifest import Manifest
+from featmill.transforms.check_balance import CheckBalance
 from featmill.transforms.count_records import CountRecords
 from featmill.transforms.describe_dataset import DescribeDataset
 from featmill.transforms.encode_and_export import EncodeAndExport
 from featmill.transforms.export_serving import FinishExport
 from featmill.transforms.fit_features import FitFeatures
 from featmill.transforms.job import Job
+from featmill.transforms.keep_splits import KeepSplits
 from featmill.transforms.number_records import NumberRecords
 from featmill.transforms.number_rows import NumberRows, row_counts
 from featmill.transforms.parts import Outcome, Part
@@ -43,8 +45,15 @@ class BuildStages(beam.PTransform):
         job = self.job
         rows = outcomes | NumberRows(job)
         split = SplitRecords(job, rows["totals"])
-        records = rows["parts"] | split | NumberRecords(job)
+        parts = rows["parts"] | split
         additions = [rows["additions"], split.additions]
+        rule = job.plan.splits.divider
+        if job.plan.spec.fitted and rule and len(rule.names) > 1:
+            parts, kept = parts | KeepSplits(job)
+            additions.append(kept)
+        records = parts | NumberRecords(job)
+        if rule and rule.kept_together:
+            additions.append(records["parts"] | CheckBalance(job))
 
         parts = fitted_on = records["parts"]
         fitted = parts | FitFeatures(job, rows["totals"])

@@ -1,7 +1,7 @@
 """A staged batch of accepted rows. Between the stages of a build only these descriptions travel."""
 
 from collections.abc import Collection
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pyarrow as pa
@@ -75,3 +75,10 @@ class Outcome:
     filtered: int
     reasons: tuple[Reason, ...]
     rejects: str | None
+
+
+def assigned(part: Part, job: Job, assignment: np.ndarray) -> Part:
+    """The part with its rows' splits staged and counted."""
+    counts = np.bincount(assignment[assignment != LEFT_OUT], minlength=len(job.plan.splits.names))
+    path = job.stage("splits", [assignment.astype(np.int16).tobytes()])
+    return replace(part, assignment=path, counts=tuple(counts.tolist()))

@@ -11,8 +11,7 @@ from featmill.splitting.sampling import Sampler
 from featmill.transforms.additions import Addition
 from featmill.transforms.gather import Gather
 from featmill.transforms.job import Job
-from featmill.transforms.parts import LEFT_OUT, Part
-from featmill.transforms.split_records import assigned
+from featmill.transforms.parts import LEFT_OUT, Part, assigned
 
 
 class SampleRecords(beam.PTransform):

@@ -1,7 +1,7 @@
 """Decides each row's split."""
 
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
 import apache_beam as beam
@@ -15,7 +15,7 @@ from featmill.transforms.additions import Addition
 from featmill.transforms.gather import Gather
 from featmill.transforms.job import Job
 from featmill.transforms.number_rows import Totals
-from featmill.transforms.parts import LEFT_OUT, Part
+from featmill.transforms.parts import Part, assigned
 from featmill.transforms.rank_rows import RankRows, open_ranks, ranked_rule
 from featmill.transforms.shuffle import Key
 
@@ -84,15 +84,7 @@ def _place(answered: tuple[Key, Iterable[Any]], job: Job, census: Census) -> Ite
 
 
 def _warn(short: list[_ShortGroups], job: Job) -> Addition:
-    rule = ranked_rule(job)
-    warnings = rule.warnings()
-    if short:
-        first = min(short, key=lambda one: one.part)
-        warnings.append(rule.short_warning(sum(one.groups for one in short), first.example, first.rows))
-    return Addition(warnings=tuple(warnings))
-
-
-def assigned(part: Part, job: Job, assignment: np.ndarray) -> Part:
-    counts = np.bincount(assignment[assignment != LEFT_OUT], minlength=len(job.plan.splits.names))
-    path = job.stage("splits", [assignment.astype(np.int16).tobytes()])
-    return replace(part, assignment=path, counts=tuple(counts.tolist()))
+    if not short:
+        return Addition()
+    first, groups = min(short, key=lambda found: found.part), sum(found.groups for found in short)
+    return Addition(warnings=(ranked_rule(job).short_warning(groups, first.example, first.rows),))

@@ -33,15 +33,24 @@ _FLOAT32_MAX = float(np.finfo(np.float32).max)
 
 @dataclass(frozen=True, eq=False)
 class PlannedStep:
-    """A step in its place. `fit_keys` names its fit: none, one, or one for each position of a vector."""
+    """A step in its place.
+
+    Attributes:
+        fit_keys: the names of its fits: none, one, or one for each position of a vector.
+        others: the other columns that it reads.
+        others_may_be_missing: a row that lacks one of those is accepted, and the step's result is then missing.
+    """
 
     step: Step
     kind: Kind
     where: Where
     fit_keys: tuple[str, ...] = ()
     others: tuple[Source, ...] = ()
+    others_may_be_missing: bool = False
 
     def output(self, kind: Kind, fits: Fits) -> Kind:
+        if self.others_may_be_missing:
+            kind = replace(kind, optional=True)
         kinds = [self.step.output(kind, fits.get(key)) for key in self.fit_keys] or [self.step.output(kind, None)]
         bounds = [one.bounds for one in kinds if one.bounds]
         if len(bounds) < 2:
@@ -95,7 +104,7 @@ class PlannedFeature:
 
     @cached_property
     def first_fit(self) -> int:
-        """How many steps come before the first that learns. Only those can reject a row."""
+        """How many steps come before the first that is fitted."""
         return next((index for index, planned in enumerate(self.steps) if planned.fit_keys), len(self.steps))
 
     @property
@@ -133,21 +142,21 @@ class PlannedFeature:
         return kinds
 
     def validate(self, rows: Rows, problems: Problems) -> pa.Array:
-        """Finds every reason to reject a row. Returns the value after the steps before the first fit."""
+        """Returns the value after the steps before the first fit, and adds the problems found up to there."""
         values = self.source.evaluate(rows, problems)
         self._check_presence(values, 0, problems)
         for index, planned in enumerate(self.steps):
             for other in planned.others:
                 self._check_presence(other.evaluate(rows, problems), index, problems)
         check_values(self.check, self.kind, values, problems, self.name)
-        return self._run(values, range(self.first_fit), rows, {}, problems)
+        return self.run_steps(values, range(self.first_fit), rows, {}, problems)
 
     def value(self, rows: Rows, fits: Fits, problems: Problems, steps: int | None = None) -> pa.Array:
         """For validated rows, the value after the first `steps` steps; by default, after all."""
         stop = len(self.steps) if steps is None else steps
         if self.staged_key in rows.arrays and stop >= self.first_fit:
-            return self._run(rows.arrays[self.staged_key], range(self.first_fit, stop), rows, fits, problems)
-        return self._run(self.source.evaluate(rows, problems), range(stop), rows, fits, problems)
+            return self.run_steps(rows.arrays[self.staged_key], range(self.first_fit, stop), rows, fits, problems)
+        return self.run_steps(self.source.evaluate(rows, problems), range(stop), rows, fits, problems)
 
     def serve(self, graph: Graph) -> "Tensors":
         """`value` in TensorFlow."""
@@ -157,7 +166,8 @@ class PlannedFeature:
             values = planned.run_graph(values, Context(kind, graph.files, others=others, graph=graph), graph.fits)
         return values
 
-    def _run(self, values: pa.Array, steps: range, rows: Rows, fits: Fits, problems: Problems) -> pa.Array:
+    def run_steps(self, values: pa.Array, steps: range, rows: Rows, fits: Fits, problems: Problems) -> pa.Array:
+        """The values after these steps. A row for which one of them has no result gets a problem."""
         kinds = self.kinds(fits)
         for index in steps:
             planned = self.steps[index]
@@ -199,8 +209,11 @@ class Derived(Source):
 
     def evaluate(self, rows: Rows, problems: Problems) -> pa.Array:
         if self.feature.name not in rows.derived:
-            rows.derived[self.feature.name] = self.feature.validate(rows, problems.everywhere())
-        return rows.derived[self.feature.name]
+            own = Problems(len(rows))
+            rows.derived[self.feature.name] = self.feature.validate(rows, own), own
+        values, own = rows.derived[self.feature.name]
+        problems.everywhere().include(own)
+        return values
 
     def serve(self, graph: Graph) -> "Tensors":
         return self.feature.serve(graph)

@@ -20,7 +20,7 @@ class PlannedFilter:
     where: Where
 
     def fails(self, rows: Rows, problems: Problems, unreadable: np.ndarray) -> np.ndarray:
-        """`unreadable` marks the cells that are there, though not of their type."""
+        """The rows that don't meet it. `unreadable` marks the cells that are there, but not of their type."""
         values = self.source.evaluate(rows, problems)
         present = flags(values.is_valid()) | unreadable
         if self.condition.present is False:

@@ -1,17 +1,20 @@
 """Everything that follows from a spec alone."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Self
 
+import numpy as np
+
 from featmill.errors import show, suggest
 from featmill.files import Files
-from featmill.plan.feature import PlannedFeature
+from featmill.plan.feature import Derived, PlannedFeature
 from featmill.plan.filters import PlannedFilter
 from featmill.plan.learners import Learner, plan_learners
 from featmill.plan.planner import Planner
-from featmill.plan.rows import Column
-from featmill.plan.sources import Fits, InputColumn
+from featmill.plan.rows import Column, Rows
+from featmill.plan.sources import Fits, InputColumn, Source
 from featmill.readers.batches import InputReader
 from featmill.spec.model import Spec, spec_error
 from featmill.spec.options import expand_ranges
@@ -38,6 +41,8 @@ class Plan:
     labels: list[str]
     learners: dict[str, Learner]
     splits: SplitPlan
+    unused_checks: list[Derived]
+    derived: dict[str, Derived]
 
     @classmethod
     def of(cls, spec: Spec) -> Self:
@@ -45,7 +50,8 @@ class Plan:
         planner = Planner(spec)
         features = planner.features()
         labels = expand_ranges(spec.labels)
-        plan = cls(spec, features, planner.filters(), labels, plan_learners(spec, features), plan_splits(spec, planner))
+        filters, learners, splits = planner.filters(), plan_learners(spec, features), plan_splits(spec, planner)
+        plan = cls(spec, features, filters, labels, learners, splits, planner.unused_checks(), planner.derived)
         _require_known(spec, ("labels",), labels, _written_names(spec, features), "feature")
         _require_known(spec, ("unlabeled",), spec.unlabeled, plan.splits.names, "split")
         for key, option in spec.output:
@@ -94,13 +100,51 @@ class Plan:
                 uses.setdefault(column, ColumnUse(column, column.name, where))
         return list(uses.values())
 
-    def filter_columns(self) -> list[ColumnUse]:
-        return [ColumnUse(column, one.name, one.where) for one in self.filters for column in one.source.columns()]
+    @cached_property
+    def label_columns(self) -> set[Column]:
+        """The input columns that only labels read."""
+        of_labels = {column for feature in self.features if feature.name in self.labels for column in feature.columns()}
+        others = [feature for feature in self.features if feature.name not in self.labels]
+        needed = {column.name for feature in others for column in feature.columns()}
+        for source in self.splits.divider.sources if self.splits.divider else ():
+            needed |= {column.name for column in source.columns()}
+        return {column for column in of_labels if column.name not in needed}
+
+    def reads_labels(self, source: Source) -> bool:
+        """Whether it needs a column that the rows of an `unlabeled` split may lack."""
+        return any(column.name in self._label_column_names for column in source.columns())
+
+    @cached_property
+    def _label_column_names(self) -> set[str]:
+        return {column.name for column in self.label_columns}
+
+    def filters_of(self, given_split: str) -> list[PlannedFilter]:
+        is_labeled = given_split not in self.spec.unlabeled
+        return [planned for planned in self.filters if is_labeled or not self.reads_labels(planned.source)]
+
+    def checks_of(self, given_split: str) -> list[Derived]:
+        """The derived columns that are worked out only for their `check`, in the files of this split."""
+        is_labeled = given_split not in self.spec.unlabeled
+        return [derived for derived in self.unused_checks if is_labeled or not self.reads_labels(derived)]
+
+    def by_labeling(
+        self, given_split: str, rows: Rows, assignment: np.ndarray
+    ) -> Iterator[tuple[str, Rows, np.ndarray]]:
+        """The labeled rows and the unlabeled ones apart, each with a split whose features they have and their own."""
+        unlabeled = [self.splits.names.index(name) for name in self.spec.unlabeled]
+        if not unlabeled or not self.splits.divides(given_split):
+            yield given_split, rows, assignment
+            return
+        is_unlabeled = np.isin(assignment, unlabeled)
+        for split, mask in ((given_split, ~is_unlabeled), (self.spec.unlabeled[0], is_unlabeled)):
+            if mask.any():
+                yield split, rows.take(np.flatnonzero(mask)), assignment[mask]
 
     def reader(self, given_split: str, files: Files) -> InputReader:
         wanted: dict[str, list[Kind | None]] = {}
         columns = [use.column for use in self.columns_of(given_split)]
-        for one in self.filters:
+        columns += [column for derived in self.checks_of(given_split) for column in derived.columns()]
+        for one in self.filters_of(given_split):
             if one.condition.tests_presence_only and isinstance(one.source, InputColumn):
                 wanted[one.name] = [None]  # Any type will do, and a file of JSON may lack the key altogether.
             else:

@@ -12,8 +12,10 @@ from featmill.plan.feature import Derived, PlannedFeature, PlannedStep
 from featmill.plan.filters import PlannedFilter
 from featmill.plan.learners import fit_key
 from featmill.plan.media import media_options
+from featmill.plan.padding import vocabularies_to_pad, with_padding_token
 from featmill.plan.sources import Gathered, InputColumn, Source
 from featmill.readers.batches import FILE_COLUMN
+from featmill.spec.checks import Check
 from featmill.spec.features import Feature
 from featmill.spec.model import Spec, mistakes_at, spec_error
 from featmill.spec.yaml_text import Where
@@ -31,8 +33,9 @@ class Planner:
         self.spec = spec
         self.declared = declared(spec, "features", spec.features)
         self._to_derive = declared(spec, "derive", spec.derive)
-        self._derived: dict[str, Derived] = {}
+        self.derived: dict[str, Derived] = {}
         self._deriving: list[str] = []
+        self._vocabularies_to_pad = vocabularies_to_pad(self.declared)
         self._kinds = {FILE_COLUMN: Kind("string")}
         for name, (feature, where) in reversed([*self.declared.items(), *self._to_derive.items()]):
             if feature.type is not None:
@@ -59,9 +62,13 @@ class Planner:
         return InputColumn(name, self._kinds[name])
 
     def features(self) -> list[PlannedFeature]:
-        for name in self._to_derive:
-            self._derive(name)
         return [self._feature(name, feature, where) for name, (feature, where) in self.declared.items()]
+
+    def unused_checks(self) -> list[Derived]:
+        """The derived columns that have a `check`, and that nothing planned so far reads."""
+        unused = [name for name in self._to_derive if name not in self.derived]
+        columns = [self._derive(name) for name in unused]
+        return [column for column in columns if column.feature.check != Check()]
 
     def filters(self) -> list[PlannedFilter]:
         planned = []
@@ -72,8 +79,8 @@ class Planner:
         return planned
 
     def _derive(self, name: str) -> Derived:
-        if name in self._derived:
-            return self._derived[name]
+        if name in self.derived:
+            return self.derived[name]
         feature, where = self._to_derive[name]
         if name in self._deriving:
             raise spec_error(self.spec, where, f"{show(name)} is made from itself. Give it a name that no column has.")
@@ -88,7 +95,7 @@ class Planner:
         self._deriving.append(name)
         planned = self._feature(name, feature.model_copy(update={"optional": True}), where)
         self._deriving.pop()
-        return self._derived.setdefault(name, Derived(planned, replace(planned.kinds({})[-1], optional=False)))
+        return self.derived.setdefault(name, Derived(planned, replace(planned.kinds({})[-1], optional=False)))
 
     def _feature(self, name: str, feature: Feature, where: Where) -> PlannedFeature:
         feature = feature.model_copy(update={"steps": fused(feature.steps)})
@@ -106,8 +113,12 @@ class Planner:
                 if isinstance(step, RecordStep) and index + 1 < len(feature.steps):
                     raise OptionError(f"`{step.keyword}` makes the records, so it must be the last step.")
                 others = tuple(self._operand(step, column) for column in step.columns())
-                steps.append(PlannedStep(step, kind, place, _fit_keys(name, feature, index, kind), others))
-                kind = _output(step, kind)
+                handles_missing = feature.optional or any(isinstance(later, GapStep) for later in feature.steps[index:])
+                step = with_padding_token(step, name, kind, self._vocabularies_to_pad)
+                fit_keys = _fit_keys(name, feature, index, kind)
+                _require_accepted(step, kind)
+                steps.append(PlannedStep(step, kind, place, fit_keys, others, bool(others) and handles_missing))
+                kind = steps[-1].output(kind, {})
         return PlannedFeature(name, source, raw, feature.check, tuple(steps), feature.optional, where)
 
     def _source(self, name: str, feature: Feature) -> Source:
@@ -144,13 +155,12 @@ class Planner:
         return source
 
 
-def _output(step: Step, kind: Kind) -> Kind:
+def _require_accepted(step: Step, kind: Kind) -> None:
     if kind.type not in step.accepts:
         found = f"`{step.keyword}` takes {', '.join(step.accepts)}, but the value here is {kind.type}"
         needs_ids = step.keyword == "one_hot"
         advice = "Put `vocabulary` or `bucketize` before it." if needs_ids else "Change the `type`, or the steps."
         raise OptionError(f"{found}. {advice}")
-    return step.output(kind, None)
 
 
 def _fit_keys(name: str, feature: Feature, index: int, kind: Kind) -> tuple[str, ...]:

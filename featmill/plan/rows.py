@@ -49,14 +49,14 @@ class Rows:
 
     Attributes:
         numbers: each row's number among all accepted rows, known only after they have been counted.
-        derived: the derived columns worked out so far.
+        derived: the derived columns worked out so far, each with the problems that it has.
     """
 
     arrays: dict[str, pa.Array]
     files: Files
     seed: int = 0
     numbers: np.ndarray | None = None
-    derived: dict[str, pa.Array] = field(default_factory=dict, init=False)
+    derived: dict[str, tuple[pa.Array, "Problems"]] = field(default_factory=dict, init=False)
 
     @classmethod
     def from_table(cls, table: pa.Table, files: Files, seed: int, first_number: int) -> Self:
@@ -108,6 +108,7 @@ class Problems:
         self.found: list[Problem] = []
         self.settled = np.zeros(rows, bool)
         self._active: np.ndarray | bool = True
+        self._scope: np.ndarray | bool = True
 
     def within(self, mask: np.ndarray) -> Self:
         """The same collection, taking only problems of the marked rows: those for which a branch is chosen."""
@@ -115,10 +116,29 @@ class Problems:
         view._active = mask & self._active
         return view
 
-    def everywhere(self) -> Self:
-        view = copy.copy(self)
-        view._active = True
+    def limited_to(self, mask: np.ndarray) -> Self:
+        """Like `within`, but `everywhere` doesn't undo it."""
+        view = self.within(mask)
+        view._scope = view._active
         return view
+
+    def everywhere(self) -> Self:
+        """The same collection, outside any branch."""
+        view = copy.copy(self)
+        view._active = self._scope
+        return view
+
+    def include(self, other: "Problems") -> None:
+        """Adds the problems of another collection over the same rows."""
+        for problem in other.found:
+            mask = np.zeros(len(self.settled), bool)
+            mask[problem.rows] = True
+            rows = self.settle(mask)
+            if len(rows):
+                values = problem.values
+                if values is not None:
+                    values = values.take(np.searchsorted(problem.rows, rows))
+                self.found.append(replace(problem, rows=rows, values=values))
 
     def add(
         self,

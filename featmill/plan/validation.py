@@ -7,12 +7,13 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from featmill.files import Files
+from featmill.plan.past_fits import check_past_fits
 from featmill.plan.plan import Plan
 from featmill.plan.record_lists import check_record_lists
 from featmill.plan.rejects import rejects_table
 from featmill.plan.rows import PATH, RECORD, Column, Problems, Rows
 from featmill.readers.base import RawBatch
-from featmill.values.arrays import flags, whole
+from featmill.values.arrays import flags, null_where, whole
 from featmill.values.convert import convert
 from featmill.values.media import convert_media
 
@@ -43,22 +44,28 @@ def validate(plan: Plan, given_split: str, batch: RawBatch, files: Files) -> Val
     places = {PATH: whole(batch.places["path"]), RECORD: whole(batch.places["record"])}
     rows = Rows(places, files, plan.spec.seed)
     columns = _Columns(batch, rows)
-    filtered = 0
-    for one in plan.filters:
-        faults = [fault for column in one.source.columns() for fault in columns.read(column)]
-        unreadable = np.logical_or.reduce([np.zeros(len(batch), bool), *(fault.mask for fault in faults)])
-        if not one.condition.tests_presence_only:
-            _reject(faults, one.name, problems)
-        filtered += len(problems.settle(one.fails(rows, problems, unreadable)))
+    unlabeled = _unlabeled_rows(plan, given_split, columns, rows)
+    filtered = _filter(plan, given_split, columns, rows, unlabeled, problems)
 
     uses = plan.columns_of(given_split)
+    of_labeled = problems.limited_to(~unlabeled)
     for use in uses:
-        _reject(columns.read(use.column), use.user, problems)
+        is_label = use.column in plan.label_columns
+        _reject(columns.read(use.column), use.user, of_labeled if is_label else problems)
     staged = {key: rows.arrays[key] for key in (PATH, RECORD, *(use.column.key for use in uses))}
+    if unlabeled.any():  # A placeholder such as -1 must not reach the steps.
+        staged |= {column.key: null_where(staged[column.key], unlabeled) for column in plan.label_columns}
     for feature in plan.features_of(given_split):
-        prepared = feature.validate(rows, problems)
+        its_problems = of_labeled if feature.name in plan.labels else problems
+        prepared = feature.validate(rows, its_problems)
+        check_past_fits(plan, feature, prepared, rows, its_problems)
         if feature.staged_key:
             staged[feature.staged_key] = prepared
+    for derived in plan.checks_of(given_split):
+        its_problems = of_labeled if plan.reads_labels(derived) else problems
+        for column in derived.columns():
+            _reject(columns.read(column), derived.feature.name, its_problems)
+        derived.evaluate(rows, its_problems)
     check_record_lists(plan.features_of(given_split), rows, problems)
     plan.splits.validate(given_split, rows, problems)
 
@@ -94,3 +101,37 @@ class _Columns:
 def _reject(faults: list[_Fault], feature: str, problems: Problems) -> None:
     for fault in faults:
         problems.add(fault.mask, feature, fault.reason, fault.cells, fault.cure)
+
+
+def _filter(
+    plan: Plan, given_split: str, columns: _Columns, rows: Rows, unlabeled: np.ndarray, problems: Problems
+) -> int:
+    """Settles and counts the rows that fail any filter. A filter's bad cell rejects a row only if none fails it."""
+    fails, undecided = np.zeros(len(rows), bool), []
+    for planned in plan.filters_of(given_split):
+        applies = ~(unlabeled & plan.reads_labels(planned.source))
+        own = Problems(len(rows)).limited_to(applies)
+        faults = [fault for column in planned.source.columns() for fault in columns.read(column)]
+        unreadable = np.logical_or.reduce([np.zeros(len(rows), bool), *(fault.mask for fault in faults)])
+        if not planned.condition.tests_presence_only:
+            _reject(faults, planned.name, own)
+        failing = planned.fails(rows, own, unreadable)
+        fails |= failing & applies & ~own.settled
+        undecided.append(own)
+    filtered = len(problems.settle(fails))
+    for own in undecided:
+        problems.include(own)
+    return filtered
+
+
+def _unlabeled_rows(plan: Plan, given_split: str, columns: _Columns, rows: Rows) -> np.ndarray:
+    """Marks the rows that the split rule sends to an `unlabeled` split by their own values."""
+    rule = plan.splits.divider
+    if not plan.spec.unlabeled or rule is None or not plan.splits.divides(given_split):
+        return np.zeros(len(rows), bool)
+    for source in rule.sources:
+        for column in source.columns():
+            columns.read(column)
+    unplaceable = Problems(len(rows))
+    rule.validate(rows, unplaceable)
+    return plan.splits.rows_in(plan.spec.unlabeled, given_split, rows, ~unplaceable.settled)

@@ -18,7 +18,10 @@ def with_input_options(spec: Spec, **options: Any) -> Spec:
 
 
 def with_inputs(spec: Spec, arguments: Sequence[str]) -> Spec:
-    """Applies `--input [SPLIT=]FILES`. A split that is named replaces only that split's files."""
+    """Applies `--input [SPLIT=]FILES`. A split that is named replaces only that split's files.
+
+    With `fitted`, names for which the spec gives no files, such as `new`, stand for all the splits there are.
+    """
     by_split: dict[str, list[str]] = {}
     unnamed: list[str] = []
     for argument in arguments:
@@ -29,7 +32,21 @@ def with_inputs(spec: Spec, arguments: Sequence[str]) -> Spec:
         raise SpecError("Give every --input a split (--input train=FILES), or none. For a folder a=b, write ./a=b.")
     if not by_split:
         return with_input_options(spec, files=unnamed) if unnamed else spec
+    if spec.fitted and by_split.keys().isdisjoint(spec.input.files_by_split):
+        return _with_only(with_input_options(spec, files=by_split), set(by_split))
     return with_input_options(spec, files=(spec.input.files_by_split if spec.input.gives_splits else {}) | by_split)
+
+
+def _with_only(spec: Spec, splits: set[str]) -> Spec:
+    """The spec without what it says of any other split."""
+    by_split = {
+        key: {split: value for split, value in option.items() if split in splits}
+        for key, option in spec.output
+        if isinstance(option, dict)
+    }
+    unlabeled = [split for split in spec.unlabeled if split in splits]
+    output = spec.output.model_copy(update=by_split)
+    return spec.model_copy(update={"split": None, "sample": None, "unlabeled": unlabeled, "output": output})
 
 
 def with_fitted(spec: Spec, dataset: str | os.PathLike[str] | None, extend: bool) -> Spec:

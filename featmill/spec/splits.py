@@ -95,6 +95,11 @@ class Split(Options):
         """Whether rows added after the old ones can move an old train row into another split."""
         return not (self.group_by or self.in_order or self.order_by or self.by_column) and len(self.sizes or ()) > 1
 
+    @property
+    def goes_by_rank(self) -> bool:
+        """Whether the first rows, by the input's order or by a column's, fill the first split."""
+        return bool(self.in_order or (self.order_by and self.sizes))
+
     @model_validator(mode="before")
     @classmethod
     def _fill_sizes(cls, given: Any) -> Any:

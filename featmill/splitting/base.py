@@ -64,7 +64,11 @@ class Rule:
     Attributes:
         keys: the columns that it reads.
         optional: the splits that are left out of the data set if they get no row.
+        kept_together: the columns whose equal values it keeps in one split, at the cost of its sizes.
+        rebalancing_advice: what to change if that cost is high.
     """
+
+    rebalancing_advice = ""
 
     def __init__(self, split: Split, planner: "Planner") -> None:
         self.sizes: dict[str, Any] = split.sizes or {}
@@ -72,6 +76,11 @@ class Rule:
         self.seed = planner.spec.seed
         self.keys: list[Key] = []
         self.optional: list[str] = []
+        self.kept_together: list[Key] = []
+
+    @property
+    def sources(self) -> list[Source]:
+        return [key.source for key in self.keys]
 
     def validate(self, rows: Rows, problems: Problems) -> None:
         """Rejects the rows that it can't place."""
@@ -89,10 +98,6 @@ class Rule:
         return (
             f"its size, {self.sizes[name]}, comes to none of the {counted(rows, 'accepted row')}. Change `split.sizes`"
         )
-
-    def warnings(self) -> list[str]:
-        """What looks like a mistake in the spec, but may be meant."""
-        return []
 
 
 class LocalRule(Rule, ABC):
@@ -131,10 +136,3 @@ class RankedRule(Rule, ABC):
     def short_warning(self, groups: int, example: str, rows: int) -> str:
         """Says that some groups miss a split. `example` is the first of them, and `rows` its size."""
         raise NotImplementedError
-
-
-def reversed_time_warning(names: list[str]) -> list[str]:
-    """A tool that sorts a mapping's keys puts test before train, and a model would then learn from the future."""
-    if "train" not in names or names[0] == "train":
-        return []
-    return [f"`split.sizes` lists {show(names[0])} before 'train', so train gets later rows. If not meant, reorder it."]

@@ -31,6 +31,11 @@ class ByCutoffs(LocalRule):
                 raise OptionError(f"{found}. Swap the cutoffs, or list the splits in the order of time.")
         self._starts = np.sort(starts)
 
+    @property
+    def end_of_train(self) -> int:
+        """The first cutoff, as one of `ordinals`."""
+        return int(self._starts[0])
+
     def assign(self, rows: Rows) -> np.ndarray:
         return np.searchsorted(self._starts, ordinals(self.keys[0].values(rows)), side="right")
 

@@ -18,9 +18,11 @@ if TYPE_CHECKING:
 
 
 class ByGroup(LocalRule):
+    rebalancing_advice = "Group by a finer key, `filter` out one that stands for many, or try another `seed`."
+
     def __init__(self, split: Split, planner: "Planner") -> None:
         super().__init__(split, planner)
-        self.keys = keys_of(planner, "group_by", split.group_by)
+        self.keys = self.kept_together = keys_of(planner, "group_by", split.group_by)
         ends = list(accumulate(quotas(self.sizes, 2**64).values()))[:-1]
         self._ends = np.array([min(int(end), 2**64 - 1) for end in ends], np.uint64)
 

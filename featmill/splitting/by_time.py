@@ -7,7 +7,7 @@ import numpy as np
 from featmill.errors import counted, show
 from featmill.plan.rows import Rows
 from featmill.spec.splits import Split
-from featmill.splitting.base import Placed, RankedRule, reversed_time_warning, time_key
+from featmill.splitting.base import Placed, RankedRule, time_key
 from featmill.splitting.keys import ordinals
 from featmill.splitting.ranks import Ranks
 from featmill.splitting.sizes import apportion, split_ends
@@ -17,9 +17,11 @@ if TYPE_CHECKING:
 
 
 class ByTime(RankedRule):
+    rebalancing_advice = "Order by a finer time, or give `cutoffs`."
+
     def __init__(self, split: Split, planner: "Planner") -> None:
         super().__init__(split, planner)
-        self.keys = [time_key(planner, split.order_by or "")]
+        self.keys = self.kept_together = [time_key(planner, split.order_by or "")]
         self.groups = []
 
     def sort_keys(self, rows: Rows) -> tuple[np.ndarray, np.ndarray]:
@@ -39,6 +41,3 @@ class ByTime(RankedRule):
             return super().why_empty(name, rows)
         found = f"the {counted(wanted, 'row')} that it would get share their {show(self.keys[0].name)} with others"
         return f"{found}, and equal times stay together. Make its size larger, or order by a finer time"
-
-    def warnings(self) -> list[str]:
-        return reversed_time_warning(self.names)

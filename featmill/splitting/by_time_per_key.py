@@ -7,7 +7,7 @@ import numpy as np
 from featmill.errors import counted, listing
 from featmill.plan.rows import Rows
 from featmill.spec.splits import REST, Split
-from featmill.splitting.base import Placed, RankedRule, keys_of, reversed_time_warning, time_key
+from featmill.splitting.base import Placed, RankedRule, keys_of, time_key
 from featmill.splitting.keys import key_hashes, ordinals
 from featmill.splitting.ranks import Census, Ranks
 from featmill.splitting.sizes import apportion, asked_for, splits_at
@@ -51,9 +51,6 @@ class ByTimePerKey(RankedRule):
     def short_warning(self, groups: int, example: str, rows: int) -> str:
         found = f"{counted(groups, 'key')} of {self._columns} had too few rows to reach every split"
         return f"`split.per`: {found}, such as {example} with {counted(rows, 'row')}."
-
-    def warnings(self) -> list[str]:
-        return reversed_time_warning(self.names)
 
     @property
     def _columns(self) -> str:

@@ -3,13 +3,15 @@
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
+import numpy as np
+
 from featmill.errors import DataError, show
 from featmill.plan.rows import Problems, Rows
 from featmill.plan.sources import Source
 from featmill.spec.model import Spec, spec_error
 from featmill.spec.splits import Split
 from featmill.spec.yaml_text import Where
-from featmill.splitting.base import Rule
+from featmill.splitting.base import LocalRule, Rule
 from featmill.splitting.sampling import Sampler
 from featmill.splitting.table import rule_for
 
@@ -47,6 +49,16 @@ class SplitPlan:
             self.divider.validate(rows, problems)
         if self.sample and given_split == DIVIDED:
             self.sample.key.source.evaluate(rows, problems)
+
+    def rows_in(self, names: list[str], given_split: str, rows: Rows, placeable: np.ndarray) -> np.ndarray:
+        """Marks the `placeable` rows that are known, before any row is counted, to go to one of these splits."""
+        marked = np.zeros(len(rows), bool)
+        rule = self.divider
+        if self.divides(given_split) and isinstance(rule, LocalRule) and set(names) & set(rule.names):
+            places = np.flatnonzero(placeable)
+            if len(places):
+                marked[places] = np.isin(rule.names, names)[rule.assign(rows.take(places))]
+        return marked
 
     def describe(self) -> dict[str, str]:
         """A few words on what each split gets."""

@@ -113,7 +113,8 @@ class Step(Options):
     costly: ClassVar[bool] = False
     # False for a step that only makes training data.
     serves: ClassVar[bool] = True
-    # Why a value that the step turned into a null is wrong, and what to change.
+    # Whether it can turn a value into a null before or without a fit; why that value is wrong; and what to change.
+    can_fail: ClassVar[bool] = False
     failure: ClassVar[str] = "has no result"
     cure: ClassVar[str] = "Add a `check` that rejects such rows."
 

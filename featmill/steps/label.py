@@ -18,6 +18,7 @@ class Label(ValueStep):
 
     keyword = "label"
     accepts = ("string", "int", "bool")
+    can_fail = True
     failure = "not a known class"
     cure = "List every class in `label: {classes: [...]}`, or reject such rows with `check: {one_of: [...]}`."
 

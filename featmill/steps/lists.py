@@ -214,6 +214,7 @@ class Pad(ListStep):
     keyword = "pad"
     shorthand = "length"
     accepts = _WITH_LITERALS
+    can_fail = True
     failure = "longer than the `length` of `pad`"
     cure = "Put `truncate` before `pad`, or raise the length."
 

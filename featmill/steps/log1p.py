@@ -23,6 +23,7 @@ class Log1p(ValueStep):
 
     keyword = "log1p"
     accepts = NUMBERS
+    can_fail = True
     failure = "log1p needs a value above -1"
     cure = "Put `clip: {min: 0}` before it, or move it before the steps that learn."
 

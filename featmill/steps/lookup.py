@@ -25,6 +25,7 @@ class Lookup(ValueStep):
 
     keyword = "lookup"
     accepts = ("string", "int", "bool")
+    can_fail = True
     failure = "not in the lookup's map"
     cure = "Add it to the `map`, or give the `lookup` a `default`."
 

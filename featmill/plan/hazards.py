@@ -1,0 +1,25 @@
+"""Refuses specs that can be planned, but would write misleading records.
+
+They are not checked in `Plan.of`, which must also take the spec of any data set that exists.
+"""
+
+from featmill.errors import show
+from featmill.plan.padding import require_free_padding_id
+from featmill.plan.plan import Plan
+from featmill.spec.model import spec_error
+
+
+def require_no_hazards(plan: Plan) -> None:
+    if plan.spec.fitted is None:  # Otherwise the steps have to stay as they were.
+        require_free_padding_id(plan.spec, plan.features)
+    _require_train_first(plan)
+
+
+def _require_train_first(plan: Plan) -> None:
+    """A tool that sorts a mapping's keys puts test before train, and a model would then learn from the future."""
+    split = plan.splits.rule
+    names = list(split.sizes or ()) if split and split.order_by else []
+    if "train" in names[1:]:
+        found = f"{show(names[0])} is listed before 'train', so it would get the earlier rows"
+        advice = "List train first. To train on the later rows, order by a derived column that runs backwards."
+        raise spec_error(plan.spec, ("split", "sizes"), f"{found}. {advice}")
