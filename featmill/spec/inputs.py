@@ -49,6 +49,15 @@ JoinKey = Annotated[
 ]
 
 
+class Inferred(Options):
+    """What a build found out about its input. It writes this into its `spec.yaml`, and `--fitted` reads it there."""
+
+    decimal: dict[str, Literal[".", ","]] = {}
+    """For each delimiter, the decimal mark of a file whose own numbers don't tell."""
+    time_format: dict[Name, _OneFormat] = {}
+    """For each column, the unit of its counts, or the order of dates that don't tell it themselves."""
+
+
 class ReaderOptions(Options):
     """How to read a set of files."""
 
@@ -76,10 +85,14 @@ class ReaderOptions(Options):
     """Lines that start with this text are not rows."""
     skip_rows: Count = 0
     """How many lines to pass over at the top of each file, before the header. By default the header is found."""
+    totals: bool = True
+    """Passes over a row of totals at the end of delimited text or a sheet. With false, the last row is always data."""
     sheet: Name | None = None
     """The name of a workbook's sheet. By default, the one that has the spec's columns."""
     decimal: Literal[".", ","] | None = None
     """The decimal mark. The other mark may then group thousands. By default it is found for each file."""
+    currency: dict[Name, Text] = {}
+    """The currency sign that a column's numbers may have, as `{price: $}`. By default it is found in the first rows."""
     time_format: TimeFormat | None = None
     """How times are written, for all columns or as a mapping from a column: a pattern such as `%d/%m/%Y %H:%M`, or
     `day_first`, `month_first`, `epoch`, `epoch_ms`, `epoch_us`, `epoch_ns` or `excel`. By default it is found."""
@@ -92,6 +105,8 @@ class ReaderOptions(Options):
     """More cells that mean "missing", in columns of every type."""
     missing_in: dict[Name, _Markers] = {}
     """More cells that mean "missing" in one column only, as a mapping from its name."""
+    inferred: Inferred = Field(default_factory=Inferred)
+    """Filled in by the build. To decide a matter yourself, set `decimal` or `time_format`."""
 
     @field_validator("delimiter")
     @classmethod
