@@ -1,6 +1,7 @@
 """The errors that users see, and the wording that their messages share."""
 
 import difflib
+import errno
 from collections.abc import Iterable
 
 _SHOWN_CHARACTERS = 80
@@ -26,6 +27,15 @@ class SpecError(FeatmillError):
 
 class OptionError(ValueError):
     """A mistake found by code that doesn't know its place in the spec; `mistakes_at` adds the place."""
+
+
+def system_failure(error: OSError) -> str:
+    """The message for an error of the operating system that no code nearer to it has explained."""
+    cause = error.strerror or str(error)
+    message = f"{error.filename}: {cause}." if error.filename else f"{cause}."
+    if error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG) or "temporary directory" in cause:
+        return f"{message} Free some space, or set TMPDIR to a folder that has some."
+    return message
 
 
 def show(value: object) -> str:

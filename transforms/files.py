@@ -8,6 +8,7 @@ import os
 import re
 import shutil
 from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from typing import Any, BinaryIO
 
 import pyarrow as pa
@@ -24,6 +25,9 @@ from featmill.transforms.object_stores import allow_empty, require_bucket, store
 
 STAGING_PREFIX = ".featmill-"
 STAGING_NAME = re.compile(rf"{re.escape(STAGING_PREFIX)}[0-9a-f]{{16}}")
+_FLUSHES_AT_ONCE = 16
+# Some file systems can't flush, and a folder above the output may be unreadable or read-only.
+_CANNOT_FLUSH = (errno.EINVAL, errno.ENOSYS, errno.EOPNOTSUPP, errno.EROFS, errno.EACCES, errno.EPERM)
 _STORE_LIBRARIES = ("apache_beam.io.", "botocore.", "google.api_core.", "google.auth.", "urllib3.")
 
 
@@ -137,6 +141,12 @@ class BeamFiles:
             with explained("write", moves[0][1] if len(moves) == 1 else os.path.dirname(moves[0][1])):
                 _system(moves[0][0]).rename([source for source, _ in moves], [target for _, target in moves])
 
+    def flush(self, paths: Sequence[str]) -> None:
+        """Returns once these files and folders are on the disk. An object store has kept what it has acknowledged."""
+        if paths and not is_url(paths[0]):
+            with ThreadPoolExecutor(_FLUSHES_AT_ONCE) as threads:
+                list(threads.map(_flush, paths))
+
     def delete(self, paths: Sequence[str]) -> None:
         """Those that exist. On a local disk and on GCS, Beam would take each path for a pattern."""
         if paths and is_url(paths[0]):
@@ -156,6 +166,19 @@ class BeamFiles:
 
 
 FILES = BeamFiles()
+
+
+def _flush(path: str) -> None:
+    with explained("write", path):
+        try:
+            descriptor = os.open(path, os.O_RDONLY)
+            try:
+                os.fsync(descriptor)
+            finally:
+                os.close(descriptor)
+        except OSError as error:
+            if error.errno not in _CANNOT_FLUSH:
+                raise
 
 
 def _download(stream: Any, start: int, length: int) -> bytes:

@@ -1,4 +1,4 @@
-"""Keeps two builds apart: by the kernel's lock on a local disk, and by a claim that expires on an object store."""
+"""Keeps two builds apart: by the kernel's lock, or by a claim that expires where there is none, as on a store."""
 
 import contextlib
 import errno
@@ -21,7 +21,7 @@ _CLAIM_PREFIX = f"{STAGING_PREFIX}claim-"
 _NO_LOCKS_HERE = (errno.ENOLCK, errno.ENOSYS, errno.EOPNOTSUPP)
 
 
-def build_lock(output: str) -> contextlib.AbstractContextManager[None]:
+def build_lock(output: str) -> contextlib.AbstractContextManager[object]:
     """Held for a whole build. Raises `DataError` if another has it. An object store has none."""
     return contextlib.nullcontext() if is_url(output) else _file_lock(output, "build", fcntl.LOCK_NB)
 
@@ -29,32 +29,32 @@ def build_lock(output: str) -> contextlib.AbstractContextManager[None]:
 @contextlib.contextmanager
 def swap_lock(output: str) -> Iterator[Callable[[], None]]:
     """Held while the data set's own files change, and waited for. Gives a function that raises if it has been lost."""
-    if is_url(output):
-        with _Claim(output) as claim:
-            yield claim.require_held
-    else:
-        with _file_lock(output, "swap", 0):
+    with contextlib.ExitStack() as stack:
+        if not is_url(output) and stack.enter_context(_file_lock(output, "swap", 0)):
             yield lambda: None
+        else:
+            yield stack.enter_context(_Claim(output)).require_held
 
 
 @contextlib.contextmanager
-def _file_lock(output: str, name: str, flags: int) -> Iterator[None]:
-    """The kernel lets go when the process dies, so a lock file that is left behind stops nobody."""
+def _file_lock(output: str, name: str, flags: int) -> Iterator[bool]:
+    """Gives whether the file system has locks. The kernel lets go when the process dies, so a lock file that is left
+    behind stops nobody."""
     path = f"{output}/{STAGING_PREFIX}{name}.lock"
     with explained("write to", output):
         try:
-            descriptor = _locked(path, flags)
+            descriptor, is_locked = _locked(path, flags)
         except BlockingIOError:
             raise DataError(f"Another build is writing to {output}. Wait for it, or give another folder.") from None
     try:
-        yield
+        yield is_locked
     finally:
         with contextlib.suppress(OSError):
             os.remove(path)
         os.close(descriptor)
 
 
-def _locked(path: str, flags: int) -> int:
+def _locked(path: str, flags: int) -> tuple[int, bool]:
     while True:
         os.makedirs(os.path.dirname(path), exist_ok=True)
         descriptor = os.open(path, os.O_RDWR | os.O_CREAT, 0o666)
@@ -62,12 +62,12 @@ def _locked(path: str, flags: int) -> int:
             fcntl.flock(descriptor, fcntl.LOCK_EX | flags)
         except OSError as error:
             if error.errno in _NO_LOCKS_HERE:  # Some network file systems.
-                return descriptor
+                return descriptor, False
             os.close(descriptor)
             raise
         with contextlib.suppress(FileNotFoundError):  # The holder before us removed the file that we opened.
             if os.path.samestat(os.fstat(descriptor), os.stat(path)):
-                return descriptor
+                return descriptor, True
         os.close(descriptor)
 
 

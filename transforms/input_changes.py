@@ -33,8 +33,12 @@ def _require_same(file: FileInfo) -> None:
         change = "it was written to"
     else:
         return
+    raise changed_error(file.path, change) from None
+
+
+def changed_error(path: str, change: str) -> DataError:
     advice = "Nothing is published. Build again once the input is at rest."
-    raise DataError(f"{file.path} changed during the build: {change}. {advice}") from None
+    return DataError(f"{path} changed during the build: {change}. {advice}")
 
 
 @contextmanager

@@ -12,6 +12,7 @@ from typing import Any, TypeVar
 
 from cachetools import LRUCache
 
+from featmill.dataset.manifest import TRAILER_BYTES
 from featmill.errors import DataError
 from featmill.plan.plan import Plan
 from featmill.spec.model import Spec
@@ -56,11 +57,12 @@ class Tuning:
 
 @dataclass(frozen=True)
 class StagedFile:
-    """A file that will be part of the data set."""
+    """A file that will be part of the data set. `trailer` is its last bytes, in hex."""
 
     path: str
     size: int
     sha256: str
+    trailer: str = ""
 
 
 @dataclass(frozen=True)
@@ -69,6 +71,8 @@ class Job:
 
     Attributes:
         replaces: the id of the build whose data set was in the folder when this one began.
+        fitted_build: the same for the folder of `fitted`.
+        named_files: the path and digest that each step's `file`, and the module file, had when this build began.
     """
 
     spec_json: str = field(repr=False)
@@ -77,6 +81,8 @@ class Job:
     tuning: Tuning = Tuning()
     id: str = field(default_factory=lambda: uuid.uuid4().hex[:16])
     replaces: str | None = None
+    fitted_build: str | None = None
+    named_files: tuple[tuple[str, str], ...] = field(default=(), repr=False)
 
     @classmethod
     def of(cls, plan: Plan, output: str, overwrite: bool, tuning: Tuning) -> "Job":
@@ -111,16 +117,21 @@ class Job:
         with _REMEMBERING:
             _REMEMBERED.pop(self.id, None)
 
+    def cancel(self) -> None:
+        """Makes staging and publishing fail in this process from now on. A signal handler may call it."""
+        _STOPPED.add(self.id)
+
     def stop(self) -> None:
-        """Makes `stage` fail in this process from now on, and waits for the files that are being written."""
+        """Cancels, and waits for the files that are being written, and for a swap to end or be undone."""
         with _WRITING:
-            _STOPPED.add(self.id)
+            self.cancel()
             _WRITING.wait_for(lambda: not _WRITERS[self.id])
 
     @contextmanager
-    def _writing(self) -> Iterator[None]:
+    def writing(self) -> Iterator[None]:
+        """Surrounds a change to the output folder. `stop` waits for it."""
         with _WRITING:
-            self._require_running()
+            self.require_running()
             _WRITERS[self.id] += 1
         try:
             yield
@@ -129,26 +140,27 @@ class Job:
                 _WRITERS[self.id] -= 1
                 _WRITING.notify_all()
 
-    def _require_running(self) -> None:
+    def require_running(self) -> None:
         if self.id in _STOPPED:
             raise DataError("The build was stopped.")
 
     def stage(self, stage: str, chunks: Iterable[Any]) -> str:
         """Writes a file under a new name, so that a bundle that runs twice, or dies halfway, harms nothing."""
         path = f"{self.staging}/{stage}/{uuid.uuid4().hex}"
-        with self._writing(), FILES.create(path) as file:
+        with self.writing(), FILES.create(path) as file:
             for chunk in chunks:
-                self._require_running()
+                self.require_running()
                 file.write(chunk)
         return path
 
     def stage_for_dataset(self, chunks: Iterable[Any]) -> StagedFile:
-        digest, sizes = hashlib.sha256(), []
+        digest, sizes, trailer = hashlib.sha256(), [], bytearray()
 
         def measured(chunk: Any) -> Any:
             digest.update(chunk)
             sizes.append(len(chunk))
+            trailer[:] = (trailer + bytes(chunk[-TRAILER_BYTES:]))[-TRAILER_BYTES:]
             return chunk
 
         path = self.stage("dataset", map(measured, chunks))
-        return StagedFile(path, sum(sizes), digest.hexdigest())
+        return StagedFile(path, sum(sizes), digest.hexdigest(), trailer.hex())

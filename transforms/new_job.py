@@ -1,11 +1,13 @@
 """The checks that every build passes before any work starts, wherever its rows come from."""
 
 import os
+from dataclasses import replace
 
 from featmill.files import require_utf8
 from featmill.plan.earlier import EarlierBuild
 from featmill.plan.plan import Plan
-from featmill.plan.step_files import require_step_files
+from featmill.plan.step_files import file_digest, step_file_digests
+from featmill.spec.model import mistakes_at
 from featmill.spec.options import absolute
 from featmill.transforms.job import FILES, Job, Tuning
 from featmill.transforms.output_folder import earlier_files
@@ -20,9 +22,17 @@ def output_folder(output: str | os.PathLike[str]) -> str:
 
 def new_job(plan: Plan, output: str | os.PathLike[str], overwrite: bool, tuning: Tuning | None) -> Job:
     """Writes nothing."""
-    require_step_files(plan, FILES)
-    if (earlier := EarlierBuild.of(plan.spec, FILES)) is not None:
+    spec = plan.spec
+    optional = plan.splits.divider.optional if plan.splits.divider else ()
+    with mistakes_at(spec, "output", "path_template"):
+        spec.output.require_usable_paths([name for name in plan.splits.names if name not in optional])
+    digests = step_file_digests(plan, FILES)
+    if spec.preprocessing_fn and FILES.info(module := spec.preprocessing_fn.rpartition(":")[0]):
+        digests[module] = file_digest(module, FILES)
+    if (earlier := EarlierBuild.of(spec, FILES)) is not None:
         earlier.require_same_steps(plan)
     folder = output_folder(output)
     earlier_files(folder, overwrite)
-    return Job.of(plan, folder, overwrite, tuning or Tuning())
+    job = Job.of(plan, folder, overwrite, tuning or Tuning())
+    fitted_build = earlier.manifest.get("build_id") if earlier else None
+    return replace(job, fitted_build=fitted_build, named_files=tuple(digests.items()))

@@ -2,16 +2,17 @@
 
 import contextlib
 import os
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from pathlib import Path
 
 from featmill.dataset.manifest import MANIFEST, Manifest, listed_files, manifest_bytes
 from featmill.errors import DataError, SpecError
 from featmill.spec.options import is_url
+from featmill.spec.outputs import path_clash
 from featmill.transforms.files import FILES, STAGING_NAME, STAGING_PREFIX
 from featmill.transforms.folder_locks import build_lock, swap_lock
 from featmill.transforms.job import Job, StagedFile
-from featmill.transforms.swap import Swap, parents, published
+from featmill.transforms.swap import Swap, parents, published, settle
 
 
 def earlier_files(output: str, overwrite: bool) -> set[str]:
@@ -27,7 +28,7 @@ def earlier_files(output: str, overwrite: bool) -> set[str]:
         if not overwrite:
             advice = "Pass --overwrite to replace it, or give another folder."
             raise SpecError(f"{output} already holds a data set. {advice}")
-        return set(listed_files(manifest) if manifest else swap.coming if swap else ())
+        return set(listed_files(manifest)) if manifest else set()
     for name, _ in FILES.sizes(output):
         if not name.startswith(".") and not (swap and name in swap.coming):
             not_ours = f"{output} holds files that are not a featmill data set, such as {name}"
@@ -44,7 +45,7 @@ def claimed(job: Job) -> Iterator[None]:
         with build_lock(output):
             if not is_url(output):  # On a store, what looks like leftovers may be a build at work.
                 with swap_lock(output) as require_lock:
-                    _settle(output, require_lock)
+                    settle(output, require_lock)
                     _clear(output, _others_staging(job))
                 _require_no_rival(job, published(output))
             try:
@@ -66,8 +67,8 @@ def claimed(job: Job) -> Iterator[None]:
 def swap_in(job: Job, files: dict[str, StagedFile], manifest: Manifest) -> Manifest:
     """Replaces the earlier data set, if there is one. Safe to repeat. Returns the manifest that is in place."""
     output = job.output
-    with swap_lock(output) as require_lock:
-        _settle(output, require_lock, finishing=job.id)
+    with job.writing(), swap_lock(output) as require_lock:
+        settle(output, require_lock)
         earlier = published(output)
         if earlier and earlier.get("build_id") == job.id:
             return earlier
@@ -82,30 +83,28 @@ def swap_in(job: Job, files: dict[str, StagedFile], manifest: Manifest) -> Manif
 
         coming = {name: (below(file.path), file.size) for name, file in _distinct(job, files)}
         swap = Swap(job.id, below(job.stage("dataset", [manifest_bytes(manifest)])), going, coming)
-        swap.begin(output, job.stage("dataset", [swap.to_bytes()]))
-        swap.finish(output, require_lock)
+
+        def require_go_ahead() -> None:
+            require_lock()
+            job.require_running()
+
+        try:
+            swap.begin(output, job.stage("dataset", [swap.to_bytes()]))
+            swap.finish(output, require_go_ahead)
+        finally:
+            # If this fails too, readers still find a whole data set, and the next build clears up.
+            with contextlib.suppress(DataError):
+                settle(output, require_lock)
         _clear(output, leftovers)
     return manifest
 
 
 def clear_staging(job: Job) -> None:
-    """A swap of this job's that was cut off is settled first, because it needs the staged files."""
+    """A swap of this job's that was cut off is undone first, because that moves files back to the staging."""
     if (swap := Swap.begun(job.output)) and swap.build == job.id:
         with swap_lock(job.output) as require_lock:
-            _settle(job.output, require_lock)
+            settle(job.output, require_lock)
     FILES.delete_folder(job.staging)
-
-
-def _settle(output: str, require_lock: Callable[[], None], finishing: str | None = None) -> None:
-    """Ends a swap that was cut off. One that has harmed an earlier data set is finished, any other undone."""
-    if not (swap := Swap.begun(output)):
-        return
-    if FILES.info(f"{output}/{MANIFEST}"):
-        swap.close(output)
-    elif (swap.going or swap.build == finishing) and swap.can_finish(output):
-        swap.finish(output, require_lock)
-    else:
-        swap.discard(output, require_lock)
 
 
 def _require_no_rival(job: Job, found: Manifest | None) -> None:
@@ -115,6 +114,8 @@ def _require_no_rival(job: Job, found: Manifest | None) -> None:
 
 
 def _require_room(output: str, coming: set[str], going: set[str]) -> None:
+    if clash := path_clash(coming):
+        raise SpecError(f"`output.path_template` {clash}")
     staying = dict(FILES.sizes(output)).keys() - going
     in_the_way = (staying & (coming | parents(coming))) | (parents(staying) & coming)
     if not is_url(output):

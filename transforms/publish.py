@@ -7,11 +7,15 @@ import apache_beam as beam
 from featmill.dataset.manifest import FORMAT_VERSION, Manifest, listed_files, merged
 from featmill.errors import DataError
 from featmill.files import FileInfo
+from featmill.plan.step_files import file_digest
+from featmill.spec.options import is_url
 from featmill.transforms.additions import Addition
 from featmill.transforms.gather import Gather
-from featmill.transforms.input_changes import require_unchanged
-from featmill.transforms.job import Job, StagedFile
+from featmill.transforms.input_changes import changed_error, require_unchanged
+from featmill.transforms.job import FILES, Job, StagedFile
 from featmill.transforms.output_folder import clear_staging, swap_in
+from featmill.transforms.swap import standing_build
+from featmill.transforms.watched_files import require_watched_unchanged
 
 _FIRST_SECTIONS = ("format_version", "build_id", "rows", "splits", "warnings")
 _SORTED_SECTIONS = ("fitted", "vocabularies")
@@ -32,12 +36,30 @@ def _publish(additions: list[Addition], job: Job) -> Manifest:
     files = {name: file for addition in additions for name, file in addition.files.items()}
     manifest = make_manifest(job, additions, files)
     _require_every_row(manifest)
-    if job.plan.spec.input.files:
-        read = [*manifest["inputs"], *(one for one in manifest.get("joined", ()) if "modified" in one)]
-        require_unchanged(FileInfo(one["path"], "", one["bytes"], one["modified"]) for one in read)
+    if standing_build(job.output) != job.id:  # A retry after publishing has nothing left to check.
+        require_same_sources(job, manifest)
     manifest = swap_in(job, files, manifest)
     clear_staging(job)
     return manifest
+
+
+def require_same_sources(job: Job, manifest: Manifest) -> None:
+    """Raises `DataError` if anything that the build has read is no longer as it was."""
+    spec = job.plan.spec
+    if spec.input.files:
+        read = [*manifest["inputs"], *(table for table in manifest.get("joined", ()) if "modified" in table)]
+        require_unchanged(FileInfo(file["path"], "", file["bytes"], file["modified"]) for file in read)
+    require_watched_unchanged(job)
+    module = (spec.preprocessing_fn or "").rpartition(":")[0]
+    for path, digest in job.named_files:
+        if path == module and not (is_url(path) or job.tuning.by_reference):
+            continue  # Its text came with the job: a remote worker needn't have the file.
+        if not FILES.info(path):
+            raise changed_error(path, "it is gone")
+        if file_digest(path, FILES) != digest:
+            raise changed_error(path, "it was written to")
+    if spec.fitted and standing_build(spec.fitted.dataset.rstrip("/")) != job.fitted_build:
+        raise changed_error(spec.fitted.dataset, "its data set was replaced")
 
 
 def make_manifest(job: Job, additions: list[Addition], files: dict[str, StagedFile]) -> Manifest:
@@ -50,6 +72,8 @@ def make_manifest(job: Job, additions: list[Addition], files: dict[str, StagedFi
         "warnings": sorted(warning for addition in additions for warning in addition.warnings),
         "files": {},
     }
+    for split in sections["splits"].values():
+        split["shards"] = [shard | {"trailer": files[shard["path"]].trailer} for shard in split["shards"]]
     others = sorted(files.keys() - listed_files(sections).keys())
     sections["files"] = {name: {"bytes": files[name].size, "sha256": files[name].sha256} for name in others}
     return {name: sections[name] for name in (*_FIRST_SECTIONS, *sorted(sections))}
@@ -58,4 +82,7 @@ def make_manifest(job: Job, additions: list[Addition], files: dict[str, StagedFi
 def _require_every_row(manifest: Manifest) -> None:
     rows, written = manifest["rows"], sum(split["rows"] for split in manifest["splits"].values())
     if rows["read"] != written + rows["rejected"] + rows["filtered"] or written != rows["accepted"]:
-        raise DataError(f"Not every row is accounted for: {rows}, and {written:,} in the splits. Nothing is published.")
+        counts = f"{rows['read']:,} were read, but {written:,} written, {rows['filtered']:,} filtered"
+        raise DataError(
+            f"Not every row is accounted for: {counts} and {rows['rejected']:,} rejected. Nothing is published."
+        )

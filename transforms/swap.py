@@ -1,24 +1,25 @@
-"""Puts staged files in the place of a data set, in steps that anyone can take up again after a kill.
+"""Puts staged files in the place of a data set, in steps that anyone can undo after a failure or a kill.
 
 1. The journal appears. It lists every file that goes and every file that comes.
-2. The old manifest goes, and then the old files.
-3. The new manifest moves to `_NEXT`. From here on, any file under a listed name is a new one.
+2. The earlier manifest moves into the folder `EARLIER`, and then its files do.
+3. The new manifest moves to `_NEXT`. From here on, any file under a name that comes is a new one.
 4. The new files move in, and last `_NEXT` becomes the manifest.
-5. The journal goes.
+5. `EARLIER` goes, and then the journal.
 
-So a manifest always describes a whole data set, and where there is none the journal says whose each file is.
+Nothing is removed before step 4 is done, and until then `DatasetFiles` reads the earlier data set wherever it lies.
+On a local disk each step is flushed before the next, so the same holds after a power cut.
 """
 
 import contextlib
 import json
 import os
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import asdict, dataclass
 from pathlib import PurePosixPath
-from typing import Any, Self
+from typing import Self
 
-from featmill.dataset.manifest import MANIFEST, Manifest, parse_manifest
+from featmill.dataset.manifest import EARLIER, MANIFEST, Manifest, parse_manifest
 from featmill.errors import DataError
 from featmill.spec.options import is_url
 from featmill.transforms.files import FILES, STAGING_NAME, STAGING_PREFIX, explained
@@ -30,16 +31,16 @@ _MOVES_AT_ONCE, _MOVES_IN_BATCH = 32, 4
 
 
 def published(output: str) -> Manifest | None:
-    path = f"{output}/{MANIFEST}"
-    return parse_manifest(FILES.read(path), output) if FILES.info(path) else None
+    """The manifest that a reader of the folder finds."""
+    for path in (f"{output}/{MANIFEST}", f"{output}/{EARLIER}/{MANIFEST}"):
+        if FILES.info(path):
+            return parse_manifest(FILES.read(path), output)
+    return None
 
 
 def standing_build(output: str) -> str | None:
-    """The id of the build whose data set the folder holds, or will hold once a swap has been taken up again."""
-    if manifest := published(output):
-        return manifest.get("build_id")
-    swap = Swap.begun(output)
-    return swap.build if swap and swap.going else None
+    """The id of the build whose data set the folder holds."""
+    return (published(output) or {}).get("build_id")
 
 
 def parents(names: Iterable[str]) -> set[str]:
@@ -84,67 +85,90 @@ class Swap:
 
     def begin(self, output: str, staged_journal: str) -> None:
         """Harms nothing yet, and fails if a staged file is not as it was written."""
-        if lost := self._lost(output, moving=False):
-            cause = "Another build at the same folder has removed it, or someone has"
-            raise DataError(f"The staged {lost[0]} is gone or changed. {cause}. Nothing is published.")
-        FILES.rename([(staged_journal, f"{output}/{_JOURNAL}")])
-
-    def can_finish(self, output: str) -> bool:
-        return not self._lost(output, moving=FILES.info(f"{output}/{_NEXT}") is not None)
-
-    def finish(self, output: str, require_lock: Callable[[], None]) -> None:
         staged = dict(FILES.sizes(output, self.staging))
-        require_lock()
-        if not FILES.info(f"{output}/{_NEXT}"):
-            FILES.delete([f"{output}/{MANIFEST}"])
-            self._remove(output, self.going, require_lock)
-            FILES.rename([(f"{output}/{self.manifest}", f"{output}/{_NEXT}")])
-        if not is_url(output):
-            with explained("write to", output):
-                for folder in parents(self.coming):
-                    os.makedirs(f"{output}/{folder}", exist_ok=True)
-        moves = [(f"{output}/{path}", f"{output}/{name}") for name, (path, _) in self.coming.items() if path in staged]
-        _in_batches(output, FILES.rename, moves, require_lock)
-        FILES.rename([(f"{output}/{_NEXT}", f"{output}/{MANIFEST}")])
-        self.close(output)
+        for name, (path, size) in self.coming.items():
+            if staged.get(path) != size:
+                cause = "Another build at the same folder has removed it, or someone has"
+                raise DataError(f"The staged {name} is gone or changed. {cause}. Nothing is published.")
+        below = [self.manifest, *(path for path, _ in self.coming.values())]
+        FILES.flush([staged_journal, *(f"{output}/{path}" for path in below)])
+        if not is_url(output):  # The build may have made these folders.
+            FILES.flush([str(folder) for folder in PurePosixPath(output).parents])
+        _move(output, [(staged_journal.removeprefix(f"{output}/"), _JOURNAL)])
 
-    def discard(self, output: str, require_lock: Callable[[], None]) -> None:
-        """Removes what there is of either data set. There must be no manifest."""
-        self._remove(output, [*self.going, *self.coming], require_lock)
-        self.close(output)
+    def finish(self, output: str, require_go_ahead: Callable[[], None]) -> None:
+        """Returns once the new manifest is in place. `require_go_ahead` is called between the steps."""
+        present = dict(FILES.sizes(output))
+        for names in ([MANIFEST], self.going):
+            _move(output, [(name, f"{EARLIER}/{name}") for name in names if name in present], require_go_ahead)
+        _remove_empty_folders(output, self.going)
+        _move(output, [(self.manifest, _NEXT)])
+        _move(output, [(path, name) for name, (path, _) in self.coming.items()], require_go_ahead)
+        arrived = dict(FILES.sizes(output))
+        for name, (_, size) in self.coming.items():
+            if arrived.get(name) != size:
+                cause = "Does another file's name differ from it only in case?"
+                raise DataError(f"{output}/{name} did not arrive as it was written. {cause} Nothing is published.")
+        require_go_ahead()
+        _move(output, [(_NEXT, MANIFEST)])
 
-    def close(self, output: str) -> None:
-        FILES.delete([f"{output}/{_NEXT}"])
-        FILES.delete([f"{output}/{_JOURNAL}"])
-
-    def _lost(self, output: str, moving: bool) -> list[str]:
-        staged = dict(FILES.sizes(output, self.staging))
-        arrived = dict(FILES.sizes(output)) if moving else {}
-        lost = [name for name, (path, size) in self.coming.items() if staged.get(path, arrived.get(name)) != size]
-        return lost if moving or self.manifest in staged else [*lost, MANIFEST]
-
-    def _remove(self, output: str, names: list[str], require_lock: Callable[[], None]) -> None:
-        paths = [f"{output}/{name}" for name in sorted(dict(FILES.sizes(output)).keys() & names)]
-        if not is_url(output) and os.path.isdir(staging := f"{output}/{self.staging}"):
-            # Freeing a large file's blocks takes time, which can wait until the manifest is back.
-            FILES.rename([(path, f"{staging}/gone-{index}") for index, path in enumerate(paths)])
-        else:
-            _in_batches(output, FILES.delete, paths, require_lock)
-        for folder in [] if is_url(output) else sorted(parents(names), reverse=True):
-            with contextlib.suppress(OSError):  # The user has put something there.
-                os.rmdir(f"{output}/{folder}")
+    def take_back(self, output: str, require_lock: Callable[[], None]) -> None:
+        """Moves the new files back to their staged paths, where a retry finds them. There must be no manifest."""
+        present = dict(FILES.sizes(output))
+        if FILES.info(f"{output}/{_NEXT}"):
+            _move(output, [(name, path) for name, (path, _) in self.coming.items() if name in present], require_lock)
+            _remove_empty_folders(output, self.coming)
+            FILES.delete([f"{output}/{_NEXT}"])
+            FILES.flush([output])
+        elif not published(output):  # Someone has removed `EARLIER`, so what is left of its data set is of no use.
+            FILES.delete([f"{output}/{name}" for name in self.going if name in present])
+            _remove_empty_folders(output, self.going)
 
 
-def _in_batches(
-    output: str, act: Callable[[Any], None], items: Sequence[Any], require_lock: Callable[[], None]
-) -> None:
-    def batch(start: int) -> None:
-        require_lock()
-        act(items[start : start + _MOVES_IN_BATCH])
-
-    if is_url(output):
-        with ThreadPoolExecutor(_MOVES_AT_ONCE) as threads:
-            list(threads.map(batch, range(0, len(items), _MOVES_IN_BATCH)))
-    else:
-        act(items)
+def settle(output: str, require_lock: Callable[[], None]) -> None:
+    """Undoes a swap whose manifest is not in place, and removes what any swap has left. Call it under `swap_lock`."""
+    swap = Swap.begun(output)
+    aside = [name for name, _ in FILES.sizes(f"{output}/{EARLIER}")]
     require_lock()
+    if not FILES.info(f"{output}/{MANIFEST}"):
+        if swap:
+            swap.take_back(output, require_lock)
+        if MANIFEST in aside:
+            _move(output, [(f"{EARLIER}/{name}", name) for name in aside if name != MANIFEST], require_lock)
+            _move(output, [(f"{EARLIER}/{MANIFEST}", MANIFEST)])
+    if swap or aside:
+        FILES.delete([f"{output}/{EARLIER}/{MANIFEST}"] if FILES.info(f"{output}/{EARLIER}/{MANIFEST}") else [])
+        FILES.delete_folder(f"{output}/{EARLIER}")
+        for name in (_NEXT, _JOURNAL):
+            FILES.delete([f"{output}/{name}"])
+
+
+def _move(output: str, moves: list[tuple[str, str]], require_go_ahead: Callable[[], None] = lambda: None) -> None:
+    """Moves files between paths below the output, and flushes the folders that change."""
+    if not moves:
+        return
+    require_go_ahead()
+    paths = [(f"{output}/{source}", f"{output}/{target}") for source, target in moves]
+    if is_url(output):
+        _move_in_store(paths, require_go_ahead)
+        return
+    with explained("write to", output):
+        for folder in parents(target for _, target in moves):
+            os.makedirs(f"{output}/{folder}", exist_ok=True)
+    FILES.rename(paths)
+    FILES.flush([output, *(f"{output}/{folder}" for folder in parents(name for move in moves for name in move))])
+
+
+def _remove_empty_folders(output: str, names: Iterable[str]) -> None:
+    for folder in [] if is_url(output) else sorted(parents(names), reverse=True):
+        with contextlib.suppress(OSError):  # The user has put something there.
+            os.rmdir(f"{output}/{folder}")
+
+
+def _move_in_store(moves: list[tuple[str, str]], require_go_ahead: Callable[[], None]) -> None:
+    def move_batch(start: int) -> None:
+        require_go_ahead()
+        FILES.rename(moves[start : start + _MOVES_IN_BATCH])
+
+    with ThreadPoolExecutor(_MOVES_AT_ONCE) as threads:
+        list(threads.map(move_batch, range(0, len(moves), _MOVES_IN_BATCH)))

@@ -121,6 +121,8 @@ class DatasetFiles:
     def _manifest_content(self, length: int | None = None) -> bytes | None:
         # The first place again, since a swap may have ended between the two looks.
         for place in (MANIFEST, f"{EARLIER}/{MANIFEST}", MANIFEST):
+            if self._folder.size(place) is None:
+                continue
             try:
                 with self._folder.open(place) as file, explained(f"{self.path}/{place}"):
                     return file.read(length) if length else file.read()

@@ -1,17 +1,34 @@
-"""Finds out before a build whether the files that its steps name can be read."""
+"""The files that steps name: whether they can be read before a build, and whether they are the same at its end."""
+
+import hashlib
 
 from featmill.errors import DataError
-from featmill.files import Files
+from featmill.files import Files, require_utf8
 from featmill.plan.plan import Plan
 from featmill.spec.model import spec_error
 
+_CHUNK_BYTES = 4 << 20
+_DIGEST_CHARACTERS = 16
 
-def require_step_files(plan: Plan, files: Files) -> None:
-    """A file whose fit comes from an earlier build is not needed."""
-    steps = (one for feature in plan.features for one in feature.steps if plan.to_fit.keys() & one.fit_keys)
-    for path, where in {getattr(one.step, "file", None): one.where for one in steps}.items():
+
+def step_file_digests(plan: Plan, files: Files) -> dict[str, str]:
+    """The digest of each step's `file`, by its path. A file whose fit comes from an earlier build is not needed."""
+    steps = (step for feature in plan.features for step in feature.steps if plan.to_fit.keys() & step.fit_keys)
+    digests = {}
+    for path, where in {getattr(planned.step, "file", None): planned.where for planned in steps}.items():
         try:
             if path:
-                files.open(path).close()
+                digests[path] = file_digest(path, files)
         except DataError as error:
             raise spec_error(plan.spec, where, f"{error} Paths in a spec start from its folder.") from None
+    return digests
+
+
+def file_digest(path: str, files: Files) -> str:
+    """A hash of the content, which unlike the time of change is the same in each worker's copy of a file."""
+    require_utf8(path)
+    digest = hashlib.sha256()
+    with files.open(path) as file:
+        while chunk := file.read(_CHUNK_BYTES):
+            digest.update(chunk)
+    return digest.hexdigest()[:_DIGEST_CHARACTERS]

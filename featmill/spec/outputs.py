@@ -1,17 +1,20 @@
 """The `rejects`, `fitted` and `output` sections."""
 
 import re
+from collections.abc import Iterable, Sequence
+from pathlib import PurePosixPath
 from typing import Annotated, Any, Self
 
 from pydantic import AfterValidator, ByteSize, Discriminator, Field, Tag, model_validator
 
-from featmill.errors import show
+from featmill.errors import OptionError, show
 from featmill.spec.options import DATASET_ENTRIES, Options, Path, SplitName, Text
 
 MAX_SHARDS = 99_999
 DEFAULT_SHARD_SIZE = 256_000_000
 DEFAULT_PATH_TEMPLATE = "{split}/{split}-{shard:05}-of-{shards:05}.tfrecord.gz"
 
+_MAX_NAME_BYTES = 255
 _TEMPLATE_FIELD = re.compile(r"\{split\}|\{shards?(:0\d?d?)?\}")
 
 ShardCount = Annotated[int, Field(ge=1, le=MAX_SHARDS, strict=True)]
@@ -33,6 +36,20 @@ def _check_template(template: str) -> str:
 
 
 PathTemplate = Annotated[Text, AfterValidator(_check_template)]
+
+
+def path_clash(paths: Iterable[str]) -> str | None:
+    """The rest of a sentence on why one folder can't hold files of all these paths, or None if it can."""
+    files: set[str] = set()
+    for path in paths:
+        if path in files:
+            return f"gives {path} to two shards. Add {{split}} and {{shard}}."
+        files.add(path)
+    for parent in sorted({path.rpartition("/")[0] for path in files}):
+        for folder in (parent, *map(str, PurePosixPath(parent).parents)):
+            if folder in files:
+                return f"makes {folder} both a file and a folder. Give one of them another name."
+    return None
 
 
 class Rejects(Options):
@@ -91,3 +108,16 @@ class Output(Options):
         chosen = self.path_template
         template = chosen.get(split, DEFAULT_PATH_TEMPLATE) if isinstance(chosen, dict) else chosen
         return template.format(split=split, shard=shard, shards=shards)
+
+    def require_usable_paths(self, splits: Sequence[str]) -> None:
+        """Raises `OptionError` if these splits' shards can't be written. An open number of shards counts as one."""
+        counts = {split: self.shard_count(split) or 1 for split in splits}
+        for split, count in counts.items():
+            names = self.shard_path(split, count - 1, count).split("/")
+            if names[0].lower() in DATASET_ENTRIES:
+                raise OptionError(f"the data set has a {show(names[0])} of its own. Use another name.")
+            if len(longest := max(map(str.encode, names), key=len)) > _MAX_NAME_BYTES:
+                raise OptionError(f"the name {show(longest.decode())} is over {_MAX_NAME_BYTES} bytes. Shorten it.")
+        paths = (self.shard_path(split, shard, count) for split, count in counts.items() for shard in range(count))
+        if clash := path_clash(paths):
+            raise OptionError(f"this {clash}")

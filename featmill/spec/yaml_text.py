@@ -15,6 +15,7 @@ Where = tuple[str | int, ...]
 
 MAX_VALUES = 500_000
 MAX_DEPTH = 32
+MAX_CHARACTERS = 2_000_000
 _WORDS = {"null": None, "~": None, "true": True, "false": False}
 _INTEGER = re.compile(r"0|-?[1-9][0-9]{0,30}")
 _FLOAT = re.compile(r"[+-]?((0|[1-9][0-9]*)(\.[0-9]*)?|\.[0-9]+)([eE][+-]?[0-9]+)?")
@@ -36,13 +37,20 @@ def _scalar(node: ScalarNode) -> Any:
 class _Document:
     """Builds plain values from YAML's nodes, and notes the line of each."""
 
-    def __init__(self, name: str) -> None:
+    def __init__(self, name: str, most_characters: int) -> None:
         self.name = name
         self.lines: dict[Where, int] = {}
         self.values = 0
+        self.characters_left = most_characters
 
     def error(self, node: Node, message: str) -> SpecError:
         return SpecError(f"{self.name}, line {node.start_mark.line + 1}: {message}")
+
+    def count_text(self, node: ScalarNode, where: Where) -> None:
+        self.characters_left -= len(node.value)
+        if self.characters_left < 0:
+            limit = f"a spec holds at most {MAX_CHARACTERS:,} characters, with its aliases written out"
+            raise SpecError(f"{self.name}, line {self.lines[where]}: {limit}. Make it smaller.")
 
     def value(self, node: Node, where: Where, depth: int = 0) -> Any:
         self.values += 1
@@ -54,6 +62,7 @@ class _Document:
             return [self.value(item, (*where, index), depth + 1) for index, item in enumerate(node.value)]
         if isinstance(node, MappingNode):
             return self.mapping(node, where, depth + 1)
+        self.count_text(node, where)  # type: ignore[arg-type]
         if node.value == "" and not node.style:  # type: ignore[attr-defined]
             line = self.lines[where]
             advice = "Give it one or remove it; text that starts with # or ! needs quotes."
@@ -77,6 +86,7 @@ class _Document:
                 first = self.lines[(*where, key.value)]
                 raise self.error(key, f"{show(key.value)} is also on line {first}. Remove or rename one of them.")
             self.lines[(*where, key.value)] = key.start_mark.line + 1
+            self.count_text(key, (*where, key.value))
             own[key.value] = self.value(value, (*where, key.value), depth)
         return merged | own
 
@@ -102,7 +112,8 @@ def parse_yaml(text: str, name: str) -> tuple[Any, dict[Where, int]]:
         raise SpecError(f"{name} is not valid YAML ({' '.join(str(error).split())}).") from None
     if root is None:
         raise SpecError(f"{name} is empty. A spec needs at least `input` and `features`.")
-    document = _Document(name)
+    # A data set's own spec.yaml has every default filled in, and so may be longer than a spec that a user can give.
+    document = _Document(name, max(MAX_CHARACTERS, len(text)))
     return document.value(root, ()), document.lines
 
 

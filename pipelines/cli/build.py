@@ -1,19 +1,13 @@
 """`featmill build`."""
 
-import signal
-import sys
-import threading
 import time
-from collections.abc import Iterator
-from contextlib import contextmanager
-from typing import Any
 
 import click
 
+from featmill.pipelines.cli.stopping import cleaning_up
+from featmill.pipelines.cli.streams import OutputError
 from featmill.pipelines.cli.terminal import notice
 from featmill.startup import UNUSED_LOCALLY, importing, keep_freed_memory, keep_pandas_from_arrow
-
-_INTERRUPTED = 130
 
 
 @click.command(short_help="Build a data set from a spec.", context_settings={"ignore_unknown_options": True})
@@ -58,7 +52,7 @@ def build(
     spec = with_inputs(with_fitted(Spec.load(spec_file), fitted, extend), inputs)
     check_spec(spec)  # Before the seconds that importing Beam takes.
 
-    with _stoppable(), export_process(spec, runner == "direct" and not dry_run):
+    with export_process(spec, runner == "direct" and not dry_run):
         with importing(*(UNUSED_LOCALLY if runner == "direct" and not spec.preprocessing_fn else ())):
             from featmill.pipelines.cli.progress import quiet_beam, showing_progress
             from featmill.pipelines.cli.summary import show_plan, show_summary
@@ -71,27 +65,9 @@ def build(
         if dry_run:
             show_plan(job, chosen.describe(job))
             return
-        with showing_progress(job.id):
+        with cleaning_up("build", job.cancel), showing_progress(job.id):
             dataset = run_job(job, chosen)
-    show_summary(dataset, time.monotonic() - started)
-
-
-@contextmanager
-def _stoppable() -> Iterator[None]:
-    """Ctrl-C, or a scheduler's SIGTERM, cancels the job and cleans up. A second one ends the command at once."""
-    signals = (signal.SIGINT, signal.SIGTERM) if threading.current_thread() is threading.main_thread() else ()
-
-    def stop(*_: Any) -> None:
-        for number in signals:
-            signal.signal(number, signal.SIG_DFL)
-        raise KeyboardInterrupt
-
-    earlier = {number: signal.signal(number, stop) for number in signals}
     try:
-        yield
-    except KeyboardInterrupt:
-        notice("Stopped", "the build was cancelled.", "yellow")
-        sys.exit(_INTERRUPTED)
-    finally:
-        for number, handler in earlier.items():
-            signal.signal(number, handler)
+        show_summary(dataset, time.monotonic() - started)
+    except OutputError as error:
+        notice("Warning", f"the data set is in {dataset.path}, but its summary is lost. {error}", "yellow")

@@ -6,24 +6,31 @@ from typing import Any
 import click
 
 import featmill
-from featmill.errors import FeatmillError
+from featmill.errors import DataError, FeatmillError, system_failure
 from featmill.pipelines.cli.build import build
 from featmill.pipelines.cli.compare import compare
 from featmill.pipelines.cli.head import head
 from featmill.pipelines.cli.init import init
 from featmill.pipelines.cli.runner import runner
 from featmill.pipelines.cli.schema import schema
+from featmill.pipelines.cli.stopping import stoppable
+from featmill.pipelines.cli.streams import guarded_streams
 from featmill.pipelines.cli.terminal import notice
 from featmill.pipelines.cli.verify import verify
 
 
 class _Commands(click.Group):
-    def invoke(self, ctx: click.Context) -> Any:
-        try:
-            return super().invoke(ctx)
-        except FeatmillError as error:
-            notice("Error", str(error), "red")
-            sys.exit(error.exit_status)
+    def main(self, *arguments: Any, **options: Any) -> Any:
+        with stoppable(), guarded_streams():
+            try:
+                return super().main(*arguments, **options)
+            except FeatmillError as error:
+                if not isinstance(error.__cause__, BrokenPipeError):  # As after `| head`, which wants no more.
+                    notice("Error", str(error), "red")
+                sys.exit(error.exit_status)
+            except OSError as error:
+                notice("Error", system_failure(error), "red")
+                sys.exit(DataError.exit_status)
 
 
 @click.group(

@@ -4,7 +4,8 @@ from pathlib import Path
 
 import click
 
-from featmill.errors import DataError
+from featmill.errors import DataError, system_failure
+from featmill.pipelines.cli.stopping import cleaning_up
 from featmill.pipelines.cli.terminal import result
 from featmill.runner_configs import RUNNERS, shipped
 
@@ -31,9 +32,10 @@ def package(folder: Path) -> None:
         raise click.BadParameter(f"{folder} has a Dockerfile of yours. Give another folder.", param_hint="DIR")
     try:
         folder.mkdir(parents=True, exist_ok=True)
-        result(f"{write_wheel(folder)}\n{write_dockerfile(folder)}")
+        with cleaning_up():
+            result(f"{write_wheel(folder)}\n{write_dockerfile(folder)}")
     except OSError as error:
-        raise DataError(f"Can't write to {folder}: {error.strerror}.") from None
+        raise DataError(f"Can't write the package to {folder}. {system_failure(error)}") from None
 
 
 @runner.command(short_help="Build Beam's job server for Flink.")
@@ -43,7 +45,8 @@ def jar(flink_version: str, jar_cache_dir: str | None) -> None:
     """Build Beam's job server with Maven, where a build can't download it. One that is in the cache is kept."""
     from featmill.pipelines.runners.flink_jar import build_jar
 
-    result(str(build_jar(flink_version, jar_cache_dir)))
+    with cleaning_up():
+        result(str(build_jar(flink_version, jar_cache_dir)))
 
 
 @runner.command(short_help="Serve Python workers to a Flink TaskManager.")
@@ -52,4 +55,5 @@ def pool(port: int) -> None:
     """Start Python workers for the Flink TaskManagers on this machine, until stopped. Listens on loopback."""
     from featmill.pipelines.runners.worker_pool import serve
 
-    serve(port)
+    with cleaning_up():
+        serve(port)

@@ -1,7 +1,9 @@
 """What every runner can do."""
 
 import copy
+import time
 from abc import ABC, abstractmethod
+from collections.abc import Callable
 from typing import Any, ClassVar
 
 import apache_beam as beam
@@ -13,6 +15,8 @@ from featmill.pipelines.cli.terminal import notice
 from featmill.pipelines.runners.flags import Settings
 from featmill.spec.model import Spec
 from featmill.transforms.job import Job
+
+_SECONDS_ASLEEP = 0.02
 
 
 class _Options(PipelineOptions):
@@ -47,7 +51,7 @@ class Runner(ABC):
 
     @abstractmethod
     def run(self, job: Job) -> None:
-        """Returns once the data set is published. However it ends, Ctrl-C included, the job no longer runs."""
+        """Returns once the data set is published. However it ends, Ctrl-C included, the job writes no more."""
 
 
 def build_pipeline(job: Job, engine: Any, options: PipelineOptions, first: Any = None) -> beam.Pipeline:
@@ -57,6 +61,13 @@ def build_pipeline(job: Job, engine: Any, options: PipelineOptions, first: Any =
         raise SpecError(f"Beam refuses these options: {str(error).partition('errors:')[2].strip() or error}") from None
     _ = pipeline | "BuildDataset" >> RunJob(job, first)
     return pipeline
+
+
+def pause(seconds: float, is_over: Callable[[], bool] = lambda: False) -> None:
+    """Sleeps in short steps: a signal that reaches another thread doesn't wake this one, which runs its handler."""
+    end = time.monotonic() + seconds
+    while not is_over() and time.monotonic() < end:
+        time.sleep(_SECONDS_ASLEEP)
 
 
 def announce(label: str, text: str) -> None:

@@ -16,7 +16,7 @@ import apache_beam as beam
 from featmill.errors import DataError, SpecError, show
 from featmill.pipelines.cli.terminal import notice
 from featmill.pipelines.failures import error_in_text, runner_failure
-from featmill.pipelines.runners.base import Runner, announce, build_pipeline
+from featmill.pipelines.runners.base import Runner, announce, build_pipeline, pause
 from featmill.pipelines.runners.flags import Settings
 from featmill.pipelines.runners.package import write_wheel
 from featmill.pipelines.runners.reach import CheckWorkers, refuse_local_paths
@@ -150,7 +150,7 @@ def _await_end(result: Any) -> str:
     while (state := result.state) not in _ENDED:
         if state != shown:
             announce("Dataflow", f"the job is {(shown := state).lower().replace('_', ' ')}.")
-        time.sleep(seconds)
+        pause(seconds)
         seconds = min(2 * seconds, _MOST_SECONDS_BETWEEN_LOOKS)
     return state
 

@@ -1,6 +1,7 @@
 """Beam's local runner, with threads for workers, and for a large job a process behind each."""
 
 import logging
+import math
 import os
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
@@ -10,13 +11,15 @@ from dataclasses import replace
 from apache_beam.runners.portability.fn_api_runner import FnApiRunner
 
 from featmill.errors import FeatmillError, SpecError, counted
-from featmill.pipelines.runners.base import Runner, build_pipeline
+from featmill.pipelines.runners.base import Runner, build_pipeline, pause
 from featmill.pipelines.runners.flags import Settings
 from featmill.pipelines.runners.local_engine import PatientFnApiRunner
 from featmill.spec.model import Spec
 from featmill.transforms.job import Job
 from featmill.transforms.worker_processes import worker_processes
 
+# A stopped job can write nothing more, so a step that is still computing after this long is not waited for.
+_SECONDS_TO_END = 0.5
 _NOISY_LOGGERS = ("apache_beam.runners.common", FnApiRunner.__module__)
 
 
@@ -45,16 +48,17 @@ class Direct(Runner):
         pipeline = build_pipeline(job, PatientFnApiRunner(), self.options())
         processes = 0 if "direct_running_mode" in self.settings else workers
         # Ctrl-C is raised in the main thread. With the job in another, it can't land in the middle of publishing.
-        with (
-            _without_noise(),
-            ThreadPoolExecutor(1, "featmill") as driver,
-            worker_processes(job, processes, self.settings),
-        ):
+        driver = ThreadPoolExecutor(1, "featmill")
+        with _without_noise(), worker_processes(job, processes, self.settings):
+            running = driver.submit(pipeline.run)
             try:
-                driver.submit(pipeline.run).result()
-            except KeyboardInterrupt:
+                driver.shutdown(wait=False)
+                pause(math.inf, running.done)
+            except BaseException:
                 job.stop()
+                pause(_SECONDS_TO_END, running.done)
                 raise
+            running.result()
 
 
 @contextmanager

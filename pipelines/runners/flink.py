@@ -20,7 +20,7 @@ from apache_beam.utils.subprocess_server import pick_port
 from featmill.errors import DataError, FeatmillError, SpecError, counted, show
 from featmill.pipelines.cli.terminal import notice
 from featmill.pipelines.failures import error_in_text, runner_failure
-from featmill.pipelines.runners.base import Runner, announce, build_pipeline
+from featmill.pipelines.runners.base import Runner, announce, build_pipeline, pause
 from featmill.pipelines.runners.flags import Settings
 from featmill.pipelines.runners.flink_cluster import FlinkCluster
 from featmill.pipelines.runners.flink_jar import fetch_jar, published_url
@@ -175,7 +175,7 @@ class Flink(Runner):
         listener.start()
         watch = _watch(self._cluster, name) if self._cluster else iter([])
         while listener.is_alive():
-            listener.join(_SECONDS_BETWEEN_LOOKS)
+            pause(_SECONDS_BETWEEN_LOOKS, lambda: not listener.is_alive())
             if mistake := next(watch, None):
                 raise mistake
         return [] if beam_job_api_pb2.JobState.DONE in states else said or ["The job was cancelled."]

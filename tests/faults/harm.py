@@ -8,11 +8,15 @@ import signal
 import sys
 from pathlib import Path
 
+import featmill
+from featmill import Spec
 from featmill.dataset.manifest import listed_files
-from featmill.transforms.job import Job, Tuning
+from featmill.plan.earlier import EarlierBuild
+from featmill.spec.overrides import with_fitted
+from featmill.transforms.job import FILES, Job, Tuning
 from featmill.transforms.output_folder import claimed, earlier_files, swap_in
 from featmill.transforms.swap import standing_build
-from tests.building import build
+from tests.building import build, command, shard_hashes
 
 _CHANGES = {"open", "os.rename", "os.remove", "os.mkdir", "os.rmdir"}
 
@@ -48,6 +52,23 @@ def holds(folder, data):
     return visible == expected == {name: facts["sha256"] for name, facts in listed.items()}
 
 
+def found_whole(folder):
+    """The shards' hashes of the data set that every reader finds whole, or None if they find none."""
+    try:
+        data = featmill.open(folder)
+    except featmill.DataError as error:
+        assert "There is no data set" in str(error)
+        return None
+    assert command("verify", folder).exit_code == 0
+    hashes = shard_hashes(data)
+    paths = [path for split in data.splits for path in data.files(split)]
+    assert [hashlib.sha256(Path(path).read_bytes()).hexdigest() for path in paths] == list(hashes.values())
+    assert len(next(iter(data.numpy("all", 1000, raw=True)))) == sum(data.splits.values())
+    earlier = EarlierBuild.of(with_fitted(Spec.load(make_spec("unread.csv")), folder, False), FILES)
+    assert earlier.fit("vocabulary.city").vocabulary.tokens.to_pylist() == list(data.vocabulary("city").tokens)
+    return hashes
+
+
 def leftovers(folder):
     return [name for name in os.listdir(folder) if name.startswith(".featmill-")]
 
@@ -69,6 +90,12 @@ def publish_copy(folder, output, overwrite):
     job = begin(output, overwrite)
     with claimed(job):
         swap_in(job, *staged_copy(job, folder))
+
+
+def only_claim(_, output, overwrite):
+    """A build that fails at once."""
+    with claimed(begin(output, overwrite)):
+        pass
 
 
 def build_anew(source, output, overwrite):

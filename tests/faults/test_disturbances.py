@@ -1,19 +1,25 @@
-"""A full disk, an input that changes, and two builds at one folder."""
+"""A full disk, a lost row, an input that changes, and two builds at one folder."""
 
 import errno
+import fcntl
+import itertools
 import os
 import shutil
 import threading
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
 from apache_beam.io.filesystems import FileSystems
 
-from featmill import DataError
+from featmill import DataError, Spec
+from featmill.transforms import validate_records
 from featmill.transforms.folder_locks import swap_lock
-from featmill.transforms.job import Job
-from featmill.transforms.output_folder import claimed, swap_in
-from tests.building import build
+from featmill.transforms.job import Job, Tuning
+from featmill.transforms.order_rows import job_for_rows
+from featmill.transforms.output_folder import swap_in
+from featmill.transforms.publish import require_same_sources
+from tests.building import AS_GIVEN, build, write
 from tests.faults.harm import begin, contents, holds, leftovers, make_spec, publish_copy, staged_copy
 
 
@@ -54,21 +60,73 @@ def test_a_failed_first_build_leaves_no_folder(source, output, monkeypatch):
     assert not output.exists()
 
 
-def test_a_disk_that_fills_inside_the_swap(occupied, new, monkeypatch):
-    rename = os.rename
+def test_a_swap_that_fails_at_any_move_is_undone(occupied, old, new, monkeypatch):
+    rename, before = os.rename, contents(occupied)
 
-    def no_room_in_test(source, target):
-        if Path(target).parent.name == "test":
+    def fail_once(source, target):
+        if next(moves_left) == 0:
             raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
         rename(source, target)
 
-    with monkeypatch.context() as patch:
-        patch.setattr(os, "rename", no_room_in_test)
+    monkeypatch.setattr(os, "rename", fail_once)
+    # The journal, each file out and each file in, and the new manifest twice.
+    for moment in range(1 + len(before) + len(contents(new.path)) + 1):
+        moves_left = itertools.count(moment, -1)
         with pytest.raises(DataError, match=r"No space left on device\. .*free some space"):
             publish_copy(new.path, occupied, True)
-    assert not (occupied / "manifest.json").exists()
-    with claimed(begin(occupied, overwrite=True)):
-        assert holds(occupied, new)
+        assert contents(occupied) == before
+        assert not (occupied / "test").exists()
+
+
+def test_a_stop_inside_the_swap_undoes_it(occupied, old, new, monkeypatch):
+    job, rename = begin(occupied, overwrite=True), os.rename
+
+    def stop_at_a_new_shard(source, target):
+        if Path(target).parent.name == "test":
+            job.cancel()
+        rename(source, target)
+
+    monkeypatch.setattr(os, "rename", stop_at_a_new_shard)
+    with pytest.raises(DataError, match="was stopped"):
+        swap_in(job, *staged_copy(job, new.path))
+    assert holds(occupied, old)
+
+
+def test_files_and_folders_are_flushed_before_the_manifest(occupied, new, monkeypatch):
+    fsync, rename = os.fsync, os.rename
+    flushed, changed_folders, at_manifest = set(), set(), []
+
+    def note_flush(descriptor):
+        flushed.add(inode := os.fstat(descriptor).st_ino)
+        changed_folders.discard(inode)
+        fsync(descriptor)
+
+    def note_move(source, target):
+        if target == str(occupied / "manifest.json"):
+            at_manifest.append((set(flushed), set(changed_folders)))
+        rename(source, target)
+        changed_folders.add(Path(target).parent.stat().st_ino)
+
+    monkeypatch.setattr(os, "fsync", note_flush)
+    monkeypatch.setattr(os, "rename", note_move)
+    publish_copy(new.path, occupied, True)
+    ((flushed_by_then, unflushed_by_then),) = at_manifest
+    assert {path.stat().st_ino for path in (occupied.parent, occupied, *occupied.rglob("*"))} <= flushed_by_then
+    assert unflushed_by_then == changed_folders == set()
+
+
+def test_a_row_that_is_lost_publishes_nothing(source, occupied, old, monkeypatch):
+    validate = validate_records.validate
+
+    def miss_a_filtered_row(*arguments):
+        validated = validate(*arguments)
+        return replace(validated, filtered=validated.filtered - 1)
+
+    monkeypatch.setattr(validate_records, "validate", miss_a_filtered_row)
+    counts = "300 were read, but 289 written, 9 filtered and 1 rejected"
+    with pytest.raises(DataError, match=f"Not every row is accounted for: {counts}. Nothing is published."):
+        build(make_spec(source) | {"filter": {"id": {"min": 10}}}, occupied, overwrite=True)
+    assert contents(occupied) == contents(old.path)
 
 
 def append(path):
@@ -100,6 +158,54 @@ def test_an_input_that_changes(source, occupied, old, tmp_path, monkeypatch, sta
     with pytest.raises(DataError, match=f"rows.csv changed during the build: .*{message}"):
         build(make_spec(str(path)), occupied, overwrite=True, unit_bytes=1000)
     assert contents(occupied) == contents(old.path)
+
+
+def test_a_vocabularys_file_that_changes(source, output, tmp_path, monkeypatch):
+    spec, tokens = make_spec(source), tmp_path / "tokens.txt"
+    spec["features"]["city"]["steps"] = [{"vocabulary": {"file": write(tokens, "c0\nc1\n")}}]
+    before_first("buckets", lambda: write(tokens, "c1\nc0\n"), monkeypatch)
+    with pytest.raises(DataError, match=r"tokens\.txt changed during the build: it was written to"):
+        build(spec, output)
+    assert not output.exists()
+
+
+def test_a_module_file_that_changes(output, tmp_path):
+    module = tmp_path / "module.py"
+    spec = {"features": {"x": {"type": "float"}}, "preprocessing_fn": write(module, "def same(x): return x") + ":same"}
+    job = job_for_rows(Spec.load(spec), output, False, Tuning(by_reference=True))
+    require_same_sources(job, {})
+    write(module, "def same(x): return {}")
+    with pytest.raises(DataError, match=r"module\.py changed during the build"):
+        require_same_sources(job, {})
+
+
+def test_a_file_under_read_that_changes(output, tmp_path, monkeypatch):
+    write(note := tmp_path / "notes/a.txt", "first")
+    spec = {
+        "input": {"files": write(tmp_path / "rows.csv", "note\na.txt\n")},
+        "features": {"note": {"type": "bytes", "read": str(note.parent)}},
+    }
+    before_first("buckets", lambda: write(note, "second"), monkeypatch)
+    with pytest.raises(DataError, match=r"a\.txt changed during the build: it had 5 bytes, and now has 6"):
+        build(spec | AS_GIVEN, output)
+    assert not output.exists()
+
+
+def test_a_fitted_data_set_that_is_replaced(source, occupied, new, tmp_path, monkeypatch):
+    before_first("buckets", lambda: publish_copy(new.path, occupied, True), monkeypatch)
+    with pytest.raises(DataError, match="was replaced"):
+        build(make_spec(source, "old") | {"fitted": {"dataset": str(occupied)}}, tmp_path / "next")
+    assert not (tmp_path / "next").exists()
+
+
+def test_a_disk_without_locks_keeps_swaps_apart_by_claims(output, monkeypatch):
+    def refuse(*_):
+        raise OSError(errno.ENOLCK, os.strerror(errno.ENOLCK))
+
+    monkeypatch.setattr(fcntl, "flock", refuse)
+    with swap_lock(str(output)):
+        assert sum(name.startswith(".featmill-claim-") for name in leftovers(output)) == 1
+    assert not leftovers(output)
 
 
 def test_a_second_build_is_refused_and_the_first_ends_well(source, output, old, new, monkeypatch):

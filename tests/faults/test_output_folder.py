@@ -8,8 +8,8 @@ import pytest
 
 from featmill import DataError, SpecError
 from featmill.transforms.output_folder import swap_in
-from tests.building import write
-from tests.faults.harm import begin, contents, holds, publish_copy, staged_copy
+from tests.building import AS_GIVEN, build, column, write
+from tests.faults.harm import begin, contents, holds, make_spec, publish_copy, staged_copy
 
 
 def rename_in_manifest(folder, name, new_name):
@@ -97,3 +97,46 @@ def test_a_file_may_take_the_place_of_an_earlier_folder_and_may_have_two_names(o
     files, manifest = staged_copy(job, new.path)
     swap_in(job, files | {"val": files["spec.yaml"]}, manifest)
     assert (occupied / "val").read_text() == (occupied / "spec.yaml").read_text()
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"path_template": {"train": "data", "test": "data/a/test"}}, "makes data both a file and a folder"),
+        ({"path_template": "{split}.gz", "shards": 2}, "gives train.gz to two shards"),
+        ({"path_template": "all-{shard}.gz"}, "gives all-0.gz to two shards"),
+        ({"path_template": "\u00e9" * 126 + "{split}"}, "is over 255 bytes"),
+    ],
+)
+def test_shard_paths_that_cant_be_written_are_a_spec_error(source, occupied, old, options, message):
+    with pytest.raises(SpecError, match=f"output.path_template: .*{message}"):
+        build(make_spec(source) | {"output": options}, occupied, overwrite=True)
+    assert contents(occupied) == contents(old.path)
+
+
+def test_a_clash_that_only_the_number_of_shards_reveals_stops_the_swap_before_it_begins(occupied, old, new):
+    job = begin(occupied, overwrite=True)
+    files, manifest = staged_copy(job, new.path)
+    with pytest.raises(SpecError, match="makes data both a file and a folder"):
+        swap_in(job, files | dict.fromkeys(["data", "data/1"], files["spec.yaml"]), manifest)
+    assert holds(occupied, old)
+
+
+def test_a_build_never_reads_its_own_output(tmp_path):
+    write(tmp_path / "in/rows/a.jsonl", '{"record": 1}\n{"record": "bad"}\n')
+    write(tmp_path / "in/table.jsonl", '{"record": 1, "file": "mine"}\n')
+    write(tmp_path / "in/out/.keep", "")
+    (tmp_path / "in/rows/link").symlink_to(tmp_path / "in/out")
+    # The rejects of the first build have both columns, and would match both patterns.
+    spec = AS_GIVEN | {
+        "input": {
+            "files": f"{tmp_path}/in/rows",
+            "join": [{"files": f"{tmp_path}/in/**/*[e0].jsonl", "key": "record"}],
+        },
+        "features": {"record": {"type": "int"}, "file": {"type": "string"}},
+        "rejects": {"max_fraction": 0.5},
+    }
+    for _ in range(2):
+        data = build(spec, tmp_path / "in/out", overwrite=True)
+        assert (data.manifest["rows"]["read"], column(data, "file")) == (2, [b"mine"])
+        assert [os.path.basename(table["path"]) for table in data.manifest["joined"]] == ["table.jsonl"]

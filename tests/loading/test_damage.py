@@ -1,12 +1,15 @@
 """A shard that is cut, changed or missing is an error, never a short read."""
 
 import gzip
+import shutil
 from pathlib import Path
 
 import pytest
 import tensorflow as tf
 
 from featmill import DataError
+from featmill.loading import selection
+from tests.building import build, write
 from tests.loading.numbered import LOADERS, example, numbered
 
 pytestmark = pytest.mark.parametrize("loader", LOADERS)
@@ -46,6 +49,18 @@ def test_damage_is_named_before_anything_is_read(tmp_path, loader, damage):
     data = numbered(tmp_path, train=[10, 10, 10])
     harm(data.files()[1], damage)
     with pytest.raises(DataError, match=r"train-1.tfrecord.gz is (missing|cut short)"):
+        getattr(data, loader)("train")
+
+
+@pytest.mark.parametrize("most_hashed_bytes", [1 << 30, 0])
+def test_shards_of_one_size_that_change_places(tmp_path, loader, monkeypatch, most_hashed_bytes):
+    monkeypatch.setattr(selection, "_MOST_HASHED_BYTES", most_hashed_bytes)
+    source = write(tmp_path / "rows.csv", "x\n" + "".join(f"{x}.5\n" for x in range(20)))
+    spec = {"input": {"files": source}, "features": {"x": {"type": "float"}}, "output": {"compression_level": 0}}
+    data = build(spec | {"split": {"sizes": {"train": 0.5, "test": 0.5}}}, tmp_path / "out")
+    assert len(list(getattr(data, loader)("train"))) == 10
+    shutil.copy(*data.files("test"), *data.files("train"))
+    with pytest.raises(DataError, match=r"train-00000.* is changed: its (SHA-256|gzip checksum) is not"):
         getattr(data, loader)("train")
 
 

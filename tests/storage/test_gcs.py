@@ -1,6 +1,7 @@
 """Beam's file system for gs://, over a dict in place of its client. Nothing here opens a connection."""
 
 import io
+import itertools
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -8,11 +9,14 @@ import pytest
 from apache_beam.io.gcp import gcsio
 
 from featmill import DataError
+from featmill.dataset.manifest import listed_files
+from featmill.dataset.stored import DatasetFiles
 from featmill.pipelines import BuildDataset
 from featmill.transforms import folder_locks
-from featmill.transforms.files import FILES
-from tests.building import build, write
-from tests.faults.harm import make_spec
+from featmill.transforms.files import FILES, BeamFiles
+from featmill.transforms.swap import settle
+from tests.building import build, shard_hashes, write
+from tests.faults.harm import make_spec, publish_copy
 from tests.in_pipelines.running import QUICK, plain_pipeline
 from tests.storage.patterns import FOUND, TREE
 
@@ -79,6 +83,47 @@ def test_a_build_and_an_overwrite_in_a_folder_with_brackets(objects, tmp_path):
     assert objects.keys() == {"gs://b/in.csv", "gs://b/out1/spec.yaml", *(f"gs://b/out[1]/{name}" for name in files)}
     shards = [name for name in files if name.endswith(".gz")]
     assert [objects[f"gs://b/out[1]/{name}"] for name in shards] == [files[name].read_bytes() for name in shards]
+
+
+def test_no_wildcard_matches_inside_the_output(objects):
+    objects.update(dict.fromkeys(["gs://b/d/a.csv", "gs://b/d/out/b.csv", "gs://b/d/outer/c.csv"], b""))
+    for pattern in ("gs://b/d", "gs://b/d/**/*.csv"):
+        assert [file.name for file in BeamFiles("gs://b/d/out").match(pattern)] == ["a.csv", "outer/c.csv"]
+
+
+def test_a_kill_after_any_request_leaves_a_whole_data_set(objects, tmp_path, monkeypatch):
+    source = write(tmp_path / "in.csv", "id,city,x\n" + "".join(f"{id},c{id % 7},{id / 8}\n" for id in range(50)))
+    old, new = (build(make_spec(source, age), tmp_path / age) for age in ("old", "new"))
+    output, moments, found = "gs://b/out", [], []
+    publish_copy(old.path, output, False)
+
+    def one_by_one(request):
+        def call(store, batch):
+            answers = []
+            for entry in batch:
+                answers += request(store, [entry])
+                moments.append({path: content for path, content in dict(store).items() if "claim" not in path})
+            return answers
+
+        return call
+
+    with monkeypatch.context() as patch:
+        for name in ("copy_batch", "delete_batch"):
+            patch.setattr(Objects, name, one_by_one(getattr(Objects, name)))
+        publish_copy(new.path, output, True)
+    for moment in moments:
+        objects.clear()
+        objects.update(moment)
+        stored = DatasetFiles.through(FILES, output)
+        data = next(data for data in (old, new) if shard_hashes(data) == shard_hashes(stored))
+        expected = {name: Path(data.path, name).read_bytes() for name in listed_files(data.manifest)}
+        assert {name: stored.read(name) for name in expected} == expected
+        settle(output, lambda: None)
+        assert {
+            name: objects[f"{output}/{name}"] for name, _ in FILES.sizes(output) if name != "manifest.json"
+        } == expected
+        found.append(data)
+    assert [data for data, _ in itertools.groupby(found)] == [old, new]
 
 
 def test_a_claim_is_waited_for_while_it_is_renewed_and_for_one_lease_more(objects, monkeypatch):

@@ -1,5 +1,6 @@
 """Input, staging and output on a real S3 server."""
 
+import itertools
 import json
 import os
 import threading
@@ -7,12 +8,15 @@ from pathlib import Path
 
 import apache_beam as beam
 import pytest
+from apache_beam.io.aws.s3io import S3IO
 from apache_beam.io.filesystems import FileSystems
 from apache_beam.options.pipeline_options import PipelineOptions
 
 import featmill
 from featmill import DataError, Spec, SpecError
 from featmill.dataset import folder
+from featmill.dataset.manifest import listed_files
+from featmill.dataset.verify import find_faults
 from featmill.pipelines.run import run_job
 from featmill.pipelines.runners import base
 from featmill.pipelines.runners.config import choose_runner
@@ -24,7 +28,7 @@ from featmill.transforms.job import Tuning
 from featmill.transforms.order_rows import OrderRows, job_for_rows
 from featmill.transforms.output_folder import claimed, swap_in
 from tests.building import build, command, shard_hashes, write
-from tests.faults.harm import begin, make_spec
+from tests.faults.harm import begin, make_spec, publish_copy
 from tests.in_pipelines.test_given_rows import ROWS, SPEC
 from tests.runners.flink import require_jar
 from tests.storage.patterns import FOUND, TREE
@@ -136,8 +140,11 @@ def test_an_input_that_changes(bucket):
 def staged(job, *names):
     """The least that passes for a data set. Each file holds its build's id."""
     files = {name: job.stage_for_dataset([job.id.encode()]) for name in names}
-    manifest = {"format_version": 1, "build_id": job.id, "rows": {}, "splits": {}, "features": {}}
-    return files, manifest | {"files": {name: {"bytes": file.size} for name, file in files.items()}}
+    rows = dict.fromkeys(("read", "accepted", "rejected", "filtered"), 0)
+    manifest = {"format_version": 1, "build_id": job.id, "rows": rows, "splits": {}, "features": {}}
+    return files, manifest | {
+        "files": {name: {"bytes": file.size, "sha256": file.sha256} for name, file in files.items()}
+    }
 
 
 def owners(bucket, key):
@@ -171,6 +178,32 @@ def test_two_builds_that_publish_at_once(bucket, monkeypatch):
     assert owners(bucket, "race") == (winner, {"a": winner, winner: winner})
 
 
+def test_a_data_set_is_whole_after_every_request_of_a_swap(bucket, tmp_path, monkeypatch):
+    """Which is what a kill at that moment would leave."""
+    source = write(tmp_path / "in.csv", "id,city,x\n" + "".join(f"{id},c{id % 7},{id / 8}\n" for id in range(50)))
+    old, new = (build(make_spec(source, age), tmp_path / age) for age in ("old", "new"))
+    output, found, one_at_a_time = f"{ROOT}/swapped", [], threading.RLock()
+    publish_copy(old.path, output, False)
+
+    def then_look(request):
+        def call(*arguments, **options):
+            with one_at_a_time:
+                answer = request(*arguments, **options)
+                data = featmill.open(output)
+                assert not list(find_faults(data.stored))
+                found.append(shard_hashes(data))
+                return answer
+
+        return call
+
+    for name in ("copy", "delete", "delete_files"):
+        monkeypatch.setattr(S3IO, name, then_look(getattr(S3IO, name)))
+    publish_copy(new.path, output, True)
+    assert [hashes for hashes, _ in itertools.groupby(found)] == [shard_hashes(old), shard_hashes(new)]
+    assert len(found) > 2 * len(listed_files(old.manifest) | listed_files(new.manifest))
+    assert bucket.below("swapped").keys() == {"manifest.json", *listed_files(new.manifest)}
+
+
 def test_the_next_run_takes_over_from_one_that_died_in_the_swap(bucket, monkeypatch):
     output, rename = f"{ROOT}/cut", BeamFiles.rename
     first = begin(output, False)
@@ -178,9 +211,9 @@ def test_the_next_run_takes_over_from_one_that_died_in_the_swap(bucket, monkeypa
     bucket.put("cut/notes", b"mine")
 
     def die_after_a(files, moves):
-        rename(files, moves[:1])
-        if moves[0][1].endswith("/a"):
+        if bucket.below("cut").get("a") == dead.id.encode():
             raise KeyError
+        rename(files, moves)
 
     dead = begin(output, True)
     with monkeypatch.context() as patch:
@@ -188,8 +221,7 @@ def test_the_next_run_takes_over_from_one_that_died_in_the_swap(bucket, monkeypa
         with pytest.raises(KeyError):
             swap_in(dead, *staged(dead, "a", "b"))
     bucket.put("cut/.featmill-claim-of-the-dead", b".")
-    with pytest.raises(DataError, match="no data set"):
-        featmill.open(output)
+    assert featmill.open(output).stored.read("a") == first.id.encode()
 
     # The dead claim seems to have been watched for longer than a lease.
     living = folder_locks._Claim._living_rivals
