@@ -5,6 +5,7 @@ from dataclasses import replace
 
 from featmill.files import require_utf8
 from featmill.plan.earlier import EarlierBuild
+from featmill.plan.hazards import require_no_hazards
 from featmill.plan.plan import Plan
 from featmill.plan.step_files import file_digest, step_file_digests
 from featmill.spec.model import mistakes_at
@@ -22,6 +23,7 @@ def output_folder(output: str | os.PathLike[str]) -> str:
 
 def new_job(plan: Plan, output: str | os.PathLike[str], overwrite: bool, tuning: Tuning | None) -> Job:
     """Writes nothing."""
+    require_no_hazards(plan)
     spec = plan.spec
     optional = plan.splits.divider.optional if plan.splits.divider else ()
     with mistakes_at(spec, "output", "path_template"):

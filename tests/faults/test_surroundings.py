@@ -52,7 +52,10 @@ def test_a_signal_that_reaches_a_workers_thread_stops_the_build(source, occupied
 def test_a_signal_during_an_import(old, module, sent):
     program = f"""
 import signal, sys
-sys.addaudithook(lambda event, facts: event == "import" and facts[0] == {module!r} and signal.raise_signal(signal.{sent}))
+def interrupt(event, facts):
+    if event == "import" and facts[0] == {module!r}:
+        signal.raise_signal(signal.{sent})
+sys.addaudithook(interrupt)
 from featmill.__main__ import run
 run()
 """
