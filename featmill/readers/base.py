@@ -22,11 +22,12 @@ Wanted = Mapping[str, Sequence[Kind | None]]
 
 
 class MissingColumnError(DataError):
-    """A file lacks a column. Where it is the first file, the mistake is more likely the spec's."""
+    """A file lacks `column`, and perhaps `others`. Where every file does, the mistake is more likely the spec's."""
 
-    def __init__(self, message: str, column: str = "") -> None:
+    def __init__(self, message: str, column: str = "", others: Sequence[str] = ()) -> None:
         super().__init__(message)
         self.column = column
+        self.others = tuple(others)
 
 
 class OptionNeededError(DataError):
@@ -38,12 +39,21 @@ class OptionNeededError(DataError):
 
 
 @dataclass(frozen=True)
+class DeltaEntry:
+    """What a Delta table's log says of one file: the table's version, and the partition columns' values."""
+
+    version: int
+    partition: tuple[tuple[str, str | None], ...]
+
+
+@dataclass(frozen=True)
 class InputFile(FileInfo):
     """`index` is its place among all the input's files, which is the order that rows are numbered in."""
 
     split: str
     index: int
     partners: tuple[tuple[str, FileInfo], ...] = ()  # For `aligned`: each column's file, this one first.
+    delta: DeltaEntry | None = None
 
 
 @dataclass(frozen=True)
@@ -54,7 +64,8 @@ class Layout:
         settings: what goes into the manifest.
         details: whatever else the format's reader must know in every piece.
         unseen: wanted columns that the first rows lack, in a format where later rows may have them.
-        from_folders: the columns that `key=value` folders give.
+        from_folders: the columns that `key=value` folders, or a Delta table's log, give.
+        absent: wanted columns that the file is known to lack.
     """
 
     columns: tuple[str, ...]
@@ -64,6 +75,7 @@ class Layout:
     details: Any = None
     unseen: tuple[str, ...] = ()
     from_folders: dict[str, str | None] = field(default_factory=dict)
+    absent: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -85,22 +97,26 @@ class Block:
         raw: each row as the file has it, if the format has such a thing.
         broken: for each row, null or why it can't be read. None if all can.
         empty_rows: rows of nothing but separators, which are counted and left out.
+        footer: the rows of totals that follow these and are left out, as text.
     """
 
     cells: pa.Table
     raw: pa.Array | None = None
     broken: pa.Array | None = None
     empty_rows: int = 0
+    footer: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True)
 class FileTally:
-    """How many of a batch's rows are from one file."""
+    """How many of a batch's rows are from one file. `absent` are the wanted columns that none of those rows has."""
 
     file: InputFile
     settings: dict[str, Any]
     rows: int
     empty_rows: int
+    absent: frozenset[str] = frozenset()
+    footer: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -162,8 +178,9 @@ def even_pieces(whole: Piece, piece_bytes: int) -> list[Piece]:
     return pieces_from(whole, (whole.start + length * index // count for index in range(count)))
 
 
-def missing_column(name: str, columns: Sequence[str], path: str) -> MissingColumnError:
-    return MissingColumnError(f"{path} has no column {show(name)}. {suggest(name, filter(None, columns))}", name)
+def missing_column(name: str, columns: Sequence[str], path: str, others: Sequence[str] = ()) -> MissingColumnError:
+    message = f"{path} has no column {show(name)}. {suggest(name, filter(None, columns))}"
+    return MissingColumnError(message, name, others)
 
 
 @lru_cache(maxsize=4096)
@@ -192,11 +209,11 @@ def find_columns(wanted: Wanted, columns: Sequence[str], path: str) -> dict[str,
     for position, name in enumerate(columns):
         exact.setdefault(name, []).append(position)
         loose.setdefault(loose_name(name), []).append(position)
+    if absent := [name for name in wanted if loose_name(name) not in loose]:
+        raise missing_column(absent[0], columns, path, absent[1:])
     found = {}
     for name in wanted:
-        positions = exact.get(name) or loose.get(loose_name(name))
-        if not positions:
-            raise missing_column(name, columns, path)
+        positions = exact.get(name) or loose[loose_name(name)]
         if len(positions) > 1:
             which = " and ".join(str(position + 1) for position in positions[:2])
             raise DataError(f"{path}: columns {which} are both named {show(name)}. Rename one of them.")

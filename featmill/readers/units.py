@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 from featmill.files import FileInfo, Files
 from featmill.readers.base import InputFile, Piece
+from featmill.readers.lake_tables import delta_entry, live_files
 from featmill.readers.pairing import Partners, pair_files
 from featmill.readers.streams import split_suffixes
 from featmill.spec.input_files import Aligned
@@ -45,13 +46,15 @@ def list_files(spec: Spec, files: Files) -> list[InputFile]:
             if (earlier := listed.get(paths)) is not None:
                 both = f"for {earlier.split} and for {split}" if earlier.split != split else "twice"
                 raise spec_error(spec, _WHERE, f"{info.path} is given {both}. Narrow the patterns.")
-            listed[paths] = InputFile(info.path, info.name, info.size, info.modified, split, len(listed), partners)
+            listed[paths] = InputFile(
+                info.path, info.name, info.size, info.modified, split, len(listed), partners, delta_entry(info)
+            )
     return list(listed.values())
 
 
 def _found(pattern: str | Aligned, spec: Spec, files: Files) -> list[tuple[FileInfo, Partners]]:
     if isinstance(pattern, str):
-        return [(info, ()) for info in _matches(pattern, spec, files)]
+        return [(info, ()) for info in live_files(pattern, _matches(pattern, spec, files), spec.input, files)]
     matches = {column: _matches(glob, spec, files) for column, glob in pattern.aligned.items()}
     return [(partners[0][1], partners) for partners in pair_files(pattern.aligned, matches)]
 
