@@ -11,13 +11,17 @@ from featmill.errors import DataError, counted
 from featmill.readers import csv_cuts
 from featmill.readers.base import Block, InputFile, Layout, Piece, Reader, find_columns, with_reason
 from featmill.readers.csv_cells import parse_cells
+from featmill.readers.csv_footer import CsvFooter, last_rows, read_footer
 from featmill.readers.csv_layout import Table, find_table
 from featmill.readers.csv_quotes import first_escaped_quote, first_merged_record
 from featmill.readers.csv_records import Dialect, Scan
 from featmill.readers.headers import spill_reason
 from featmill.readers.text_file import STRAY_QUOTE_CURE, TextFile
+from featmill.readers.totals import DOUBTFUL
 from featmill.values.arrays import cut_bytes, flags
 from featmill.values.convert import Conventions
+
+_MOST_FOOTER_BYTES = 4096
 
 
 class CsvReader(Reader):
@@ -54,13 +58,31 @@ class CsvReader(Reader):
             return
         positions = find_columns(self.wanted, piece.layout.columns, piece.file.path)
         text = self._text(piece.file)
-        for offset, scan in text.scans(piece.start, piece.stop, self._dialect(piece)):
+        footer, may_look = None, self.options.totals and len(piece.layout.columns) > 1
+        for offset, scan, bytes_after in self._scans(piece):
             if (quote := first_escaped_quote(scan, len(piece.layout.columns))) is not None:
                 raise text.escape_needed(offset + quote)
             if merged := first_merged_record(scan, len(piece.layout.columns), self.options.multiline):
                 place = text.place(offset + scan.offsets[merged[0]])
                 raise DataError(f"{place}: a quoted cell runs over several lines, {merged[1]}. {STRAY_QUOTE_CURE}")
-            yield self._block(piece, offset, scan, positions)
+            if may_look and bytes_after < _MOST_FOOTER_BYTES:
+                last = last_rows(text.scans(offset, None, scan.dialect) if bytes_after else [(offset, scan)])
+                footer, may_look = read_footer(text, piece.layout, scan.dialect, last), False
+            yield self._block(piece, offset, scan, positions, footer)
+
+    def _scans(self, piece: Piece) -> Iterator[tuple[int, Scan, int]]:
+        """The piece's blocks, each with its position and at least how many bytes of the file follow it."""
+        scans = self._text(piece.file).scans(piece.start, piece.stop, self._dialect(piece))
+        after_piece = piece.file.size - (piece.stop or piece.file.size)
+        current = next(scans, None)
+        while current:
+            try:
+                following = next(scans, None)
+            except DataError:  # A fault in this block comes first, and may be the cause.
+                yield *current, _MOST_FOOTER_BYTES
+                raise
+            yield *current, after_piece + (len(following[1].text) if following else 0)
+            current = following
 
     @property
     def _pads(self) -> bool:
@@ -73,7 +95,9 @@ class CsvReader(Reader):
         options = self.options
         return Dialect(piece.layout.details.delimiter, options.quote, options.comment, options.trim, options.escape)
 
-    def _block(self, piece: Piece, offset: int, scan: Scan, positions: dict[str, int]) -> Block:
+    def _block(
+        self, piece: Piece, offset: int, scan: Scan, positions: dict[str, int], footer: CsvFooter | None
+    ) -> Block:
         table: Table = piece.layout.details
         count = len(table.columns)
         types = dict.fromkeys([*positions.values(), *table.spacers], pa.binary())
@@ -82,6 +106,10 @@ class CsvReader(Reader):
                 types[position] = pa.string()
         types = types or {0: pa.binary()}
         is_row, empty_rows = scan.rows
+        passed_over: list[str] = []
+        if footer and not footer.is_doubtful:
+            is_row = is_row & (offset + scan.offsets[:-1] < min(footer.rows))
+            passed_over = [row for at, row in footer.rows.items() if offset <= at < offset + scan.offsets[-1]]
         raw = cut_bytes(scan.text, scan.offsets)
         raw = raw if is_row.all() else raw.filter(is_row)
         broken = None
@@ -100,8 +128,11 @@ class CsvReader(Reader):
             broken = with_reason(broken, repeats, "repeats the header, as if files were put end to end")
         for position in table.spacers:
             broken = with_reason(broken, pc.match_substring_regex(cells[str(position)], r"\S"), spill_reason(position))
+        if footer and footer.is_doubtful:
+            broken = with_reason(broken, pa.array(offset + scan.offsets[:-1][is_row] == min(footer.rows)), DOUBTFUL)
         named = cells.select([str(position) for position in positions.values()])
-        return Block(named.rename_columns(list(positions)) if positions else named, raw, broken, empty_rows)
+        named = named.rename_columns(list(positions)) if positions else named
+        return Block(named, raw, broken, empty_rows, tuple(passed_over))
 
     def _parse_whole(
         self, piece: Piece, offset: int, scan: Scan, records: np.ndarray, types: dict[int, pa.DataType]

@@ -173,7 +173,7 @@ def test_a_workbook_as_people_keep_it(tmp_path):
         [None, " Name", "PRICE", "at", "paid", 2020],
         [None, "Ann ", 1.234, datetime(2020, 3, 25, 12), True, 260.0],
         [],
-        [None, 77, "2,5", "25/03/2020 12:00", "no", None, "a note"],
+        [None, 77, "2,5", "25/03/2020 12:00", "no", None],
         [None, "Cy", "#DIV/0!"],
     ]
     features = {"name": "string", "price": "float", "at": "timestamp", "paid": "bool", "2020": "int"}
