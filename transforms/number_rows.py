@@ -7,7 +7,8 @@ from typing import Any
 
 import apache_beam as beam
 
-from featmill.errors import DataError, counted
+from featmill.errors import DataError, counted, show
+from featmill.plan.absent_columns import check_after_reading
 from featmill.plan.rejects import Reason, json_lines, merge_tallies, require_few_rejects
 from featmill.transforms.additions import Addition
 from featmill.transforms.gather import Gather
@@ -68,10 +69,14 @@ def _count(unordered: list[Outcome], job: Job) -> Iterator[Any]:
         files = [file["path"] for file in ledger.manifest["inputs"]]
         which = f"{files[0]} has" if len(files) == 1 else f"The input's {counted(len(files), 'file')} have"
         raise DataError(f"{which} no rows. Check `input.files`, and `skip_rows` and `comment` if you set them.")
-    require_few_rejects(reasons, rows["read"], job.plan.spec.rejects.max_fraction)
-    yield ledger
+    absent = check_after_reading(job.plan, (tally for outcome in outcomes for tally in outcome.tallies), job.files)
+    try:
+        require_few_rejects(reasons, rows["read"], job.plan.spec.rejects.max_fraction)
+    except DataError as error:
+        raise DataError("\n".join([str(error), *absent])) from None
+    yield replace(ledger, warnings=(*ledger.warnings, *absent))
     if job.plan.spec.input.join:
-        yield Addition(manifest={"joined": job.plan.reader(job.plan.splits.given[0], FILES).joined_files()})
+        yield Addition(manifest={"joined": job.plan.reader(job.plan.splits.given[0], job.files).joined_files()})
 
     parts = [outcome.part for outcome in outcomes]
     accepted = {split: sum(part.rows for part in parts if part.given_split == split) for split in job.plan.splits.given}
@@ -111,6 +116,8 @@ def _ledger(outcomes: list[Outcome], reasons: list[Reason]) -> Addition:
         facts = inputs.setdefault(file.index, blank | {"rows": 0, "empty_rows": 0, "settings": tally.settings})
         facts["rows"] += tally.rows
         facts["empty_rows"] += tally.empty_rows
+        if tally.footer:
+            facts["footer"] = list(tally.footer)
     rejects = [{key: value for key, value in asdict(reason).items() if key != "cure"} for reason in reasons]
     sections = {"inputs": list(inputs.values()), "rejects": rejects}
     return Addition(manifest=sections, warnings=tuple(_input_warnings(list(inputs.values()))))
@@ -122,6 +129,9 @@ def _input_warnings(inputs: list[dict[str, Any]]) -> Iterator[str]:
     if gappy := [facts for facts in inputs if facts["empty_rows"]]:
         lines = counted(sum(facts["empty_rows"] for facts in gappy), "line")
         yield f"Passed over {lines} of nothing but separators, first in {gappy[0]['path']}."
+    if with_totals := [facts for facts in inputs if "footer" in facts]:
+        first = f"{show(with_totals[0]['footer'][0])} in {with_totals[0]['path']}"
+        yield f"Passed over the totals at the end of {counted(len(with_totals), 'input file')}, such as {first}."
 
 
 def row_counts(totals: Totals, sampled_out: Iterable[int]) -> Addition:

@@ -7,7 +7,7 @@ import apache_beam as beam
 
 from featmill.readers.base import InputFile, Piece, Reader
 from featmill.readers.units import WorkUnit, list_files, pack, work_bytes
-from featmill.transforms.job import FILES, Job
+from featmill.transforms.job import Job
 from featmill.transforms.worker_processes import expect_work
 
 _PIECES = "pieces"
@@ -40,7 +40,7 @@ class PlanWork(beam.PTransform):
 
 
 def _reader(job: Job, file: InputFile) -> Reader:
-    return job.plan.reader(file.split, FILES).reader(file)
+    return job.plan.reader(file.split, job.files).reader(file)
 
 
 def _unit_bytes(job: Job) -> int:
@@ -49,7 +49,7 @@ def _unit_bytes(job: Job) -> int:
 
 
 def _list(_: Any, job: Job) -> Iterator[WorkUnit]:
-    files, unit_bytes = list_files(job.plan.spec, FILES), _unit_bytes(job)
+    files, unit_bytes = list_files(job.plan.spec, job.files), _unit_bytes(job)
     expect_work(job, sum(map(work_bytes, files)) * job.tuning.unit_bytes // unit_bytes)
     return pack(files, unit_bytes)
 
@@ -59,7 +59,7 @@ def _cut(unit: WorkUnit, job: Job) -> Iterator[Any]:
     if len(unit.files) > 1 or file.size <= unit_bytes:
         yield unit
         return
-    pieces = _reader(job, file).cut(job.plan.reader(file.split, FILES).whole(file), unit_bytes)
+    pieces = _reader(job, file).cut(job.plan.reader(file.split, job.files).whole(file), unit_bytes)
     if len(pieces) == 1:
         yield WorkUnit((file,), pieces[0])
     else:

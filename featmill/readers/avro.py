@@ -20,7 +20,7 @@ from featmill.errors import DataError, show
 from featmill.readers.avro_types import forgiving
 from featmill.readers.base import Block, InputFile, Layout, Piece, Reader, even_pieces, pieces_from
 from featmill.readers.limits import MAX_EXPANDED_BYTES, mebibytes
-from featmill.readers.nested import Fields, Path
+from featmill.readers.nested import ANY_KEY, Fields, Path
 from featmill.readers.python_rows import block_of
 from featmill.readers.streams import CHUNK_BYTES, refuse_other_format
 from featmill.values.convert import Conventions
@@ -52,11 +52,11 @@ class AvroReader(Reader):
             facts = _decode(stream, {"type": "map", "values": "bytes"})
             marker, start = _exactly(stream, _MARKER_BYTES), stream.tell()
             schema, codec = json.loads(facts["avro.schema"]), facts.get("avro.codec", b"null").decode()
-            leaves = dict(_leaves(schema, (), {}, ()))
+            leaves = dict.fromkeys(_leaves(schema, (), {}, ()))
         if codec not in _CODECS or () in leaves:
             found = "values that are not records" if codec in _CODECS else f"the unknown codec {show(codec)}"
             raise DataError(f"{file.path} has {found}. Write it again as records, with one of: {', '.join(_CODECS)}.")
-        fields = Fields(leaves, [path for path, is_map in leaves.items() if is_map])
+        fields = Fields(leaves)
         header = _Header(schema, marker, fields.find(self.wanted, file.path))
         return Layout(fields.columns, conventions, {"format": "avro", "codec": codec}, start, header)
 
@@ -164,14 +164,14 @@ def _expanded(stream: BinaryIO, size: int, codec: str) -> bytes | None:
     return data if len(data) <= MAX_EXPANDED_BYTES else None
 
 
-def _leaves(schema: Any, path: Path, named: dict[str, Any], inside: tuple[str, ...]) -> Iterator[tuple[Path, bool]]:
-    """Each leaf's path, and whether it is a map. A record that holds its own type ends there."""
+def _leaves(schema: Any, path: Path, named: dict[str, Any], inside: tuple[str, ...]) -> Iterator[Path]:
+    """The path of each single value. A record that holds its own type ends there."""
     if isinstance(schema, str):
         name = schema.rpartition(".")[2]
         if name in named and name not in inside:
             yield from _leaves(named[name], path, named, inside)
         else:
-            yield path, False
+            yield path
     elif isinstance(schema, list):
         for branch in [one for one in schema if one != "null"] or schema:
             yield from _leaves(branch, path, named, inside)
@@ -181,6 +181,6 @@ def _leaves(schema: Any, path: Path, named: dict[str, Any], inside: tuple[str, .
         for field in schema["fields"]:
             yield from _leaves(field["type"], (*path, field["name"]), named, (*inside, name))
     elif schema["type"] == "map":
-        yield path, True
+        yield from _leaves(schema["values"], (*path, ANY_KEY), named, inside)
     else:
         yield from _leaves(schema["items" if schema["type"] == "array" else "type"], path, named, inside)

@@ -28,7 +28,12 @@ class InputReader:
     def _planned(self) -> tuple[FileRows, list[JoinPlan]]:
         joins = self.options.join if isinstance(self.options, Input) else []
         in_files, plans = plan_joins(self.files, joins, self.wanted)
-        return FileRows(self.files, self.options, in_files), plans
+        return FileRows(self.files, self.options, in_files, allows_absent=True), plans
+
+    @property
+    def asked_of_files(self) -> list[str]:
+        """The columns that the input's own files should have: not the joined ones, but the keys of the joins."""
+        return [name for name in self._planned[0].wanted if name != FILE_COLUMN]
 
     def reader(self, file: InputFile) -> Reader:
         return self._planned[0].reader(file)

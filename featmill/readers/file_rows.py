@@ -11,7 +11,19 @@ import pyarrow as pa
 
 from featmill.files import FileInfo, Files
 from featmill.readers.aligned import aligned_reader
-from featmill.readers.base import Block, FileTally, InputFile, Layout, Piece, RawBatch, Reader, Wanted, table_of
+from featmill.readers.base import (
+    Block,
+    FileTally,
+    InputFile,
+    Layout,
+    MissingColumnError,
+    Piece,
+    RawBatch,
+    Reader,
+    Wanted,
+    loose_name,
+    table_of,
+)
 from featmill.readers.folders import folder_values
 from featmill.readers.spelling import decide_spelling
 from featmill.readers.streams import split_suffixes
@@ -38,6 +50,12 @@ class _Placed:
     @property
     def rows(self) -> int:
         return len(self.block.cells)
+
+    @property
+    def absent(self) -> frozenset[str]:
+        layout, cells = self.piece.layout, self.block.cells
+        still_unseen = (name for name in layout.unseen if cells[name].null_count == len(cells))
+        return frozenset([*layout.absent, *still_unseen])
 
     @property
     def size(self) -> int:
@@ -71,11 +89,12 @@ class _LatestFile:
 
 @dataclass(frozen=True)
 class FileRows:
-    """Reads the wanted columns of any of an input's files."""
+    """Reads the wanted columns of any of an input's files. With `allows_absent`, one that a file lacks is missing."""
 
     files: Files
     options: ReaderOptions
     wanted: Wanted
+    allows_absent: bool = False
 
     @cached_property
     def _latest(self) -> _LatestFile:
@@ -91,13 +110,15 @@ class FileRows:
     def whole(self, file: InputFile) -> Piece:
         """All of a file's rows, with everything decided that holds for them all."""
         self._latest.turn_to(file)
-        in_folders = folder_values(file.path)
-        reader = self.reader(file, in_folders)
-        layout = reader.inspect(file)
-        if own := set(layout.columns).intersection(in_folders):  # A file's own column wins over a folder's.
-            in_folders = {key: value for key, value in in_folders.items() if key not in own}
-            layout = self.reader(file, in_folders).inspect(file)
+        in_folders = self._from_folders(file)
+        layout = self._inspect(file, in_folders)
+        own = set(map(loose_name, layout.columns)) if in_folders else set()
+        if any(loose_name(key) in own for key in in_folders):  # A file's own column wins over a folder's.
+            in_folders = {key: value for key, value in in_folders.items() if loose_name(key) not in own}
+            layout = self._inspect(file, in_folders)
         layout = replace(layout, from_folders=in_folders)
+        if file.delta:
+            layout = replace(layout, settings=layout.settings | {"format": "delta", "version": file.delta.version})
 
         def read(some: Wanted) -> Iterator[pa.Table]:
             piece = Piece(file, layout, layout.data_start)
@@ -107,8 +128,26 @@ class FileRows:
             return (block.cells for block in FileRows(self._latest, self.options, some)._read(piece))
 
         named = {name: kinds for name, kinds in self.wanted.items() if name != FILE_COLUMN}
-        decided = decide_spelling(layout, read, named, self.options, file.path, reader.spells_numbers)
+        decided = decide_spelling(layout, read, named, self.options, file.path, self.reader(file).spells_numbers)
         return Piece(file, decided, layout.data_start)
+
+    def _from_folders(self, file: InputFile) -> dict[str, str | None]:
+        """The values that the file's place gives, under the spec's names where those differ only in case."""
+        values = folder_values(file.path) | dict(file.delta.partition if file.delta else ())
+        if not values:
+            return {}
+        by_loose_name = {loose_name(key): value for key, value in values.items()}
+        wanted = (name for name in self.wanted if loose_name(name) in by_loose_name)
+        return {name: by_loose_name[loose_name(name)] for name in wanted} | values
+
+    def _inspect(self, file: InputFile, leaving_out: Iterable[str]) -> Layout:
+        try:
+            return self.reader(file, leaving_out).inspect(file)
+        except MissingColumnError as error:
+            if not self.allows_absent or file.partners:
+                raise
+            absent = (error.column, *error.others)
+        return replace(self.reader(file, [*leaving_out, *absent]).inspect(file), absent=absent)
 
     def batches(self, unit: WorkUnit, batch_bytes: int) -> Iterator[RawBatch]:
         return self.batches_of([unit.piece] if unit.piece else map(self.whole, unit.files), batch_bytes)
@@ -126,10 +165,13 @@ class FileRows:
         yield self._joined(waiting)
 
     def _read(self, piece: Piece) -> Iterator[Block]:
-        for block in self.reader(piece.file, piece.layout.from_folders).read(piece):
-            yield replace(block, cells=self._with_folders(block.cells, piece.layout))
+        for block in self.reader(piece.file, [*piece.layout.from_folders, *piece.layout.absent]).read(piece):
+            yield replace(block, cells=self._completed(block.cells, piece.layout))
 
-    def _with_folders(self, cells: pa.Table, layout: Layout) -> pa.Table:
+    def _completed(self, cells: pa.Table, layout: Layout) -> pa.Table:
+        """The cells with the wanted columns that are not in the file."""
+        for name in filter(self.wanted.__contains__, layout.absent):
+            cells = cells.append_column(name, pa.nulls(len(cells), pa.string()))
         for name in filter(layout.from_folders.__contains__, self.wanted):
             cells = cells.append_column(name, pa.repeat(pa.scalar(layout.from_folders[name], pa.string()), len(cells)))
         return cells
@@ -149,9 +191,11 @@ class FileRows:
         tallies: list[FileTally] = []
         for one in blocks:
             if not tallies or tallies[-1].file != one.piece.file:
-                tallies.append(FileTally(one.piece.file, one.piece.layout.settings, 0, 0))
+                tallies.append(FileTally(one.piece.file, one.piece.layout.settings, 0, 0, one.absent))
             last = tallies[-1]
-            tallies[-1] = replace(last, rows=last.rows + one.rows, empty_rows=last.empty_rows + one.block.empty_rows)
+            rows, empty_rows = last.rows + one.rows, last.empty_rows + one.block.empty_rows
+            absent, footer = last.absent & one.absent, last.footer + one.block.footer
+            tallies[-1] = replace(last, rows=rows, empty_rows=empty_rows, absent=absent, footer=footer)
         file_of = np.repeat(np.arange(len(tallies), dtype=np.int32), [tally.rows for tally in tallies])
         places = {
             "path": pa.DictionaryArray.from_arrays(file_of, [tally.file.path for tally in tallies]),

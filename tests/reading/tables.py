@@ -10,6 +10,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from featmill import Spec
+from featmill.plan.absent_columns import check_after_reading
 from featmill.plan.preflight import preflight
 from featmill.plan.validation import validate
 from featmill.readers.units import WorkUnit
@@ -25,6 +26,8 @@ class Read:
     rejects: list = field(default_factory=list)
     settings: list = field(default_factory=list)
     pieces: int = 0
+    footer: list = field(default_factory=list)
+    warnings: list = field(default_factory=list)
 
     @property
     def rows(self):
@@ -54,6 +57,7 @@ def read(files, features, piece_bytes=None, sections=None, **options):
     spec = Spec.load({"input": {"files": str(files), **options}, "features": features, **(sections or {})})
     plan, input_files = preflight(Spec.load(spec.to_dict()), FILES)
     reader, found = plan.reader("train", FILES), Read({one.name: [] for one in plan.features})
+    tallies = []
     for file in input_files:
         before = 0
         pieces = pieces_of(reader, file, piece_bytes)
@@ -67,7 +71,10 @@ def read(files, features, piece_bytes=None, sections=None, **options):
                     found.columns[one.name] += validated.accepted.arrays[one.columns()[0].key].to_pylist()
                 found.rejects += [row | {"record": row["record"] + before} for row in validated.rejects.to_pylist()]
                 rows += len(batch)
+                tallies += batch.tallies
             before += rows
+    found.footer = [row for tally in tallies for row in tally.footer]
+    found.warnings = check_after_reading(plan, tallies, FILES)
     return found
 
 

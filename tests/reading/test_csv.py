@@ -114,8 +114,7 @@ def test_files_may_be_empty_or_order_their_columns_differently(tmp_path):
         write(tmp_path / name, content)
     assert read(tmp_path, AB | {"_file": "string"}).rows == [(1, "x", "2.csv"), (2, "y", "3.csv")]
     write(tmp_path / "4.csv", "a,c\n1,2\n")
-    with pytest.raises(DataError, match=r"4\.csv has no column 'b'"):
-        read(tmp_path, AB)
+    assert read(tmp_path, AB).rows == [(1, "x"), (2, "y"), (1, None)]
 
 
 @pytest.mark.parametrize("piece_bytes", [None, 5])
