@@ -8,15 +8,26 @@ from typing import Any
 
 import apache_beam as beam
 
-from featmill.statistics.describe import Description, describe_encoded, describe_raw
+from featmill.dataset.manifest import Manifest
+from featmill.statistics.describe import (
+    Description,
+    Descriptions,
+    describe_encoded,
+    describe_own,
+    describe_raw,
+    vocabulary_lookups,
+)
 from featmill.statistics.findings import Twins, find_all, warnings_of
 from featmill.statistics.observe import TRAIN
+from featmill.statistics.oov import Lookups
 from featmill.statistics.overlap import Overlap, find_overlaps, merge_overlaps
 from featmill.statistics.profile import Observation
+from featmill.statistics.reused_fits import ReusedFits
 from featmill.transforms.additions import Addition
+from featmill.transforms.fit_features import earlier_build
 from featmill.transforms.gather import Gather
 from featmill.transforms.job import FILES, Job
-from featmill.transforms.observe_batches import ENCODED, HASHES, RAW, Block, BlockKey, Staged, pickled, read_block
+from featmill.transforms.observe_batches import ENCODED, HASHES, OWN, RAW, Block, BlockKey, Staged, pickled, read_block
 from featmill.transforms.parts import Part
 from featmill.transforms.publish import make_manifest
 from featmill.transforms.shuffle import Key
@@ -25,7 +36,7 @@ from featmill.transforms.worker_processes import heavy
 
 @dataclass(frozen=True)
 class _Described:
-    """A staged list of descriptions, of raw features or of encoded ones."""
+    """A staged list of descriptions, of the features' raw, own or encoded values."""
 
     side: str
     path: str
@@ -87,7 +98,7 @@ def _describe(group: tuple[Key, Iterable[Any]], job: Job) -> Iterator[Any]:
     if side == HASHES:
         yield from merge_overlaps(found)
         return
-    describe = describe_raw if side == RAW else describe_encoded
+    describe = {RAW: describe_raw, OWN: describe_own, ENCODED: describe_encoded}[side]
     yield _Described(side, job.stage("statistics", [pickled(describe(job.plan, _merged(found)))]))
 
 
@@ -98,21 +109,46 @@ def _write(additions: list[Addition], job: Job, merged: list[Any], parts: Iterab
     files = {name: file for addition in additions for name, file in addition.files.items()}
     manifest = make_manifest(job, additions, files)
     rows, records = ({name: one[unit] for name, one in manifest["splits"].items()} for unit in ("rows", "records"))
-    raw = _descriptions(merged, RAW, [feature.name for feature in plan.features])
-    encoded = _descriptions(merged, ENCODED, manifest["features"])
+    names = [feature.name for feature in plan.features]
+    described = Descriptions(
+        _descriptions(merged, RAW, names),
+        _descriptions(merged, OWN, names),
+        _descriptions(merged, ENCODED, manifest["features"]),
+    )
     twins = _twins(job, [one for one in merged if isinstance(one, Overlap)], parts)
-    findings = find_all(plan, raw, encoded, twins, rows)
+    earlier = earlier_build(job)
+    reused = ReusedFits.of(plan, earlier.manifest if earlier else None)
+    findings = find_all(plan, described, twins, rows, reused)
     warnings = warnings_of(findings)
 
-    contents = statistics_files(raw, encoded, findings, rows, records)
-    sections = {"also_in_train": {one.split: _without_split(one) for one in twins}}
+    contents = statistics_files(plan, described, findings, rows, records)
+    sections = {
+        "also_in_train": {one.split: _without_split(one) for one in twins},
+        "vocabularies": _oov_facts(manifest, described, reused),
+    }
     if plan.spec.output.report:
         from featmill.report.page import REPORT, render
 
-        shown = manifest | sections | {"warnings": [*warnings, *manifest["warnings"]]}
-        contents[REPORT] = render(plan, shown, raw, encoded, findings, lambda name: FILES.open(files[name].path))
+        shown = make_manifest(job, [*additions, Addition(manifest=sections)], files)
+        shown["warnings"] = [*warnings, *manifest["warnings"]]
+        contents[REPORT] = render(
+            plan, shown, described.raw, described.encoded, findings, lambda name: FILES.open(files[name].path)
+        )
     yield from additions
     yield Addition({name: job.stage_for_dataset([one]) for name, one in contents.items()}, sections, tuple(warnings))
+
+
+def _oov_facts(manifest: Manifest, described: Descriptions, reused: ReusedFits) -> dict[str, Any]:
+    """What the manifest says of each vocabulary's look-ups in this build's rows."""
+    lookups, facts = vocabulary_lookups(described.raw.values()), dict[str, Any]()
+    for name in manifest["vocabularies"]:
+        of_splits = lookups.get(name, {})
+        facts[name] = {"oov": {split: found.facts() for split, found in of_splits.items()}}
+        if name in reused.oov_rates:
+            counted = of_splits.get(TRAIN) or sum(of_splits.values(), Lookups())
+            known = counted.tokens - counted.unseen
+            facts[name] |= {"token_count": known, "oov_count": counted.unseen, "missing_count": counted.missing}
+    return facts
 
 
 def _without_split(twins: Twins) -> dict[str, Any]:

@@ -84,17 +84,17 @@ class FitFeatures(beam.PTransform):
         return fitted
 
 
-def _earlier(job: Job) -> EarlierBuild | None:
+def earlier_build(job: Job) -> EarlierBuild | None:
     return job.remembered("earlier build", lambda: EarlierBuild.of(job.plan.spec, FILES))
 
 
 def _earlier_fits(_: bytes, job: Job) -> Iterator[Fitted]:
-    if (earlier := _earlier(job)) is not None:
+    if (earlier := earlier_build(job)) is not None:
         yield from (Fitted.of(job, key, earlier.fit(key)) for key in job.plan.learners if key not in job.plan.to_fit)
 
 
 def _to_extend(job: Job, key: str) -> TokenIds | None:
-    earlier = _earlier(job)
+    earlier = earlier_build(job)
     return None if earlier is None else earlier.fit(key).vocabulary
 
 

@@ -24,7 +24,7 @@ from featmill.transforms.parts import Part
 from featmill.values.kinds import Kind
 
 OBSERVED = "observed"
-RAW, ENCODED, HASHES = "raw", "encoded", "hashes"
+RAW, OWN, ENCODED, HASHES = "raw", "own", "encoded", "hashes"
 # One worker merges a group of features, and holds their samples: about half a megabyte for each.
 _FEATURES_IN_GROUP = 16
 
@@ -64,8 +64,9 @@ class Observer:
         batch = Batch.of(names, assignment, rows.tickets(), self._sizes.rows)
         found = profile_rows(job.plan, rows, batch, fits, stepped)
         blocks = [
-            ((RAW, group, self._run), pickled(Observation(some, labels=found.labels)))
-            for group, some in _grouped(job, found.profiles)
+            ((side, group, self._run), pickled(Observation(some, labels=found.labels)))
+            for side, profiles in ((RAW, found.profiles), (OWN, found.own))
+            for group, some in _grouped(job, profiles)
         ]
         hashes, numbers = found.row_hashes, rows.numbers
         if hashes is not None and numbers is not None and TRAIN in names and len(self._sizes.rows) > 1:

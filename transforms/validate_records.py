@@ -15,6 +15,7 @@ from featmill.transforms.input_changes import unchanged
 from featmill.transforms.job import FILES, Job
 from featmill.transforms.kept_files import KeptFiles
 from featmill.transforms.parts import Outcome, Part
+from featmill.transforms.watched_files import watching
 from featmill.transforms.worker_processes import heavy
 from featmill.values.arrays import to_ipc
 
@@ -36,7 +37,7 @@ class ValidateRecords(beam.PTransform):
 @heavy
 def _validate_unit(unit: WorkUnit, job: Job) -> Iterator[Outcome]:
     with unchanged(unit.files):
-        batches = job.plan.reader(unit.split, FILES).batches(unit, _BATCH_TO_UNIT * job.tuning.unit_bytes)
+        batches = job.plan.reader(unit.split, job.files).batches(unit, _BATCH_TO_UNIT * job.tuning.unit_bytes)
         for index, batch in enumerate(part for large in batches for part in bounded(job, large, unit.split)):
             yield validate_batch(job, batch, unit.split, (*unit.order, index))
 
@@ -49,7 +50,8 @@ def bounded(job: Job, batch: RawBatch, given_split: str) -> Iterator[RawBatch]:
 
 
 def validate_batch(job: Job, batch: RawBatch, given_split: str, order: tuple[int, ...]) -> Outcome:
-    validated = validate(job.plan, given_split, batch, FILES)
+    with watching(job) as files:
+        validated = validate(job.plan, given_split, batch, files)
     kept = KeptFiles.of(job)
     staged = to_ipc((kept.left_out(validated.accepted, batch) if kept else validated.accepted).to_table())
     part = Part(

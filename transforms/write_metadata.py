@@ -42,9 +42,11 @@ def _write_fit(fitted: Fitted, job: Job) -> Addition:
         paths["text"]: job.stage_for_dataset(storage.text_lines(vocabulary)),
         paths["parquet"]: job.stage_for_dataset([storage.parquet_bytes(vocabulary)]),
     }
+    # An earlier build's counts say nothing of these rows. The statistics count them.
+    counts = fit.values if fitted.key in job.plan.to_fit else {}
     sections = {
         "fitted": {fitted.key: fit.values | {"vocabulary": vocabulary.name}},
-        "vocabularies": {vocabulary.name: vocabulary.facts() | fit.values | paths},
+        "vocabularies": {vocabulary.name: vocabulary.facts() | counts | paths},
     }
     return Addition(files, sections, fit.warnings)
 
@@ -56,7 +58,7 @@ def _write_schema(kinds: RecordKinds, job: Job) -> Addition:
         SPEC: job.stage_for_dataset([spec.to_yaml().encode()]),
     }
     fullest = max(kinds.by_split.values(), key=len)
-    sections = {
+    sections: dict[str, Any] = {
         "features": {name: kind_facts(kind) for name, kind in fullest.items()},
         "labels": kinds.labels,
         "unlabeled": spec.unlabeled,
@@ -64,6 +66,9 @@ def _write_schema(kinds: RecordKinds, job: Job) -> Addition:
         "seed": spec.seed,
         "versions": _versions(),
     }
+    if spec.fitted:
+        reused = [key for key in job.plan.learners if key not in job.plan.to_fit]
+        sections["fitted_from"] = {"dataset": spec.fitted.dataset, "fits": reused}
     return Addition(files, sections, tuple(leak_warnings(job.plan)))
 
 

@@ -1,7 +1,7 @@
 """How much of the data each vocabulary covers."""
 
 from collections import Counter
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import BinaryIO
 
@@ -9,8 +9,6 @@ import numpy as np
 import pyarrow.parquet
 
 from featmill.dataset.manifest import Manifest
-from featmill.plan.plan import Plan
-from featmill.statistics.describe import Description
 
 _SHARES = (0.5, 0.9, 0.99)
 
@@ -19,7 +17,7 @@ _SHARES = (0.5, 0.9, 0.99)
 class Coverage:
     """
     Attributes:
-        needed: how many tokens make up each of 50%, 90% and 99% of train, or None where all of them don't.
+        needed: how many tokens make up each of 50%, 90% and 99% of the rows fitted on, or None where all don't.
         tokens: for each split, how many were looked up; of those, `unseen` were out of vocabulary.
     """
 
@@ -31,23 +29,17 @@ class Coverage:
     unseen: Counter[str]
 
 
-def coverage(
-    plan: Plan, manifest: Manifest, raw: Mapping[str, Description], open_file: Callable[[str], BinaryIO]
-) -> list[Coverage]:
-    found = {}
+def coverage(manifest: Manifest, open_file: Callable[[str], BinaryIO]) -> list[Coverage]:
+    fits = {fit["vocabulary"]: fit for fit in manifest["fitted"].values() if "vocabulary" in fit}
+    found = []
     for name, facts in manifest["vocabularies"].items():
         with open_file(facts["parquet"]) as file:
             counts = pyarrow.parquet.ParquetFile(file).read(["count"], use_threads=False)["count"].to_numpy()
         covered = np.cumsum(np.sort(counts)[::-1])
-        total = int(counts.sum()) + facts.get("oov_count", 0)
+        total = int(counts.sum()) + fits[name]["oov_count"]
         places = [int(covered.searchsorted(share * total)) for share in _SHARES]
         needed = [place + 1 if total and place < len(counts) else None for place in places]
-        found[name] = Coverage(name, facts["size"], facts["num_ids"], needed, Counter(), Counter())
-    for feature in (one for one in plan.features if one.name in raw):
-        fits = (manifest["fitted"].get(key, {}) for planned in feature.steps for key in planned.fit_keys)
-        name = next((fit["vocabulary"] for fit in fits if "vocabulary" in fit), None)
-        for split, figures in raw[feature.name].splits.items():
-            if name in found and "oov" in figures:
-                found[name].tokens[split] += figures["oov"]["tokens"]
-                found[name].unseen[split] += figures["oov"]["unseen"]
-    return list(found.values())
+        tokens = Counter({split: lookups["tokens"] for split, lookups in facts["oov"].items()})
+        unseen = Counter({split: lookups["unseen"] for split, lookups in facts["oov"].items()})
+        found.append(Coverage(name, facts["size"], facts["num_ids"], needed, tokens, unseen))
+    return found

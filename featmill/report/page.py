@@ -47,7 +47,7 @@ def render(
         manifest=manifest,
         most_listed=_MOST_LISTED,
         cards=cards(plan, raw, encoded, findings),
-        vocabularies=coverage(plan, manifest, raw, open_file),
+        vocabularies=coverage(manifest, open_file),
         examples=reject_examples(manifest, open_file),
         spec=plan.spec.to_yaml(),
         style=(own / "report.css").read_text(encoding="utf-8"),

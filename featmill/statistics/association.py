@@ -5,15 +5,17 @@ from typing import Self
 import numpy as np
 import pyarrow as pa
 
-from featmill.plan.feature import PlannedFeature
-from featmill.statistics.coding import hash_values
-from featmill.statistics.roles import as_encoded
-from featmill.statistics.sampling import Drawn
+from featmill.plan.feature import PlannedFeature, positions
+from featmill.statistics.coding import Coded, hash_values
+from featmill.statistics.roles import Described, as_encoded
+from featmill.statistics.sampling import Drawn, SplitRows
 from featmill.statistics.tally import counted_values
-from featmill.values.arrays import flags, numbers
+from featmill.values.arrays import flags, leaves, numbers, open_gaps
 
 # With fewer, a high score could be luck.
 _LEAST_EXPECTED_CHANGES = 20
+# Each position takes a sample of its own.
+_MOST_POSITIONS = 128
 
 
 class Target:
@@ -54,3 +56,12 @@ def sorting(values: pa.Array, is_number: bool) -> np.ndarray:
     ranks = np.unique(keys, return_inverse=True)[1].astype(np.uint16)
     ranks[flags(values.is_null())] = np.iinfo(np.uint16).max
     return np.argsort(ranks, kind="stable")
+
+
+def list_samples(lists: pa.Array, hashes: np.ndarray, described: Described, train: SplitRows) -> tuple[Drawn, ...]:
+    """In the sampled rows, the hash of each whole list; and then, for a short vector, each of its positions."""
+    samples, kind = [pa.array(hashes[train.sampled_rows].view(np.int64))], described.kind
+    if None not in kind.shape and kind.values_in_row <= _MOST_POSITIONS and described.role != "blob":
+        coded = Coded.of(leaves(open_gaps(lists.take(train.sampled_rows), kind.shape)))
+        samples += positions(coded.kept_tokens(are_blobs=True).take(coded.codes), kind.values_in_row)
+    return tuple(Drawn(values, train.sampled_tickets) for values in samples)

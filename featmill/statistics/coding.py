@@ -126,6 +126,9 @@ class RowHasher:
         self.hashes = np.zeros(rows, np.uint64)
         self.columns = 0
 
-    def add(self, column: Coded) -> None:
+    def add(self, column: Coded) -> np.ndarray:
+        """Returns what it added for each row."""
         self.columns += 1
-        self.hashes += column.row_hashes(mix(np.array([self.columns]))[0] | np.uint64(1))
+        hashes = column.row_hashes(mix(np.array([self.columns]))[0] | np.uint64(1))
+        self.hashes += hashes
+        return hashes

@@ -1,6 +1,5 @@
 """What changed between two builds."""
 
-import json
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any
@@ -10,12 +9,16 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from featmill.dataset.dataset import Dataset
-from featmill.dataset.folder import Folder
 from featmill.dataset.manifest import kind_from_facts
-from featmill.errors import DataError, SpecError, show, suggest
-from featmill.statistics import SUMMARY
-from featmill.statistics.charts import number_text
-from featmill.statistics.distances import jensen_shannon, l_infinity, missing_share
+from featmill.errors import SpecError, show, suggest
+from featmill.statistics.build_drift import (
+    JENSEN_SHANNON,
+    L_INFINITY,
+    Summary,
+    distances_between,
+    oov_rates,
+    shared_features,
+)
 from featmill.statistics.figures import Figures
 from featmill.values.arrays import flags, numbers
 from featmill.vocabulary.storage import read_token_ids
@@ -30,18 +33,18 @@ class Limits:
 
     l_infinity: float
     jensen_shannon: float
+    oov_rise: float
     new_tokens: float | None = None
     size_change: float | None = None
     allow_schema_change: bool = False
     ignored: tuple[str, ...] = ()
 
 
-def compare(old: Dataset, new: Dataset, split: str, limits: Limits) -> dict[str, Any]:
-    """Four lists of entries, each of which says whether it has `failed`; and whether any has."""
-    for data in (old, new):
-        if split not in data.splits:
-            raise SpecError(f"{data.path} has no split {show(split)}. {suggest(split, data.splits)} Set --split.")
-    before, after = _raw_figures(old), _raw_figures(new)
+def compare(old: Dataset, new: Dataset, split: str | None, limits: Limits) -> dict[str, Any]:
+    """Five lists of entries, each of which says whether it has `failed`; and whether any has."""
+    old_split, new_split = _splits_to_compare(old, new, split)
+    summaries = Summary.of(old, old_split), Summary.of(new, new_split)
+    before, after = (summary.raw for summary in summaries)
     known = {*before, *after, *(name for data in (old, new) for name in data.manifest["features"])}
     known |= {name for data in (old, new) for name in data.manifest["vocabularies"]}
     for name in set(limits.ignored) - known:
@@ -50,19 +53,26 @@ def compare(old: Dataset, new: Dataset, split: str, limits: Limits) -> dict[str,
         "schema": list(_schema_changes(old, new, before, after, limits)),
         "splits": list(_size_changes(old, new, limits)),
         "vocabularies": list(_vocabulary_changes(old, new, limits)),
-        "drift": sorted(
-            _drifts(before, after, split, limits), key=lambda entry: (not entry["failed"], -entry["distance"])
-        ),
+        "oov": sorted(_oov_changes(*summaries, limits), key=lambda entry: entry["old"] - entry["new"]),
+        "drift": sorted(_drifts(*summaries, limits), key=lambda entry: (not entry["failed"], -entry["distance"])),
     }
     failed = any(entry["failed"] for entries in sections.values() for entry in entries)
-    return {"old": old.path, "new": new.path, "split": split, "failed": failed} | sections
+    return {"old": old.path, "new": new.path, "old_split": old_split, "split": new_split, "failed": failed} | sections
 
 
-def _raw_figures(data: Dataset) -> dict[str, Figures]:
-    try:
-        return json.loads(Folder(data.path).read(SUMMARY))["raw"]
-    except (ValueError, KeyError):
-        raise DataError(f"The {SUMMARY} in {data.path} is damaged. Copy it again, or rebuild the data set.") from None
+def _splits_to_compare(old: Dataset, new: Dataset, split: str | None) -> tuple[str, str]:
+    """The split of each data set. New data often has a single split, under a name that the old data set lacks."""
+    has_it_alone = any(list(data.splits) == [split] for data in (old, new))
+    chosen = []
+    for data in (old, new):
+        if split in data.splits:
+            chosen.append(split)
+        elif (split is None or has_it_alone) and ("train" in data.splits or len(data.splits) == 1):
+            chosen.append("train" if "train" in data.splits else next(iter(data.splits)))
+        else:
+            name = split or "train"
+            raise SpecError(f"{data.path} has no split {show(name)}. {suggest(name, data.splits)} Set --split.")
+    return chosen[0], chosen[1]
 
 
 def _exceeds(value: float, limit: float | None) -> bool:
@@ -120,66 +130,55 @@ def _size_changes(old: Dataset, new: Dataset, limits: Limits) -> Iterator[Entry]
 
 def _token_ids(data: Dataset, name: str) -> TokenIds:
     facts = data.manifest["vocabularies"][name]
-    with Folder(data.path).open(facts["parquet"]) as file:
+    with data.stored.open(facts["parquet"]) as file:
         return read_token_ids(name, facts, file)
 
 
 def _vocabulary_changes(old: Dataset, new: Dataset, limits: Limits) -> Iterator[Entry]:
     in_old, in_new = old.manifest["vocabularies"], new.manifest["vocabularies"]
+    fits = {fit["vocabulary"]: fit for fit in new.manifest["fitted"].values() if "vocabulary" in fit}
     for name in in_old | in_new:
         first = _token_ids(old, name) if name in in_old else None
         second = _token_ids(new, name) if name in in_new else None
-        before, after = (token_bytes(one.tokens) if one else pa.array([], pa.binary()) for one in (first, second))
-        old_ids = pc.index_in(after, before)
-        is_added = flags(old_ids.is_null())
+        before, after = (token_bytes(ids.tokens) if ids else pa.array([], pa.binary()) for ids in (first, second))
+        # After --extend, nulls hold the places of the OOV buckets.
+        old_ids, is_token = pc.index_in(after, before, skip_nulls=True), flags(after.is_valid())
+        is_kept = flags(old_ids.is_valid())
+        is_added = is_token & ~is_kept
         counts = second.counts if second else np.zeros(0)
-        total = counts.sum() + in_new.get(name, {}).get("oov_count", 0)
+        total = counts.sum() + fits.get(name, {}).get("oov_count", 0)
         share = float(counts[is_added].sum() / total) if total else 0.0
+        old_size = len(before) - before.null_count
         yield {
             "vocabulary": name,
-            "old": len(before) if first else None,
-            "new": len(after) if second else None,
+            "old": old_size if first else None,
+            "new": int(is_token.sum()) if second else None,
             "added": int(is_added.sum()),
-            "removed": len(before) - int((~is_added).sum()),
-            "moved": int(((numbers(old_ids) != np.arange(len(after))) & ~is_added).sum()),
+            "removed": old_size - int(is_kept.sum()),
+            "moved": int(((numbers(old_ids) != np.arange(len(after))) & is_kept).sum()),
             "new_token_share": share,
             "failed": name not in limits.ignored and _exceeds(share, limits.new_tokens),
         }
 
 
-def _drifts(before: Mapping[str, Figures], after: Mapping[str, Figures], split: str, limits: Limits) -> Iterator[Entry]:
-    for name in before:
-        if name not in after or before[name]["role"] != after[name]["role"]:
-            continue
-        old, new = before[name]["splits"].get(split), after[name]["splits"].get(split)
-        if old is None or new is None:
-            continue
-        is_time = after[name]["type"].startswith("timestamp")
-        for part, measure, distance, detail in _distances(old, new, after[name]["role"], is_time):
-            limit: float | None = limits.l_infinity if measure == "L-infinity" else limits.jensen_shannon
-            if name in limits.ignored or (is_time and part == "values"):  # Newer data has later times.
-                limit = None
-            entry = {"feature": name, "part": part, "measure": measure, "distance": distance, "limit": limit}
-            yield entry | {"detail": detail, "failed": _exceeds(distance, limit)}
+def _oov_changes(before: Summary, after: Summary, limits: Limits) -> Iterator[Entry]:
+    for name in shared_features(before, after):
+        rates = oov_rates(name, before, after)
+        if rates is not None:
+            failed = name not in limits.ignored and _exceeds(rates[1] - rates[0], limits.oov_rise)
+            yield {"feature": name, "old": rates[0], "new": rates[1], "failed": failed}
 
 
-def _distances(old: Figures, new: Figures, role: str, is_time: bool) -> Iterator[tuple[str, str, float, str]]:
-    gaps = f"missing: {missing_share(old):.1%} -> {missing_share(new):.1%}"
-    if role == "category":
-        distance, token, first, second = l_infinity(old, new)
-        yield "values", "L-infinity", distance, gaps if token is None else f"{show(token)}: {first:.1%} -> {second:.1%}"
-    elif role == "number":
-        more = [gaps] if abs(missing_share(old) - missing_share(new)) >= 0.01 else []
-        yield "values", "Jensen-Shannon", jensen_shannon(old, new), ", ".join([_means(old, new, is_time), *more])
-    else:
-        yield "values", "L-infinity", abs(missing_share(old) - missing_share(new)), gaps
-    for part in ("length", "bytes", "width", "height", "elements"):
-        if part in old and part in new:
-            yield part, "Jensen-Shannon", jensen_shannon(old[part], new[part]), _means(old[part], new[part], False)
-
-
-def _means(old: Figures, new: Figures, is_time: bool) -> str:
-    def change(key: str, is_time: bool) -> str:
-        return f"{key}: " + " -> ".join(number_text(one[key], is_time) if key in one else "none" for one in (old, new))
-
-    return change("mean", True) if is_time else f"{change('mean', False)}, {change('deviation', False)}"
+def _drifts(before: Summary, after: Summary, limits: Limits) -> Iterator[Entry]:
+    for distance in distances_between(before, after):
+        limit = {L_INFINITY: limits.l_infinity, JENSEN_SHANNON: limits.jensen_shannon}
+        applied = None if distance.feature in limits.ignored or distance.is_expected else limit[distance.measure]
+        yield {
+            "feature": distance.feature,
+            "part": distance.part,
+            "measure": distance.measure,
+            "distance": distance.distance,
+            "limit": applied,
+            "detail": distance.detail,
+            "failed": _exceeds(distance.distance, applied),
+        }

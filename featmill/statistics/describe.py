@@ -1,16 +1,19 @@
-"""All that is said of one feature, raw or encoded, once its batches are merged."""
+"""All that is said of one feature's raw, own or encoded values, once its batches are merged."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
 
 import numpy as np
 import pyarrow as pa
 
+from featmill.plan.feature import PlannedFeature
 from featmill.plan.plan import Plan
 from featmill.statistics.association import Target, sorting
 from featmill.statistics.charts import Chart, chart
 from featmill.statistics.figures import Figures, Frequencies, split_figures, token_text
 from featmill.statistics.observe import TRAIN
+from featmill.statistics.oov import Lookups
+from featmill.statistics.own_values import as_own
 from featmill.statistics.profile import Observation, Profile, Profiles
 from featmill.statistics.roles import Described, as_encoded, as_raw
 
@@ -26,6 +29,7 @@ class Description:
         coincidence: the chance that two rows of train have the same value.
         scores: for each label, from 0 to 1, how well this feature alone tells it.
         absent_classes: for each split, the classes that it lacks and another split has.
+        lookups: for each split, the look-ups in each of the feature's vocabularies.
     """
 
     name: str
@@ -36,12 +40,44 @@ class Description:
     coincidence: float = 1.0
     scores: dict[str, float] = field(default_factory=dict)
     absent_classes: dict[str, list[str]] = field(default_factory=dict)
+    lookups: dict[str, dict[str, Lookups]] = field(default_factory=dict)
+
+
+@dataclass(frozen=True, eq=False)
+class Descriptions:
+    """Each feature's descriptions by its name. `own` has only the features whose own values are not their raw ones."""
+
+    raw: dict[str, Description]
+    own: dict[str, Description]
+    encoded: dict[str, Description]
 
 
 def describe_raw(plan: Plan, whole: Observation) -> list[Description]:
+    return _describe_with_labels(plan, whole, as_raw)
+
+
+def describe_own(plan: Plan, whole: Observation) -> list[Description]:
+    return _describe_with_labels(plan, whole, as_own)
+
+
+def _describe_with_labels(
+    plan: Plan, whole: Observation, described_as: Callable[[PlannedFeature], Described]
+) -> list[Description]:
     features = {feature.name: feature for feature in plan.features}
     targets = {name: Target.of(whole.labels[name], features[name]) for name in plan.labels if name in whole.labels}
-    return _describe_all(plan, whole.profiles, {name: as_raw(features[name]) for name, _ in whole.profiles}, targets)
+    described = {name: described_as(features[name]) for name, _ in whole.profiles}
+    return _describe_all(plan, whole.profiles, described, targets)
+
+
+def vocabulary_lookups(raw: Iterable[Description]) -> dict[str, dict[str, Lookups]]:
+    """For each vocabulary and split, the look-ups of all the features that share it."""
+    totals: dict[str, dict[str, Lookups]] = {}
+    for description in raw:
+        for split, by_name in description.lookups.items():
+            for name, lookups in by_name.items():
+                of_splits = totals.setdefault(name, {})
+                of_splits[split] = of_splits.get(split, Lookups()) + lookups
+    return totals
 
 
 def describe_encoded(plan: Plan, whole: Observation) -> list[Description]:
@@ -78,6 +114,7 @@ def _describe(
         _coincidence(train, parts["values"][TRAIN], described) if train else 1.0,
         _scores(train, described, targets) if train and not is_label else {},
         _absent_classes(parts["values"], described) if is_label else {},
+        {split: found.vocabularies for split, found in profiles.items()},
     )
 
 
@@ -98,10 +135,18 @@ def _coincidence(train: Profile, found: Frequencies, described: Described) -> fl
 
 
 def _scores(train: Profile, described: Described, targets: Mapping[str, Target]) -> dict[str, float]:
-    if described.kind.shape or not targets:
+    """A list scores as the best of its positions, or as a whole."""
+    if not targets:
         return {}
-    order = sorting(train.values.sample.in_ticket_order(), described.role == "number")
-    return {label: score for label, target in targets.items() if (score := target.score(order)) is not None}
+    is_number = described.role == "number"
+    if described.kind.shape:
+        samples = [(sample, is_number and index > 0) for index, sample in enumerate(train.list_samples)]
+    else:
+        samples = [(train.values.sample, is_number)]
+    orders = [sorting(sample.in_ticket_order(), is_ordered) for sample, is_ordered in samples]
+    return {
+        label: max((target.score(order) or 0.0 for order in orders), default=0.0) for label, target in targets.items()
+    }
 
 
 def _absent_classes(by_split: Mapping[str, Frequencies], described: Described) -> dict[str, list[str]]:

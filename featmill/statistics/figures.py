@@ -89,8 +89,10 @@ def split_figures(profile: Profile, described: Described, frequencies: Mapping[s
         figures["top"] = _top(tally, found, described)
         if tally.bytes:
             figures["mean_bytes"] = tally.bytes / tally.count
-    if profile.looked_up:
-        figures["oov"] = {"tokens": profile.looked_up, "unseen": profile.unseen}
+    if profile.oov.tokens:
+        figures["oov"] = profile.oov.facts()
+    if profile.vocabularies:
+        figures["vocabularies"] = {name: lookups.facts() for name, lookups in profile.vocabularies.items()}
     for name, detail in profile.details.items():
         figures[name] = _counts(detail, frequencies[name]) | _numbers(detail, frequencies[name])
     return figures

@@ -1,18 +1,19 @@
 """The warnings that the statistics give. Each needs an effect that is large, and too large to be chance."""
 
 import math
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
 from featmill.errors import counted, listing, show
 from featmill.plan.feature import PlannedFeature
 from featmill.plan.plan import Plan
-from featmill.statistics.charts import number_text
-from featmill.statistics.describe import Description
-from featmill.statistics.distances import kolmogorov_smirnov, l_infinity, missing_share
+from featmill.statistics.describe import Description, Descriptions
 from featmill.statistics.figures import Figures
 from featmill.statistics.observe import TRAIN
-from featmill.statistics.sampling import SAMPLED_ROWS
+from featmill.statistics.oov import Lookups, summed
+from featmill.statistics.own_values import hides_raw_drift, own_keywords
+from featmill.statistics.reused_fits import ReusedFits, least_rate
+from featmill.statistics.split_drift import Limit, differences, drift_limit
 
 _LEAST_ROWS = 30
 _HIGH_OOV = 1 / 3
@@ -20,17 +21,9 @@ _HIGH_OOV_ABOVE_TRAIN = 0.1
 _GIVEAWAY_SCORE = 0.9
 _ID_LIKE_SHARE = 0.88  # Four standard errors of the distinct count below 1.
 _LEAST_ID_LIKE_VALUES = 100
-_LEAST_DRIFT = 0.05
-# The rows of a group are alike, so splits by group differ more by chance than their sizes suggest.
-_LEAST_DRIFT_OF_GROUPS = 0.2
-# The chance that a random split raises a warning of drift for any feature at all.
-_FALSE_ALARM = 1e-3
 # Features are correlated, so rows coincide more often than their features' separate chances multiply out to.
 _ALLOWANCE_FOR_CORRELATION = 5
 _SPELLED_OUT = 5
-
-# How far the shares of two samples of these sizes may differ.
-_Limit = Callable[[int, int], float]
 
 
 @dataclass(frozen=True)
@@ -53,25 +46,34 @@ class Twins:
 
 
 def find_all(
-    plan: Plan,
-    raw: Mapping[str, Description],
-    encoded: Mapping[str, Description],
-    twins: Sequence[Twins],
-    sizes: Mapping[str, int],
+    plan: Plan, described: Descriptions, twins: Sequence[Twins], sizes: Mapping[str, int], reused: ReusedFits
 ) -> list[Finding]:
-    found = [*_leaks(twins, [one for name, one in raw.items() if name not in plan.labels], sizes)]
-    found += [finding for name in plan.labels if name in encoded for finding in _absent_classes(encoded[name])]
-    keys, limit = _split_keys(plan), _drift_limit(plan, len(raw) * len(sizes))
+    found = [*_leaks(twins, [raw for name, raw in described.raw.items() if name not in plan.labels], sizes)]
+    for name in filter(described.encoded.__contains__, plan.labels):
+        found += _absent_classes(described.encoded[name])
+    keys, limit = _split_keys(plan), drift_limit(plan, len(described.raw) * len(sizes))
     for feature in plan.features:
-        one = raw.get(feature.name)  # A label has no statistics where every split is unlabeled.
-        if one is None or TRAIN not in one.splits or not feature.columns():
+        raw = described.raw.get(feature.name)  # A label has no statistics where every split is unlabeled.
+        if raw is None or not feature.columns():
             continue
-        found += [*_giveaways(one), *_constant(one, encoded.get(feature.name))]
+        own, encoded = described.own.get(feature.name), described.encoded.get(feature.name)
+        is_needed = feature.name in reused.features
+        new_tokens = list(_new_tokens(raw, reused))
+        found += [*new_tokens, *(_always_missing(raw) if is_needed else ())]
+        if TRAIN not in raw.splits:
+            continue
+        found += _giveaways(raw, own, is_needed)
+        if not is_needed:
+            found += _constant(raw, encoded)
+            id_like = [] if feature.name in plan.labels else list(_id_like(raw, feature, sum(sizes.values())))
+            if id_like:
+                found += id_like
+                continue
+        if not new_tokens:
+            found += _high_oov(raw)
         # To split or to `sample` by a column makes the splits differ in it, and the spec's author knows that.
-        is_key = {column.name for column in feature.columns()} <= keys
-        id_like = [] if feature.name in plan.labels else list(_id_like(one, feature, sum(sizes.values())))
-        drift = [] if is_key else _lasting_drift(one, encoded.get(feature.name), limit)
-        found += id_like or [*_high_oov(one), *drift]
+        if not {column.name for column in feature.columns()} <= keys:
+            found += _drift(feature, raw, own, encoded, limit)
     return found
 
 
@@ -124,11 +126,20 @@ def _absent_classes(label: Description) -> Iterator[Finding]:
         )
 
 
-def _giveaways(one: Description) -> Iterator[Finding]:
-    for label, score in one.scores.items():
+def _giveaways(raw: Description, own: Description | None, is_needed: bool) -> Iterator[Finding]:
+    advice = "Make sure that" if is_needed else "Remove it unless"
+    for label, raw_score in raw.scores.items():
+        score = max(raw_score, own.scores.get(label, 0.0) if own else 0.0)
         if score >= _GIVEAWAY_SCORE:
-            found = f"{show(one.name)} all but gives away the label {show(label)} (it scores {score:.2f} of 1 alone)"
-            yield Finding("giveaway", one.name, f"{found}. Remove it unless it is known at the time of prediction.")
+            found = f"{show(raw.name)} all but gives away the label {show(label)} (it scores {score:.2f} of 1 alone)"
+            yield Finding("giveaway", raw.name, f"{found}. {advice} it is known at the time of prediction.")
+
+
+def _always_missing(raw: Description) -> Iterator[Finding]:
+    """New rows may well share one value, such as their day. To have none at all suggests a broken source."""
+    rows = sum(figures["rows"] for figures in raw.splits.values())
+    if rows >= _LEAST_ROWS and rows == sum(figures["missing"] for figures in raw.splits.values()):
+        yield Finding("constant", raw.name, f"{show(raw.name)} is missing in every new row. Check its column.")
 
 
 def _is_constant(one: Description) -> bool:
@@ -183,64 +194,28 @@ def _high_oov(one: Description) -> Iterator[Finding]:
         yield Finding("high OOV", one.name, f"Many values of {show(one.name)} are out of vocabulary: {found}. {advice}")
 
 
-def _lasting_drift(raw: Description, encoded: Description | None, limit: _Limit) -> list[Finding]:
-    """A difference that the steps take away, such as one of spelling that a `map` mends, harms no model."""
-    found = list(_drift(raw, limit))
-    if (
-        found
-        and encoded
-        and TRAIN in encoded.splits
-        and not encoded.described.kind.shape
-        and not any(_drift(encoded, limit))
-    ):
-        return []
-    return found
+def _new_tokens(raw: Description, reused: ReusedFits) -> Iterator[Finding]:
+    """Warns of the first of the feature's vocabularies that knows far less of the new rows than of its own."""
+    for name in filter(reused.oov_rates.__contains__, summed(raw.lookups.values())):
+        before, of_splits = reused.oov_rates[name], {split: found[name] for split, found in raw.lookups.items()}
+        limit = min(_HIGH_OOV, before + _HIGH_OOV_ABOVE_TRAIN)
+        if any(least_rate(lookups) > limit for lookups in [*of_splits.values(), sum(of_splits.values(), Lookups())]):
+            rates = ", ".join(f"{lookups.rate:.0%} in {split}" for split, lookups in of_splits.items())
+            found = f"Many values of {show(raw.name)} are out of vocabulary: {rates}"
+            advice = "Check the column, add the new tokens with --extend, or fit anew."
+            yield Finding("high OOV", raw.name, f"{found}, against {before:.0%} where it was fitted. {advice}")
+            return
 
 
-def _drift_limit(plan: Plan, comparisons: int) -> _Limit:
-    least = _LEAST_DRIFT_OF_GROUPS if plan.splits.rule and plan.splits.rule.group_by else _LEAST_DRIFT
-    certainty = math.log(2 * 4 * comparisons / _FALSE_ALARM) / 2
-
-    def limit(first: int, second: int) -> float:
-        """The Dvoretzky-Kiefer-Wolfowitz bound, and what the percentiles and the lists of top values may be off by."""
-        return max(least, math.sqrt(certainty * (1 / first + 1 / second)) + 0.02) if first and second else math.inf
-
-    return limit
-
-
-def _drift(one: Description, limit: _Limit) -> Iterator[Finding]:
-    train = one.splits[TRAIN]
-    others = {split: figures for split, figures in one.splits.items() if split != TRAIN}
-    found = [text for split, other in others.items() if (text := _difference(one, train, other, split, limit))]
+def _drift(
+    feature: PlannedFeature, raw: Description, own: Description | None, encoded: Description | None, limit: Limit
+) -> Iterator[Finding]:
+    """A difference that the steps take away, such as one of spelling that a `map` fixes, harms no model."""
+    found = differences(own or raw, limit)
+    if found and encoded and not encoded.described.kind.shape and not differences(encoded, limit):
+        found = []
+    if not found and hides_raw_drift(own_keywords(feature)):
+        found = differences(raw, limit)
     if found:
-        message = f"{show(one.name)} differs between the splits far more than chance allows: {'; '.join(found)}."
-        yield Finding("drift", one.name, message)
-
-
-def _difference(one: Description, train: Figures, other: Figures, split: str, limit: _Limit) -> str | None:
-    def versus(what: str, first: str, second: str) -> str:
-        return f"{what} {first} in train and {second} in {split}"
-
-    def present(figures: Figures) -> int:
-        """The rows with a value that the figures rest on."""
-        if figures["exact"] and not figures.keys() & {"length", "bytes"}:
-            return figures["rows"] - figures["missing"]
-        return round(min(figures["rows"], SAMPLED_ROWS) * (1 - missing_share(figures)))
-
-    if abs(missing_share(train) - missing_share(other)) > limit(train["rows"], other["rows"]):
-        return versus("the share of gaps is", f"{missing_share(train):.0%}", f"{missing_share(other):.0%}")
-    allowed = limit(present(train), present(other))
-    if one.described.role == "category":
-        distance, token, first, second = l_infinity(train, other)
-        if distance > allowed and token is not None:
-            return versus(f"the share of {show(token)} is", f"{first:.0%}", f"{second:.0%}")
-    for what, part in (("half", None), ("half of the lengths", "length"), ("half of the sizes in bytes", "bytes")):
-        before, after = (figures.get(part, {}) if part else figures for figures in (train, other))
-        if kolmogorov_smirnov(before, after) > allowed:
-            is_time = not part and one.described.kind.type == "timestamp"
-            return versus(f"the middle {what} is", _middle(before, is_time), _middle(after, is_time))
-    return None
-
-
-def _middle(figures: Figures, is_time: bool) -> str:
-    return " to ".join(number_text(figures["percentiles"][percent], is_time) for percent in (25, 75))
+        message = f"{show(raw.name)} differs between the splits far more than chance allows: {'; '.join(found)}."
+        yield Finding("drift", raw.name, message)

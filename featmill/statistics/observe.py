@@ -1,6 +1,6 @@
 """Profiles every feature of one batch."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -8,30 +8,35 @@ import pyarrow as pa
 
 from featmill.plan.feature import PlannedFeature
 from featmill.plan.plan import Plan
-from featmill.plan.rows import Problems, Rows
+from featmill.plan.rows import RECORD, Problems, Rows
 from featmill.plan.sources import Fits
+from featmill.statistics.association import list_samples
 from featmill.statistics.coding import Coded, RowHasher
+from featmill.statistics.oov import Lookups, StepLookups, count_lookups, summed
+from featmill.statistics.own_values import as_own, own_steps
 from featmill.statistics.profile import Profile, Profiles, as_written, profile
 from featmill.statistics.roles import as_encoded, as_raw
-from featmill.statistics.sampling import Batch, Drawn
-from featmill.values.arrays import flags, is_list, leaves, numbers
+from featmill.statistics.sampling import Batch, Drawn, SplitRows
+from featmill.values.arrays import is_list
 from featmill.values.kinds import Kind
-from featmill.vocabulary.tokens import TokenIds
 
 TRAIN = "train"
-# Each label is set against every feature, so their number is bounded.
-_MOST_LABELS_CHECKED = 8
+# Each label is set against every feature, so in a very wide table their number is bounded.
+_MOST_PAIRS_CHECKED = 50_000
+_LEAST_LABELS_CHECKED = 8
 
 
 @dataclass(frozen=True, eq=False)
 class RawProfiles:
     """
     Attributes:
+        own: the profiles of the features' own values, where those are not the raw ones.
         row_hashes: a hash of each row's raw features without its labels, if it has any.
         labels: each label after its steps, in the sampled rows of train.
     """
 
     profiles: Profiles
+    own: Profiles
     row_hashes: np.ndarray | None
     labels: dict[str, Drawn]
 
@@ -40,23 +45,24 @@ def profile_rows(plan: Plan, rows: Rows, batch: Batch, fits: Fits, stepped: Mapp
     """Takes rows of one given split. `stepped` holds what the steps made of them."""
     profiles: Profiles = {}
     problems, hasher = Problems(len(rows)), RowHasher(len(rows))
-    for feature in plan.features:
-        lacking = plan.spec.unlabeled if feature.name in plan.labels else []
-        if all(split.name in lacking for split in batch.splits):
-            continue
+    features = [
+        feature for feature in plan.features if any(_has_feature(plan, split, feature) for split in batch.splits)
+    ]
+    for feature in features:
         described = as_raw(feature)
         coded = Coded.of(feature.value(rows, fits, problems, steps=0), described.role == "blob")
-        if feature.name not in plan.labels:
-            hasher.add(coded)
         found = profile(coded, described, batch)
-        if vocabulary := _vocabulary_of(feature, fits):
-            steps, token_ids = vocabulary
-            is_last = steps == len(feature.steps)
-            ids = stepped[feature.name] if is_last else feature.value(rows, fits, problems, steps)
-            found = list(_with_oov(found, ids, token_ids, batch))
-        pairs = zip(batch.splits, found, strict=True)
-        profiles |= {(feature.name, split.name): one for split, one in pairs if split.name not in lacking}
-    return RawProfiles(profiles, hasher.hashes if hasher.columns else None, _label_samples(plan, batch, stepped))
+        if lookups := list(count_lookups(feature, rows, fits, batch, stepped[feature.name])):
+            found = _with_lookups(found, lookups)
+        profiles |= _by_split(plan, feature, batch, found)
+        if feature.name in plan.labels:
+            continue
+        hashes = hasher.add(coded)
+        for train in (split for split in batch.splits if split.name == TRAIN and plan.labels and feature.kind.shape):
+            samples = list_samples(coded.column, hashes, described, train)
+            profiles[feature.name, TRAIN] = replace(profiles[feature.name, TRAIN], list_samples=samples)
+    own = _own_profiles(plan, features, rows, batch, fits)
+    return RawProfiles(profiles, own, hasher.hashes if hasher.columns else None, _label_samples(plan, batch, stepped))
 
 
 def profile_records(columns: Mapping[str, pa.Array], batch: Batch, kinds: Mapping[str, Mapping[str, Kind]]) -> Profiles:
@@ -70,23 +76,42 @@ def profile_records(columns: Mapping[str, pa.Array], batch: Batch, kinds: Mappin
     return profiles
 
 
-def _vocabulary_of(feature: PlannedFeature, fits: Fits) -> tuple[int, TokenIds] | None:
-    """Its first vocabulary, and the number of steps after which its values are that vocabulary's ids."""
-    for index, planned in enumerate(feature.steps):
-        if len(planned.fit_keys) == 1 and planned.step.keyword in ("vocabulary", "wordpiece"):
-            vocabulary = fits[planned.fit_keys[0]].vocabulary
-            if vocabulary is not None:
-                return index + 1, vocabulary
-    return None
+def _with_lookups(profiles: list[Profile], of_steps: list[StepLookups]) -> list[Profile]:
+    first = next((step for step in of_steps if step.gives_ids), None)
+    return [
+        replace(
+            found,
+            oov=sum(first.of_splits[slot].values(), Lookups()) if first else Lookups(),
+            vocabularies=summed(step.of_splits[slot] for step in of_steps),
+        )
+        for slot, found in enumerate(profiles)
+    ]
 
 
-def _with_oov(profiles: list[Profile], ids: pa.Array, vocabulary: TokenIds, batch: Batch) -> Iterator[Profile]:
-    flat = leaves(ids)
-    values, present = numbers(flat), flags(flat.is_valid()) if flat.null_count else np.ones(len(flat), bool)
-    first = vocabulary.oov_start if vocabulary.oov_buckets else vocabulary.default_id
-    is_unseen = (values >= first) & (values < first + max(vocabulary.oov_buckets, 1)) & present
-    for one, looked_up, unseen in zip(profiles, batch.count(present, ids), batch.count(is_unseen, ids), strict=False):
-        yield replace(one, looked_up=looked_up, unseen=unseen)
+def _own_profiles(plan: Plan, features: list[PlannedFeature], rows: Rows, batch: Batch, fits: Fits) -> Profiles:
+    """Profiles the own values of the features whose raw values are others. Only the sampled rows pay for it."""
+    features = [feature for feature in features if own_steps(feature)]
+    sampled, batch = batch.sample()
+    if not features or not len(sampled):
+        return {}
+    needed = {RECORD, *(column.key for feature in features for column in feature.columns())}
+    needed |= {feature.staged_key for feature in features if feature.staged_key}
+    rows = replace(rows, arrays={key: values for key, values in rows.arrays.items() if key in needed}).take(sampled)
+    profiles: Profiles = {}
+    for feature in features:
+        described, values = as_own(feature), feature.value(rows, fits, Problems(len(rows)), own_steps(feature))
+        found = profile(Coded.of(values, described.role == "blob"), described, batch)
+        profiles |= _by_split(plan, feature, batch, found)
+    return profiles
+
+
+def _has_feature(plan: Plan, split: SplitRows, feature: PlannedFeature) -> bool:
+    return feature.name not in plan.labels or split.name not in plan.spec.unlabeled
+
+
+def _by_split(plan: Plan, feature: PlannedFeature, batch: Batch, profiles: list[Profile]) -> Profiles:
+    pairs = zip(batch.splits, profiles, strict=True)
+    return {(feature.name, split.name): found for split, found in pairs if _has_feature(plan, split, feature)}
 
 
 def _label_samples(plan: Plan, batch: Batch, stepped: Mapping[str, pa.Array]) -> dict[str, Drawn]:
@@ -95,7 +120,7 @@ def _label_samples(plan: Plan, batch: Batch, stepped: Mapping[str, pa.Array]) ->
     for train in (split for split in batch.splits if split.name == TRAIN):
         labels = (one for one in plan.features if one.name in plan.labels and as_raw(one).role != "blob")
         names = [one.name for one in labels if one.name in stepped and not is_list(stepped[one.name])]
-        for name in names[:_MOST_LABELS_CHECKED]:
+        for name in names[: max(_LEAST_LABELS_CHECKED, _MOST_PAIRS_CHECKED // len(plan.features))]:
             coded = Coded.of(stepped[name].take(train.sampled_rows), are_blobs=True)
             samples[name] = Drawn(coded.kept_tokens(are_blobs=True).take(coded.codes), train.sampled_tickets)
     return samples

@@ -10,6 +10,7 @@ import pyarrow.compute as pc
 
 from featmill.hashing import item_tickets
 from featmill.statistics.coding import Coded, hash_values, is_text
+from featmill.statistics.oov import Lookups, summed
 from featmill.statistics.previews import THUMBNAILS, previews
 from featmill.statistics.roles import Described
 from featmill.statistics.sampling import SAMPLED_VALUES, Batch, Drawn, SplitRows
@@ -35,7 +36,9 @@ class Profile:
     """
     Attributes:
         details: other numbers by name, such as the `length` of each list or the `bytes` of each image.
-        looked_up: the tokens that were given to a vocabulary, of which `unseen` were not in it.
+        oov: the look-ups of the first step that turns its tokens into ids.
+        vocabularies: the look-ups in each vocabulary that any of its steps has.
+        list_samples: of a list in the sampled rows of train: its hash, and then each position of a short vector.
     """
 
     rows: int
@@ -43,8 +46,9 @@ class Profile:
     values: Tally
     details: dict[str, Tally] = field(default_factory=dict)
     thumbnails: Drawn | None = None
-    looked_up: int = 0
-    unseen: int = 0
+    oov: Lookups = field(default_factory=Lookups)
+    vocabularies: dict[str, Lookups] = field(default_factory=dict)
+    list_samples: tuple[Drawn, ...] = ()
 
     @classmethod
     def merge(cls, parts: Sequence[Self]) -> Self:
@@ -57,8 +61,9 @@ class Profile:
             Tally.merge([part.values for part in parts]),
             {name: Tally.merge([part.details[name] for part in parts]) for name in parts[0].details},
             Drawn.merge(thumbnails, THUMBNAILS) if thumbnails else None,
-            sum(part.looked_up for part in parts),
-            sum(part.unseen for part in parts),
+            sum((part.oov for part in parts), Lookups()),
+            summed(part.vocabularies for part in parts),
+            tuple(map(Drawn.merge, zip(*(part.list_samples for part in parts), strict=True))),
         )
 
 

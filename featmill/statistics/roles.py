@@ -10,7 +10,7 @@ Role = Literal["number", "category", "blob"]
 
 # Up to this many distinct values in a split, each has its exact count. Past it, their number is off by about 3%.
 EXACT_VALUES = 1024
-_TOKEN_STEPS = ("vocabulary", "label", "lookup", "hash", "cross")
+TOKEN_STEPS = ("vocabulary", "label", "lookup", "hash", "cross")
 
 
 @dataclass(frozen=True)
@@ -38,6 +38,6 @@ def as_raw(feature: PlannedFeature) -> Described:
     keywords = [planned.step.keyword for planned in feature.steps]
     if feature.kind.type == "string" and {"split", "wordpiece"} & set(keywords):
         return Described(feature.kind, "category", is_prose=True)
-    if next((keyword for keyword in keywords if keyword != "fill"), None) in _TOKEN_STEPS:
+    if next((keyword for keyword in keywords if keyword != "fill"), None) in TOKEN_STEPS:
         return Described(feature.kind, "category")
     return as_encoded(feature.kind)

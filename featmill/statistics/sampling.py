@@ -3,12 +3,13 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import pairwise
 from typing import Self
 
 import numpy as np
 import pyarrow as pa
 
-from featmill.values.arrays import is_list, leaf_rows
+from featmill.values.arrays import offsets_of
 
 # A split with no more rows is taken whole. Otherwise a share, or a quantile's rank, has a standard error of 0.5%.
 SAMPLED_ROWS = 10_000
@@ -64,11 +65,20 @@ class Batch:
     def _members(self) -> list[np.ndarray]:
         return [self.slots == slot for slot in range(len(self.splits))]
 
-    def count(self, marked: np.ndarray, lists: pa.Array | None = None) -> list[int]:
-        """For each split, how many of its rows are marked; or given `lists`, how many of their single values."""
-        if lists is not None and is_list(lists):
-            return np.bincount(self.slots[leaf_rows(lists)[marked]], minlength=len(self.splits)).tolist()
+    def count(self, marked: np.ndarray) -> list[int]:
+        """For each split, how many of its rows are marked."""
         return [int(np.count_nonzero(marked & members)) for members in self._members]
+
+    def sample(self) -> tuple[np.ndarray, Self]:
+        """The sampled rows of all splits, and a batch of just those rows, in which all are drawn."""
+        splits = [split for split in self.splits if len(split.sampled_rows)]
+        lengths = np.array([len(split.sampled_rows) for split in splits], np.int64)
+        drawn = [
+            SplitRows(split.name, np.arange(start, stop), split.sampled_tickets, total=0)
+            for split, (start, stop) in zip(splits, pairwise(offsets_of(lengths)), strict=True)
+        ]
+        rows = np.concatenate([np.zeros(0, np.int64), *(split.sampled_rows for split in splits)])
+        return rows, type(self)(drawn, np.repeat(np.arange(len(splits)), lengths))
 
 
 @dataclass(frozen=True, eq=False)

@@ -7,10 +7,13 @@ from typing import Any
 
 from tensorflow_metadata.proto.v0 import statistics_pb2
 
+from featmill.plan.feature import PlannedFeature
+from featmill.plan.plan import Plan
 from featmill.statistics import SUMMARY
-from featmill.statistics.describe import Description
+from featmill.statistics.describe import Description, Descriptions
 from featmill.statistics.figures import Figures
 from featmill.statistics.findings import Finding
+from featmill.statistics.own_values import own_keywords
 
 _Feature = statistics_pb2.FeatureNameStatistics
 _TYPES = {"float": _Feature.FLOAT, "string": _Feature.STRING}
@@ -18,17 +21,19 @@ _TOP_VALUES = 20
 
 
 def statistics_files(
-    raw: Mapping[str, Description],
-    encoded: Mapping[str, Description],
+    plan: Plan,
+    described: Descriptions,
     findings: Sequence[Finding],
     rows: Mapping[str, int],
     records: Mapping[str, int],
 ) -> dict[str, bytes]:
-    summary = {"raw": _summary(raw), "encoded": _summary(encoded), "findings": [asdict(one) for one in findings]}
+    own = {feature.name: _own_summary(feature, described) for feature in plan.features if feature.name in described.own}
+    summary = {"raw": _summary(described.raw), "own": own, "encoded": _summary(described.encoded)}
+    content = json.dumps(summary | {"findings": list(map(asdict, findings))}, separators=(",", ":"), allow_nan=False)
     return {
-        SUMMARY: json.dumps(summary, separators=(",", ":"), allow_nan=False).encode() + b"\n",
-        "stats/raw.pb": _message(raw.values(), rows),
-        "stats/encoded.pb": _message(encoded.values(), records),
+        SUMMARY: content.encode() + b"\n",
+        "stats/raw.pb": _message(described.raw.values(), rows),
+        "stats/encoded.pb": _message(described.encoded.values(), records),
     }
 
 
@@ -36,6 +41,21 @@ def _summary(features: Mapping[str, Description]) -> Figures:
     return {
         name: {"type": str(one.described.kind), "role": one.described.role, "splits": one.splits}
         for name, one in features.items()
+    }
+
+
+def _own_summary(feature: PlannedFeature, described: Descriptions) -> Figures:
+    """Own values are profiled in the sampled rows, so their figures are exact only where those are all the rows."""
+    own, raw = described.own[feature.name], described.raw[feature.name]
+    splits = {
+        split: figures | {"exact": figures["exact"] and figures["rows"] == raw.splits[split]["rows"]}
+        for split, figures in own.splits.items()
+    }
+    return {
+        "type": str(own.described.kind),
+        "role": own.described.role,
+        "steps": own_keywords(feature),
+        "splits": splits,
     }
 
 

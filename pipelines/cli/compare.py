@@ -27,7 +27,7 @@ _SHARE = _Limit(0, 1)
 @click.command(short_help="Show what changed between two builds, and fail on drift.")
 @click.argument("old")
 @click.argument("new")
-@click.option("--split", default="train", show_default=True, help="The split whose raw features are compared.")
+@click.option("--split", help="The split whose features are compared. By default train, or a data set's only split.")
 @click.option(
     "--max-linf", type=_SHARE, default=0.1, show_default=True, help="The most that one category's share may change."
 )
@@ -39,14 +39,17 @@ _SHARE = _Limit(0, 1)
     help="The most Jensen-Shannon divergence, in bits, that a number may show.",
 )
 @click.option(
+    "--max-oov-rise", type=_SHARE, default=0.1, show_default=True, help="The most that a feature's OOV rate may rise."
+)
+@click.option(
     "--max-new-tokens", type=_SHARE, help="The most of NEW's train that a vocabulary's added tokens may make up."
 )
 @click.option("--max-size-change", type=_Limit(0), help="The most that a split may grow or shrink: 0.2 is 20%.")
 @click.option("--allow-schema-change", is_flag=True, help="Show changes of the schema, but don't fail on them.")
 @click.option("--ignore", multiple=True, metavar="NAME", help="A feature or vocabulary that never fails. Repeatable.")
 @click.option("--json", "as_json", is_flag=True, help="Print one JSON object in place of the tables.")
-def compare(old: str, new: str, split: str, as_json: bool, **flags: Any) -> None:
-    """Compare the data sets in OLD and NEW: their schemas, split sizes, vocabularies and raw features.
+def compare(old: str, new: str, split: str | None, as_json: bool, **flags: Any) -> None:
+    """Compare the data sets in OLD and NEW: their schemas, split sizes, vocabularies and features.
 
     Exits with status 3 if the schema changed or anything is past its limit. No record is read.
     """
@@ -56,6 +59,7 @@ def compare(old: str, new: str, split: str, as_json: bool, **flags: Any) -> None
     limits = comparison.Limits(
         l_infinity=flags["max_linf"],
         jensen_shannon=flags["max_js"],
+        oov_rise=flags["max_oov_rise"],
         new_tokens=flags["max_new_tokens"],
         size_change=flags["max_size_change"],
         allow_schema_change=flags["allow_schema_change"],
@@ -88,33 +92,46 @@ def _show(found: dict[str, Any]) -> None:
     table(
         "schema",
         ["schema of", "change", "old", "new"],
-        lambda one: [one["feature"], one["change"], one["old"], one["new"]],
+        lambda entry: [entry["feature"], entry["change"], entry["old"], entry["new"]],
         4,
     )
     table(
         "splits",
         ["split", "old", "new", "change"],
-        lambda one: [one["split"], one["old"], one["new"], None if one["change"] is None else f"{one['change']:+.1%}"],
+        lambda entry: [
+            entry["split"],
+            entry["old"],
+            entry["new"],
+            None if entry["change"] is None else f"{entry['change']:+.1%}",
+        ],
         1,
     )
     counts = ["vocabulary", "old", "new", "added", "removed", "moved"]
     table(
         "vocabularies",
         [*counts, "share of added"],
-        lambda one: [*(one[key] for key in counts), f"{one['new_token_share']:.1%}"],
+        lambda entry: [*(entry[key] for key in counts), f"{entry['new_token_share']:.1%}"],
         1,
     )
     table(
+        "oov",
+        ["OOV rate of", "old", "new"],
+        lambda entry: [entry["feature"], f"{entry['old']:.1%}", f"{entry['new']:.1%}"],
+        1,
+    )
+    splits = " -> ".join(dict.fromkeys([found["old_split"], found["split"]]))
+    table(
         "drift",
-        [f"feature in {found['split']}", "measure", "detail", "distance", "limit"],
-        lambda one: [
-            one["feature"] + ("" if one["part"] == "values" else f" ({one['part']})"),
-            one["measure"],
-            one["detail"],
-            f"{one['distance']:.4f}",
-            one["limit"],
+        [f"feature in {splits}", "measure", "detail", "distance", "limit"],
+        lambda entry: [
+            entry["feature"] + ("" if entry["part"] == "values" else f" ({entry['part']})"),
+            entry["measure"],
+            entry["detail"],
+            f"{entry['distance']:.4f}",
+            entry["limit"],
         ],
         3,
     )
-    failures = sum(one["failed"] for section in ("schema", "splits", "vocabularies", "drift") for one in found[section])
+    sections = ("schema", "splits", "vocabularies", "oov", "drift")
+    failures = sum(entry["failed"] for section in sections for entry in found[section])
     result(f"\n{counted(failures, 'check')} failed." if failures else "\nNo check failed.")

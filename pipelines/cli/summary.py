@@ -9,12 +9,12 @@ from featmill.errors import counted
 from featmill.pipelines.cli.tables import SHOWN_ROWS, show_table
 from featmill.pipelines.cli.terminal import notice, result
 from featmill.readers.units import list_files
-from featmill.transforms.job import FILES, Job
+from featmill.transforms.job import Job
 
 
 def show_plan(job: Job, where: str) -> None:
     plan, spec = job.plan, job.plan.spec
-    files = list_files(spec, FILES)
+    files = list_files(spec, job.files)
     result(f"Would read {counted(len(files), 'file')} ({decimal(sum(file.size for file in files))}) into {job.output}.")
     result(f"{counted(len(plan.to_fit), 'fit')} on train, in {counted(plan.phases, 'phase')}. Nothing was written.")
     show_table(["split", "size"], plan.splits.describe().items())
@@ -42,7 +42,8 @@ def show_summary(dataset: Dataset, seconds: float) -> None:
     vocabularies = (
         [name, facts["size"], facts["num_ids"], _oov_share(facts)] for name, facts in manifest["vocabularies"].items()
     )
-    show_table(["vocabulary", "tokens", "ids", "OOV in train"], vocabularies)
+    counted_in = "train" if "train" in manifest["splits"] else " + ".join(manifest["splits"])
+    show_table(["vocabulary", "tokens", "ids", f"OOV in {counted_in}"], vocabularies)
     rejects = ([": ".join(filter(None, [one["feature"], one["reason"]])), one["count"]] for one in manifest["rejects"])
     show_table(["rejected (see rejects/)", "rows"], rejects)
     if "report.html" in manifest["files"]:

@@ -39,7 +39,7 @@ def compared(built, new, *flags):
 
 
 def failures(found):
-    sections = ("schema", "splits", "vocabularies", "drift")
+    sections = ("schema", "splits", "vocabularies", "oov", "drift")
     return {(name, next(iter(entry.values()))) for name in sections for entry in found[name] if entry["failed"]}
 
 
@@ -101,7 +101,7 @@ def test_mistakes_are_explained(built, tmp_path):
     Path(damaged, "stats/summary.json").write_text("{")
     for arguments, status, message in [
         ([tmp_path / "nothing"], 1, "There is no data set in"),
-        ([damaged], 1, "is damaged"),
+        ([damaged], 1, "is cut short"),
         ([old, "--split", "trian"], 2, "Did you mean 'train'?"),
         ([old, "--ignore", "amuont"], 2, "Did you mean 'amount'?"),
         ([old, "--max-js", 2], 2, "--max-js"),

@@ -1,0 +1,101 @@
+"""Counts the tokens that a batch gives each vocabulary, and those that it doesn't know."""
+
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from featmill.plan.feature import PlannedFeature
+from featmill.plan.rows import Problems, Rows
+from featmill.plan.sources import Fits
+from featmill.statistics.sampling import Batch
+from featmill.steps.subsample import Subsample
+from featmill.steps.vocabulary import Vocabulary
+from featmill.values.arrays import flags, is_list, leaf_rows, leaves, map_distinct, numbers
+from featmill.vocabulary.tokens import TokenIds
+
+
+@dataclass(frozen=True)
+class Lookups:
+    """`tokens` were looked up, of which `unseen` were not found. `missing` values were not looked up."""
+
+    tokens: int = 0
+    unseen: int = 0
+    missing: int = 0
+
+    def __add__(self, other: Self) -> Self:
+        return type(self)(self.tokens + other.tokens, self.unseen + other.unseen, self.missing + other.missing)
+
+    @property
+    def rate(self) -> float:
+        return self.unseen / self.tokens if self.tokens else 0.0
+
+    def facts(self) -> dict[str, int]:
+        """What the statistics and the manifest say of them."""
+        return {"tokens": self.tokens, "unseen": self.unseen}
+
+
+def summed(counts: Iterable[Mapping[str, Lookups]]) -> dict[str, Lookups]:
+    """Adds up the counts that have the same name."""
+    totals: dict[str, Lookups] = {}
+    for by_name in counts:
+        for name, lookups in by_name.items():
+            totals[name] = totals.get(name, Lookups()) + lookups
+    return totals
+
+
+@dataclass(frozen=True)
+class StepLookups:
+    """For each of a batch's splits, the counts of one step by the names of its vocabularies."""
+
+    gives_ids: bool
+    of_splits: list[dict[str, Lookups]]
+
+
+def count_lookups(
+    feature: PlannedFeature, rows: Rows, fits: Fits, batch: Batch, result: pa.Array
+) -> Iterator[StepLookups]:
+    """The counts of each of the feature's steps that has a vocabulary. `result` is its value after all steps."""
+
+    def value(steps: int) -> pa.Array:
+        return result if steps == len(feature.steps) else feature.value(rows, fits, Problems(len(rows)), steps)
+
+    for index, planned in enumerate(feature.steps):
+        vocabularies = [vocabulary for key in planned.fit_keys if (vocabulary := fits[key].vocabulary)]
+        if not vocabularies:
+            continue
+        gives_ids = not isinstance(planned.step, Subsample)
+        values = value(index + 1 if gives_ids else index)
+        ids = leaves(values) if gives_ids else map_distinct(leaves(values), vocabularies[0].ids)
+        has_unknown = isinstance(planned.step, Vocabulary) and vocabularies[0].unknown_id is not None
+        tokens = leaves(value(index)) if has_unknown else None
+        slots = batch.slots[leaf_rows(values)] if is_list(values) else batch.slots
+        of_splits: list[dict[str, Lookups]] = [{} for _ in batch.splits]
+        for position, vocabulary in enumerate(vocabularies):
+            own = slice(position, None, len(vocabularies))
+            is_unseen = _is_unseen(ids[own], None if tokens is None else tokens[own], vocabulary)
+            for found, lookups in zip(of_splits, _by_split(ids[own], is_unseen, slots[own], batch), strict=True):
+                found[vocabulary.name] = lookups
+        yield StepLookups(gives_ids, of_splits)
+
+
+def _is_unseen(ids: pa.Array, tokens: pa.Array | None, vocabulary: TokenIds) -> np.ndarray:
+    """`tokens` tell the vocabulary's own `unknown` token from the unseen ones that take its id."""
+    first = vocabulary.oov_start if vocabulary.oov_buckets else vocabulary.default_id
+    values = numbers(ids, first - 1)
+    is_unseen = (values >= first) & (values < first + max(vocabulary.oov_buckets, 1))
+    if tokens is not None:
+        is_unseen &= flags(map_distinct(tokens, lambda distinct: pc.not_equal(distinct, vocabulary.tokens[first])))
+    return is_unseen
+
+
+def _by_split(ids: pa.Array, is_unseen: np.ndarray, slots: np.ndarray, batch: Batch) -> Iterator[Lookups]:
+    def count(marked: np.ndarray) -> list[int]:
+        return np.bincount(marked, minlength=len(batch.splits))[: len(batch.splits)].tolist()
+
+    missing = count(slots[flags(ids.is_null())] if ids.null_count else slots[:0])
+    for values, unseen, absent in zip(count(slots), count(slots[is_unseen]), missing, strict=True):
+        yield Lookups(values - absent, unseen, absent)
