@@ -160,7 +160,7 @@ def test_compare_measures_drift_in_each_features_own_values(old, new):
     drift = compared(old, new)["drift"]
     assert failed(drift) - {"work", "pair"} == {"weekday", "day", "size", "note"}
     distances = {entry["feature"]: entry["distance"] for entry in drift}
-    assert distances["weekday"] == pytest.approx(1 - (old_rows()["time"].dt.weekday == 5).mean())
+    assert distances["weekday"] == pytest.approx(1 - (old_rows()["time"].dt.day_of_week == 5).mean())
     assert (distances["hour"], distances["city"], distances["price"]) == (0, 0, 0)
 
 
@@ -169,7 +169,7 @@ def test_statistics_with_no_own_values_are_compared_by_their_encoded_ones(old, n
     earlier = build_drift.Summary(summary(old)["raw"], own, "train", False)
     distances = build_drift.distances_between(earlier, build_drift.Summary.of(new, *new.splits))
     found = {distance.feature: distance for distance in distances}
-    assert found["day"].distance == pytest.approx(1 - (old_rows()["time"].dt.weekday == 5).mean())
+    assert found["day"].distance == pytest.approx(1 - (old_rows()["time"].dt.day_of_week == 5).mean())
     assert found["weekday"].is_expected  # Only its raw time is known.
 
 
