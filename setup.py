@@ -81,5 +81,5 @@ setup(
     install_requires=REQUIREMENTS,
     extras_require=EXTRAS
     | {"all": sorted({one for extra in EXTRAS.values() for one in extra}), "test": TEST, "lint": LINT, "bench": BENCH},
-    entry_points={"console_scripts": ["featmill = featmill.pipelines.cli.main:main"]},
+    entry_points={"console_scripts": ["featmill = featmill.__main__:run"]},
 )

@@ -1,6 +1,7 @@
 """CSV, TSV and other delimited text."""
 
 from collections.abc import Iterator
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -99,12 +100,6 @@ class CsvReader(Reader):
         self, piece: Piece, offset: int, scan: Scan, positions: dict[str, int], footer: CsvFooter | None
     ) -> Block:
         table: Table = piece.layout.details
-        count = len(table.columns)
-        types = dict.fromkeys([*positions.values(), *table.spacers], pa.binary())
-        for name, position in positions.items():
-            if any(kind is None or kind.type != "bytes" or kind.shape for kind in self.wanted[name]):
-                types[position] = pa.string()
-        types = types or {0: pa.binary()}
         is_row, empty_rows = scan.rows
         passed_over: list[str] = []
         if footer and not footer.is_doubtful:
@@ -112,18 +107,8 @@ class CsvReader(Reader):
             passed_over = [row for at, row in footer.rows.items() if offset <= at < offset + scan.offsets[-1]]
         raw = cut_bytes(scan.text, scan.offsets)
         raw = raw if is_row.all() else raw.filter(is_row)
-        broken = None
-        try:
-            cells = None if len(scan.quoting.run_on) else parse_cells(scan, is_row, count, types)
-        except pa.ArrowInvalid:
-            cells = None
-        if cells is None:
-            broken = _faults(scan, count, self._pads).filter(is_row)
-            is_whole = is_row.copy()
-            is_whole[is_row] = flags(broken.is_null())
-            cells = self._parse_whole(piece, offset, scan, is_whole, types)
-            cells = cells.take(pa.array(np.cumsum(is_whole[is_row]) - 1, mask=~is_whole[is_row]))
-        if count > 1:
+        cells, broken = self._cells(piece, offset, scan, is_row, self._types(positions, table))
+        if len(table.columns) > 1:
             repeats = pc.equal(raw, pa.scalar(table.header, raw.type))
             broken = with_reason(broken, repeats, "repeats the header, as if files were put end to end")
         for position in table.spacers:
@@ -133,6 +118,28 @@ class CsvReader(Reader):
         named = cells.select([str(position) for position in positions.values()])
         named = named.rename_columns(list(positions)) if positions else named
         return Block(named, raw, broken, empty_rows, tuple(passed_over))
+
+    def _types(self, positions: dict[str, int], table: Table) -> dict[int, pa.DataType]:
+        """The type to parse each needed column as. Arrow must be given at least one."""
+        types = dict.fromkeys([*positions.values(), *table.spacers], pa.binary())
+        for name, position in positions.items():
+            if any(kind is None or kind.type != "bytes" or kind.shape for kind in self.wanted[name]):
+                types[position] = pa.string()
+        return types or {0: pa.binary()}
+
+    def _cells(
+        self, piece: Piece, offset: int, scan: Scan, is_row: np.ndarray, types: dict[int, pa.DataType]
+    ) -> tuple[pa.Table, pa.Array | None]:
+        """The rows' cells, and why those that have only nulls couldn't be parsed."""
+        count = len(piece.layout.columns)
+        if not len(scan.quoting.run_on):
+            with suppress(pa.ArrowInvalid):
+                return parse_cells(scan, is_row, count, types), None
+        broken = _faults(scan, count, self._pads).filter(is_row)
+        is_whole = is_row.copy()
+        is_whole[is_row] = flags(broken.is_null())
+        cells = self._parse_whole(piece, offset, scan, is_whole, types)
+        return cells.take(pa.array(np.cumsum(is_whole[is_row]) - 1, mask=~is_whole[is_row])), broken
 
     def _parse_whole(
         self, piece: Piece, offset: int, scan: Scan, records: np.ndarray, types: dict[int, pa.DataType]

@@ -12,7 +12,14 @@ from featmill.readers.csv_cells import parse_cells
 from featmill.readers.csv_records import Dialect, Scan
 from featmill.readers.headers import Row
 from featmill.readers.text_file import TextFile
-from featmill.readers.totals import MOST_FOOTER_ROWS, as_text, find_footer, may_follow_totals, may_have_footer
+from featmill.readers.totals import (
+    MOST_COLUMNS_ADDED,
+    MOST_FOOTER_ROWS,
+    as_text,
+    find_footer,
+    may_follow_totals,
+    may_have_footer,
+)
 
 
 @dataclass(frozen=True)
@@ -54,7 +61,9 @@ def _columns_before(stop: int, scans: Iterable[tuple[int, Scan]], width: int) ->
     for offset, scan in scans:
         records = scan.rows[0] & (scan.cell_counts <= width) & (offset + scan.offsets[:-1] < stop)
         records[scan.records_at(scan.quoting.run_on)] = False
-        cells = parse_cells(scan, records, width, dict.fromkeys(range(width), pa.binary()), pads=True)
+        cells = parse_cells(
+            scan, records, width, dict.fromkeys(range(width)[:MOST_COLUMNS_ADDED], pa.binary()), pads=True
+        )
         yield [_as_text(column) for column in cells.columns]
 
 

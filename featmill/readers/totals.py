@@ -12,6 +12,7 @@ from featmill.readers.headers import Row
 
 # The totals, and the averages and notes that may follow them.
 MOST_FOOTER_ROWS = 6
+MOST_COLUMNS_ADDED = 100
 DOUBTFUL = (
     "looks like a row of totals, but is not the sum of the rows above "
     "(if it is no data, name its first word in `input.comment`; if it is, set `input.totals: false`)"
@@ -44,7 +45,7 @@ class _Sums:
 
     def __init__(self) -> None:
         self.rows = self.filled = self.numbers = self.nonzero = 0
-        self.has_label = False
+        self.has_label = self.has_negatives = False
         self.sums, self.largest = np.zeros(2), np.zeros(2)
 
     def add(self, cells: pa.Array | pa.ChunkedArray) -> None:
@@ -54,6 +55,7 @@ class _Sums:
         self.numbers += values.shape[1]
         self.nonzero += int(np.count_nonzero(values.any(axis=0)))
         self.has_label |= bool(pc.any(pc.match_substring_regex(cells, rf"(?i)^\s*({_TOTAL})\s*$")).as_py())
+        self.has_negatives |= bool((values < 0).any())
         self.sums += values.sum(axis=1)
         self.largest = np.maximum(self.largest, np.abs(values).max(axis=1, initial=0))
 
@@ -75,13 +77,17 @@ def may_follow_totals(row: Row) -> bool:
 
 def find_footer(last_rows: Sequence[Row], above: Iterable[Sequence[pa.Array]], width: int) -> Footer | None:
     """The footer among a table's `last_rows`, if it has one. `above` are the other rows' columns, in blocks."""
+    width = min(width, MOST_COLUMNS_ADDED)
     columns = [_Sums() for _ in range(width)]
+    candidates = [row for start, row in enumerate(last_rows) if _is_candidate(last_rows, start)]
     for block in above:
-        for column, cells in zip(columns, block, strict=True):
+        for column, cells in zip(columns, block, strict=False):
             column.add(cells)
+        if all(_is_overtaken(row, columns) for row in candidates):
+            break
     for start, row in enumerate(last_rows):
         cells = [*row, *[""] * width][:width]
-        if columns[0].rows and _is_candidate(last_rows, start):
+        if columns[0].rows and _is_candidate(last_rows, start) and any(cells):
             is_totals = _is_totals(cells, columns)
             if is_totals is not False:
                 return Footer(len(last_rows) - start, is_doubtful=is_totals is None)
@@ -96,28 +102,42 @@ def as_text(row: Row) -> str:
 
 
 def _is_candidate(rows: Sequence[Row], start: int) -> bool:
+    """Whether a footer may begin at this row: it has a clear label, or a number larger than those just above."""
     if not all(map(may_follow_totals, rows[start + 1 :])):
         return False
     row, before = rows[start], rows[:start]
     if _label(row, _CLEAR_LABEL, _MEAN_LABEL):
         return True
-    texts = _texts(row)
-    has_no_label = not texts and not row[0]
-    if not (has_no_label or (len(texts) == 1 and _label(row, _POSSIBLE_LABEL))):
+    may_be_totals = len(_texts(row)) == 1 if _label(row, _POSSIBLE_LABEL) else not row[0] and not _texts(row)
+    if not may_be_totals:
         return False
-    earlier = [pa.array([other[at] for other in before if at < len(other)], pa.string()) for at in range(len(row))]
-    figures = ((_numbers(pa.array([cell])), _numbers(cells)) for cell, cells in zip(row, earlier, strict=True) if cell)
-    return any(own.size and (np.abs(own[:, 0]) > np.abs(rest).max(axis=1, initial=0)).any() for own, rest in figures)
+    for at in (at for at, cell in enumerate(row[:MOST_COLUMNS_ADDED]) if _is_number(cell)):
+        values = np.abs(_numbers(pa.array([other[at] for other in (row, *before) if at < len(other)])))
+        if (values[:, 0] > values[:, 1:].max(axis=1, initial=0)).any():
+            return True
+    return False
+
+
+def _figures(row: Row, columns: list[_Sums]) -> list[tuple[np.ndarray, _Sums]]:
+    """Each of the row's numbers, in both readings, with its column."""
+    pairs = zip(row, columns, strict=False)
+    return [(_numbers(pa.array([cell]))[:, 0], column) for cell, column in pairs if _is_number(cell)]
+
+
+def _is_overtaken(row: Row, columns: list[_Sums]) -> bool:
+    """Whether the first rows already add up to too much, so that the rest of a large table need not be read."""
+    too_small = [
+        not column.has_negatives and (column.sums > 2 * np.abs(own)).all() for own, column in _figures(row, columns)
+    ]
+    if _label(row, _CLEAR_LABEL):
+        return all(too_small)
+    return any(too_small) and not _label(row, _MEAN_LABEL)
 
 
 def _is_totals(row: Row, columns: list[_Sums]) -> bool | None:
-    """None where it can't be told."""
+    """Whether the row sums up the columns above it, or None where that can't be told."""
     texts = _texts(row)
-    figures = [
-        (_numbers(pa.array([cell]))[:, 0], column)
-        for cell, column in zip(row, columns, strict=True)
-        if _is_number(cell)
-    ]
+    figures = _figures(row, columns)
     if _label(row, _MEAN_LABEL):
         means = [_equal(own, column.sums / max(column.numbers, 1), 10 * _TOLERANCE) for own, column in figures]
         return len(texts) == 1 and columns[0].rows > 2 and bool(means) and all(means)
@@ -129,7 +149,7 @@ def _is_totals(row: Row, columns: list[_Sums]) -> bool | None:
     if any(matches and column.nonzero > (not is_bare) for matches, (_, column) in zip(adds_up, figures, strict=True)):
         return True
     under = columns[next(at for at, cell in enumerate(row) if cell in texts)]
-    if under.is_numeric:
+    if under.is_numeric and not under.has_label:
         return True
     if not is_bare:
         return False

@@ -17,7 +17,7 @@ Cells: TypeAlias = Sequence[Cell]
 
 _MERGED = re.compile(rb"""mergeCell\s+ref=["']([A-Z]{1,3}\d{1,7}:[A-Z]{1,3}\d{1,7})["']\s*/?>""")
 _NO_RESULT = re.compile(rb"</(?:\w+:)?f>\s*(?:<(?:\w+:)?v\s*(?:/>|></)|</)")
-_OVERLAP_BYTES = 256
+_OVERLAP_BYTES = 16 << 10  # More than a cell with the longest formula.
 
 
 class Merged(NamedTuple):
@@ -47,7 +47,8 @@ class Sheet:
             while chunk := source.read(CHUNK_BYTES):
                 text = text[-_OVERLAP_BYTES:] + chunk
                 ranges.update(_MERGED.findall(text))
-                lacks_results = lacks_results or bool(_NO_RESULT.search(text))
+                ends = (found.start() for found in _NO_RESULT.finditer(text, max(0, len(text) - len(chunk) - 32)))
+                lacks_results = lacks_results or not all(_is_in_text_cell(text, end) for end in ends)
         return [Merged(*range_boundaries(cells.decode())) for cells in ranges], lacks_results
 
     @property
@@ -56,7 +57,7 @@ class Sheet:
 
     @property
     def may_lack_results(self) -> bool:
-        """Whether some formula was saved with an empty result."""
+        """Whether some formula seems to have been saved without its result."""
         return self._markup[1]
 
     def rows(self, above: int, width: int = 0) -> Iterator[tuple[int, Cells]]:
@@ -84,6 +85,12 @@ class Sheet:
                     row[cells.left - 1 : right] = [cell] * (right - cells.left + 1)
             if not (self.comment and _first_text(row).startswith(self.comment)):
                 yield number, row
+
+
+def _is_in_text_cell(markup: bytes, position: int) -> bool:
+    """Whether the formula that ends here gave text, which may well be empty."""
+    cell = markup.rfind(b"<c ", 0, position)
+    return cell >= 0 and b't="str"' in markup[cell : markup.index(b">", cell)]
 
 
 def _first_text(row: Cells) -> str:
