@@ -13,6 +13,7 @@ from typing import Any, BinaryIO
 import numpy as np
 import pyarrow as pa
 import pyarrow.csv
+import pyarrow.parquet
 from isal import igzip
 
 from benchmarks.measure import Measured, featmill_build, measure, print_table
@@ -99,15 +100,41 @@ def many_shards(folder: Path, share: float) -> dict[str, Any]:
     return {"features": FEATURES, "output": {"shards": {"train": max(1, int(1000 * share))}}}
 
 
+def one_hot_wide(folder: Path, share: float) -> dict[str, Any]:
+    """200,000 rows, one-hot over 10,000 ids"""
+    _write(_table(int(200_000 * share)), folder / "a.csv")
+    return {"features": {"token": {"type": "string", "steps": [{"hash": 10_000}, "one_hot"]}}}
+
+
+def embeddings(folder: Path, share: float) -> dict[str, Any]:
+    """100,000 vectors of 768 floats"""
+    values = np.random.default_rng(0).standard_normal(int(100_000 * share) * 768, np.float32)
+    pyarrow.parquet.write_table(
+        pa.table({"vector": pa.FixedSizeListArray.from_arrays(values, 768)}), folder / "a.parquet"
+    )
+    return {"input": {"files": "a.parquet"}, "features": {"vector": NUMBER | {"shape": [768]}}}
+
+
 Shape = Callable[[Path, float], dict[str, Any]]
-_ALL = (wide, tiny_files, one_gzip, quoted_breaks, large_vocabulary, one_hot_key, half_rejected, many_shards)
+_ALL = (
+    wide,
+    tiny_files,
+    one_gzip,
+    quoted_breaks,
+    large_vocabulary,
+    one_hot_key,
+    half_rejected,
+    many_shards,
+    one_hot_wide,
+    embeddings,
+)
 SHAPES: dict[str, Shape] = {shape.__name__: shape for shape in _ALL}
 
 
 def _measured(shape: Shape, share: float) -> Measured:
     with tempfile.TemporaryDirectory() as scratch:
         folder = Path(scratch)
-        (folder / "spec.yaml").write_text(json.dumps(shape(folder, share) | {"input": {"files": "*.csv*"}}))
+        (folder / "spec.yaml").write_text(json.dumps({"input": {"files": "*.csv*"}} | shape(folder, share)))
         return measure(f"{shape.__name__} at {share:g}", featmill_build(folder / "spec.yaml", folder / "out"))
 
 

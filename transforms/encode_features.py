@@ -78,13 +78,13 @@ def _kinds(sizes: SplitSizes, job: Job, fitted: list[Fitted]) -> RecordKinds:
 def _encode(part: Part, job: Job, fitted: list[Fitted], sizes: SplitSizes, kinds: RecordKinds) -> Iterator[Any]:
     plan, fits, assignment = job.plan, load_fits(job, fitted), part.load_assignment()
     writer, observer = RunWriter(job, part, sizes, kinds), Observer(job, part, sizes, kinds.by_split)
-    for rows_at, rows in bounded_batches(plan, part.load(job), fits):
-        encoded = encode(plan, part.given_split, rows, fits)
-        encoded |= weights(plan, part.given_split, rows, assignment[rows_at])
-        yield from observer.raw(rows, assignment[rows_at], fits, encoded)
-        for columns, splits in as_records(plan, rows, encoded, assignment[rows_at]):
-            yield from writer.runs(rows, columns, splits)
-            yield from observer.written(rows, columns, splits)
+    for place, batch in bounded_batches(plan, part.load(job), fits):
+        for split, rows, row_splits in plan.by_labeling(part.given_split, batch, assignment[place]):
+            encoded = encode(plan, split, rows, fits) | weights(plan, part.given_split, rows, row_splits)
+            yield from observer.raw(rows, row_splits, fits, encoded)
+            for columns, record_splits in as_records(plan, rows, encoded, row_splits):
+                yield from writer.runs(rows, columns, record_splits)
+                yield from observer.written(rows, columns, record_splits)
     progress.count_rows(job.id, progress.ENCODED, part.rows)
 
 

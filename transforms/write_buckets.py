@@ -2,13 +2,15 @@
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
+from functools import partial
 from itertools import chain
 from typing import Any
 
 import apache_beam as beam
 import pyarrow as pa
 
-from featmill.encoding.sharding import SplitShards, in_position_order
+from featmill.encoding.buckets import members_of
+from featmill.encoding.sharding import SplitShards, compressed_member
 from featmill.encoding.tfrecord import gzip_member
 from featmill.errors import DataError, SpecError
 from featmill.transforms import progress
@@ -18,11 +20,13 @@ from featmill.transforms.gather import Gather
 from featmill.transforms.job import FILES, Job, StagedFile
 from featmill.transforms.kept_files import with_files
 from featmill.transforms.number_records import SplitSizes
-from featmill.transforms.shuffle import Key, opened_tables
+from featmill.transforms.shuffle import Key, StagedRows, opened_tables
 from featmill.transforms.shuffle_records import Sharding
 from featmill.transforms.worker_processes import heavy
 
 _SHARDS_FOR_EACH_WORKER = 4
+# A bucket of up to this many times the usual size is still read only once.
+_BUCKETS_HELD = 2
 
 
 @dataclass(frozen=True)
@@ -92,10 +96,15 @@ def _members(bucket: _Bucket, job: Job, kinds: RecordKinds, shards: SplitShards)
     if isinstance(bucket.content, str):
         yield FILES.mapped(bucket.content)
         return
-    rows = with_files(in_position_order(pa.concat_tables(opened_tables(bucket.content))))
     encoder, level = kinds.encoder(job, shards.split), job.plan.spec.output.compression_level
-    yield from shards.members(bucket.index, rows, encoder, level)
-    progress.count_rows(job.id, progress.WRITTEN, len(rows))
+    blocks = [partial(_table_of, block) for block in bucket.content]
+    for rows in members_of(shards, bucket.index, blocks, _BUCKETS_HELD * job.tuning.bucket_bytes):
+        yield compressed_member(with_files(rows), encoder, level)
+    progress.count_rows(job.id, progress.WRITTEN, shards.start(bucket.index + 1) - shards.start(bucket.index))
+
+
+def _table_of(block: StagedRows | bytes) -> pa.Table:
+    return next(opened_tables([block]))
 
 
 def _every_shard(sharding: Sharding) -> Iterator[tuple[Key, Any]]:
@@ -109,7 +118,7 @@ def _join(group: tuple[Key, Iterable[Any]], job: Job, kinds: RecordKinds, shardi
     shards, buckets = sharding[split], sorted(filter(None, found), key=lambda one: one.index)
     chunks = (chunk for bucket in buckets for chunk in _members(bucket, job, kinds, shards))
     file = job.stage_for_dataset(chain(chunks, [] if buckets else [gzip_member(b"", 1)]))
-    # `members` has made sure that each bucket holds exactly the records that are due.
+    # `members_of` has made sure that each bucket holds exactly the records that are due.
     yield _Shard(split, index, file, sum(shards.start(one.index + 1) - shards.start(one.index) for one in buckets))
 
 

@@ -9,7 +9,6 @@ import apache_beam as beam
 import featmill
 from featmill.dataset.manifest import SCHEMA, SPEC, kind_facts
 from featmill.encoding.schema import make_schema, schema_text
-from featmill.plan.earlier import leak_warnings
 from featmill.transforms.additions import Addition
 from featmill.transforms.encode_features import RecordKinds
 from featmill.transforms.fit_features import Fitted
@@ -69,7 +68,7 @@ def _write_schema(kinds: RecordKinds, job: Job) -> Addition:
     if spec.fitted:
         reused = [key for key in job.plan.learners if key not in job.plan.to_fit]
         sections["fitted_from"] = {"dataset": spec.fitted.dataset, "fits": reused}
-    return Addition(files, sections, tuple(leak_warnings(job.plan)))
+    return Addition(files, sections)
 
 
 def _versions() -> dict[str, Any]:

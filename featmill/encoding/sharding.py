@@ -16,10 +16,13 @@ from featmill.encoding.tfrecord import FRAME_BYTES, gzip_member, is_compressible
 from featmill.errors import DataError
 from featmill.spec.outputs import MAX_SHARDS, Output
 from featmill.values.arrays import whole
+from featmill.values.extents import bounded_slices
 
 POSITION = "position"
 # A member this size is encoded, framed and compressed within the processor's cache.
 _MEMBER_BYTES = 2 << 20
+# That size is reckoned from the mean record. A run of far larger records is cut again.
+_MOST_MEMBER_BYTES = 32 << 20
 # Who asks for a slower level wants every byte that it can save.
 _LAST_FAST_LEVEL = 3
 
@@ -55,17 +58,28 @@ class SplitShards:
         for index in np.flatnonzero(np.diff(cuts)):
             yield int(firsts[index]), slice(int(cuts[index]), int(cuts[index + 1]))
 
-    def members(self, bucket: int, rows: pa.Table, encoder: ExampleEncoder, level: int) -> Iterator[bytes]:
-        """The bucket's part of its shard. `rows` must be sorted by position."""
+    def require_whole(self, bucket: int, positions: np.ndarray) -> None:
+        """Raises `DataError` unless these sorted positions are exactly the bucket's."""
         expected = np.arange(self.start(bucket), self.start(bucket + 1))
-        if not np.array_equal(rows[POSITION].to_numpy(), expected):
-            found = f"{len(rows):,} records arrived where {len(expected):,} distinct ones were due"
+        if not np.array_equal(positions, expected):
+            found = f"{len(positions):,} records arrived where {len(expected):,} distinct ones were due"
             raise DataError(f"The shuffle of {self.split} lost or repeated records: {found}. Run the build again.")
+
+    def member_edges(self, sizes: np.ndarray) -> np.ndarray:
+        """Where each gzip member of a bucket starts, and where the last ends. `sizes` are those of its records."""
         step = max(1, _MEMBER_BYTES * self.records // self.record_bytes)
-        for start in range(0, len(rows), step):
-            data = encoder.tfrecords(rows[start : start + step])
-            may_be_stored = encoder.has_tails and level <= _LAST_FAST_LEVEL
-            yield gzip_member(data, 0 if may_be_stored and not is_compressible(data) else level)
+        starts = []
+        for first in range(0, len(sizes), step):
+            own = sizes[first : first + step]
+            starts += [first + part.start for part in bounded_slices(own, len(own), _MOST_MEMBER_BYTES)]
+        return np.array([*starts, len(sizes)])
+
+
+def compressed_member(rows: pa.Table, encoder: ExampleEncoder, level: int) -> bytes:
+    """Compact records as one gzip member of a TFRecord file."""
+    data = encoder.tfrecords(rows)
+    may_be_stored = encoder.has_tails and level <= _LAST_FAST_LEVEL
+    return gzip_member(data, 0 if may_be_stored and not is_compressible(data) else level)
 
 
 def in_position_order(rows: pa.Table) -> pa.Table:

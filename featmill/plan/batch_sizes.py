@@ -31,7 +31,8 @@ def batches_to_validate(plan: Plan, given_split: str, batch: RawBatch) -> Iterat
     def measure_column(column: Column) -> Extent:
         return as_converted(measure(batch.cells[column.name]), column.kind)
 
-    courses = [source_extents(condition.source, measure_column) for condition in plan.filters]
+    checked = [*(condition.source for condition in plan.filters_of(given_split)), *plan.checks_of(given_split)]
+    courses = [source_extents(source, measure_column) for source in checked]
     for feature in plan.features_of(given_split):
         read = source_extents(feature.source, measure_column)
         courses.append([*read, *step_extents(feature, read[-1], range(len(feature.steps)), {})])

@@ -9,7 +9,17 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from featmill.hashing import fingerprint64, hash_tokens, mix
-from featmill.values.arrays import flags, is_list, leaf_rows, leaves, list_lengths, numbers, offsets_of, plain
+from featmill.values.arrays import (
+    flags,
+    is_list,
+    leaf_rows,
+    leaves,
+    list_lengths,
+    numbers,
+    offsets_of,
+    plain,
+    with_gaps_of,
+)
 
 _SALT = np.uint64(0x9E3779B97F4A7C15)
 _GAP = np.uint64(0x6A09E667F3BCC909)
@@ -55,7 +65,7 @@ class Coded:
             if are_blobs and is_text(flat):  # A dictionary would copy them.
                 codes = np.where(flags(flat.is_valid()), np.arange(len(flat)), len(flat))
                 return cls._of_tokens(column, codes, flat, are_blobs)
-            flat = flat.dictionary_encode()
+            flat = _sorted_dictionary(flat) if is_list(column) and not is_text(flat) else flat.dictionary_encode()
         tokens = flat.dictionary
         if pa.types.is_floating(tokens.type):
             tokens = pa.array(numbers(tokens).astype(np.float64) + 0.0)  # Adding 0 turns -0.0 into 0.0.
@@ -102,6 +112,12 @@ class Coded:
         if not is_list(self.column):
             return (hashes * factor).take(self.codes)
         return _hash_lists(self.column, hashes.take(self.codes)) * factor
+
+
+def _sorted_dictionary(flat: pa.Array) -> pa.Array:
+    """For the numbers of vectors, which mostly differ: a hash table of them takes thrice the memory and the time."""
+    tokens, codes = np.unique(numbers(flat), return_inverse=True)
+    return pa.DictionaryArray.from_arrays(with_gaps_of(flat, codes), tokens, safe=False)
 
 
 def _has_usable_dictionary(flat: pa.Array) -> bool:

@@ -2,6 +2,7 @@
 
 import io
 import json
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -10,6 +11,9 @@ import pyarrow.parquet as pq
 import pytest
 
 from featmill import Spec
+from featmill.encoding import sharding
+from featmill.encoding.buckets import members_of
+from featmill.errors import DataError
 from featmill.plan import batch_sizes
 from featmill.plan.execution import as_records, bounded_batches, encode, summarize
 from featmill.plan.plan import Plan
@@ -151,6 +155,20 @@ def test_the_cuts_change_no_record_fit_or_statistic(tmp_path, monkeypatch):
     assert shard_hashes(cut) == shard_hashes(whole)
     assert cut.manifest["fitted"] == whole.manifest["fitted"]
     assert len({Path(data.path, "stats/summary.json").read_bytes() for data in (whole, cut)}) == 1
+
+
+def test_a_bucket_that_holds_all_the_large_records_is_written_a_little_at_a_time(monkeypatch):
+    monkeypatch.setattr(sharding, "_MOST_MEMBER_BYTES", 50_000)
+    tails = [b"s"] * 900 + [bytes([row]) * 10_000 for row in range(100)]
+    table = pa.table({"tail": tails, sharding.POSITION: np.arange(1000)})
+    blocks = [partial(table.take, np.arange(first, 1000, 3)) for first in (2, 0, 1)]
+    shards = sharding.SplitShards("train", 1000, table.nbytes, 1, 1)
+    members = list(members_of(shards, 0, blocks, 100_000))
+    assert pa.concat_tables(members) == table
+    assert max(member.get_total_buffer_size() for member in members) < 170_000
+    assert members == list(members_of(shards, 0, blocks, 10**9))
+    with pytest.raises(DataError, match="667 records arrived where 1,000"):
+        list(members_of(shards, 0, blocks[1:], 100_000))
 
 
 def test_rows_are_measured_whatever_their_arrow_type():
