@@ -12,7 +12,7 @@ from featmill.errors import DataError, counted
 from featmill.readers import csv_cuts
 from featmill.readers.base import Block, InputFile, Layout, Piece, Reader, find_columns, with_reason
 from featmill.readers.csv_cells import parse_cells
-from featmill.readers.csv_footer import CsvFooter, last_rows, read_footer
+from featmill.readers.csv_footer import CsvFooter, read_footer
 from featmill.readers.csv_layout import Table, find_table
 from featmill.readers.csv_quotes import first_escaped_quote, first_merged_record
 from featmill.readers.csv_records import Dialect, Scan
@@ -67,8 +67,8 @@ class CsvReader(Reader):
                 place = text.place(offset + scan.offsets[merged[0]])
                 raise DataError(f"{place}: a quoted cell runs over several lines, {merged[1]}. {STRAY_QUOTE_CURE}")
             if may_look and bytes_after < _MOST_FOOTER_BYTES:
-                last = last_rows(text.scans(offset, None, scan.dialect) if bytes_after else [(offset, scan)])
-                footer, may_look = read_footer(text, piece.layout, scan.dialect, last), False
+                ending = list(text.scans(offset, None, scan.dialect)) if bytes_after else [(offset, scan)]
+                footer, may_look = read_footer(text, piece.layout, ending), False
             yield self._block(piece, offset, scan, positions, footer)
 
     def _scans(self, piece: Piece) -> Iterator[tuple[int, Scan, int]]:

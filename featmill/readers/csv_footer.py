@@ -9,7 +9,7 @@ import pyarrow as pa
 
 from featmill.readers.base import Layout
 from featmill.readers.csv_cells import parse_cells
-from featmill.readers.csv_records import Dialect, Scan
+from featmill.readers.csv_records import Scan
 from featmill.readers.headers import Row
 from featmill.readers.text_file import TextFile
 from featmill.readers.totals import (
@@ -30,24 +30,14 @@ class CsvFooter:
     is_doubtful: bool
 
 
-def last_rows(scans: Iterable[tuple[int, Scan]]) -> dict[int, Row]:
-    """The cells of as many last rows as a footer may have, by their positions."""
-    rows: deque[tuple[int, Row]] = deque(maxlen=MOST_FOOTER_ROWS)
-    for offset, scan in scans:
-        for record in np.flatnonzero(scan.rows[0])[-MOST_FOOTER_ROWS:]:
-            cells = [cell.decode(errors="replace") for cell in scan.cells(record)]
-            rows.append((offset + int(scan.offsets[record]), cells))
-    return dict(rows)
-
-
-def read_footer(text: TextFile, layout: Layout, dialect: Dialect, last: dict[int, Row]) -> CsvFooter | None:
-    """The footer among a file's `last` rows. The whole file is read again if they look like one."""
-    if (
-        0 < len(last) < MOST_FOOTER_ROWS
-        and min(last) > layout.data_start
-        and all(map(may_follow_totals, last.values()))
-    ):
-        last = last_rows(text.scans(layout.data_start, None, dialect))  # The footer may begin in an earlier block.
+def read_footer(text: TextFile, layout: Layout, ending: list[tuple[int, Scan]]) -> CsvFooter | None:
+    """The footer of a file whose last blocks are `ending`. The file is read again if it seems to have one."""
+    if not any(not row[0] or may_follow_totals(row) for row in _last_rows(ending, 1).values()):
+        return None
+    last, dialect = _last_rows(ending, MOST_FOOTER_ROWS), ending[0][1].dialect
+    if len(last) < MOST_FOOTER_ROWS and ending[0][0] > layout.data_start and all(map(may_follow_totals, last.values())):
+        # The footer may begin in an earlier block.
+        last = _last_rows(text.scans(layout.data_start, None, dialect), MOST_FOOTER_ROWS)
     if not may_have_footer(list(last.values())):
         return None
     above = _columns_before(min(last), text.scans(layout.data_start, None, dialect), len(layout.columns))
@@ -55,6 +45,16 @@ def read_footer(text: TextFile, layout: Layout, dialect: Dialect, last: dict[int
     if footer is None:
         return None
     return CsvFooter({at: as_text(last[at]) for at in list(last)[-footer.rows :]}, footer.is_doubtful)
+
+
+def _last_rows(scans: Iterable[tuple[int, Scan]], count: int) -> dict[int, Row]:
+    """The cells of that many last rows, by their positions."""
+    rows: deque[tuple[int, Row]] = deque(maxlen=count)
+    for offset, scan in scans:
+        for record in np.flatnonzero(scan.rows[0])[-count:]:
+            cells = [cell.decode(errors="replace") for cell in scan.cells(record)]
+            rows.append((offset + int(scan.offsets[record]), cells))
+    return dict(rows)
 
 
 def _columns_before(stop: int, scans: Iterable[tuple[int, Scan]], width: int) -> Iterator[list[pa.Array]]:

@@ -119,7 +119,8 @@ class BlockParser:
         values = [value for value in values if value is not None]
         types = set(map(type, values))
         kinds = [kind for one in below for kind in self._kinds[one]]
-        if types == {list} or (not types and kinds[0] and lists < len(kinds[0].shape) and below == [path]):
+        declared_depth = len(kinds[0].shape) if kinds and kinds[0] else 0
+        if types == {list} or (not types and lists < declared_depth and below == [path]):
             return pa.list_(self._type_of([item for value in values for item in value], path, below, lists + 1))
         if below == [path]:
             return _single_type(types, kinds)

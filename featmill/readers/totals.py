@@ -72,7 +72,7 @@ def may_have_footer(last_rows: Sequence[Row]) -> bool:
 def may_follow_totals(row: Row) -> bool:
     """Whether the row is a note or another summary."""
     is_note = len(set(filter(None, row))) == 1 and bool(_texts(row))
-    return is_note or _label(row, _POSSIBLE_LABEL, _MEAN_LABEL, _OTHER_LABEL)
+    return is_note or _label(row, _CLEAR_LABEL, _POSSIBLE_LABEL, _MEAN_LABEL, _OTHER_LABEL)
 
 
 def find_footer(last_rows: Sequence[Row], above: Iterable[Sequence[pa.Array]], width: int) -> Footer | None:
