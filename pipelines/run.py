@@ -6,6 +6,8 @@ from collections.abc import Sequence
 from apache_beam.io.filesystems import FileSystems
 
 from featmill.dataset.dataset import Dataset
+from featmill.errors import DataError, system_failure
+from featmill.files import require_utf8
 from featmill.pipelines.build_dataset import prepare_job
 from featmill.pipelines.cli.terminal import notice
 from featmill.pipelines.failures import user_error
@@ -47,6 +49,7 @@ def build(
         SpecError: the spec or an argument is wrong.
         DataError: the data or the run failed. Nothing is published.
     """
+    require_utf8(os.fspath(fitted or ""))
     checked = with_fitted(Spec.load(spec), fitted, extend)
     chosen = choose_runner(runner, workers, beam_args)
     with export_process(checked, isinstance(chosen, Direct)):
@@ -75,5 +78,7 @@ def run_job(job: Job, runner: Runner | None = None, workers: int | None = None) 
     except Exception as error:
         if found := user_error(error):
             raise found from None
+        if isinstance(error, OSError):
+            raise DataError(system_failure(error)) from error
         raise
     return Dataset(job.output)

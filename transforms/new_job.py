@@ -28,6 +28,8 @@ def new_job(plan: Plan, output: str | os.PathLike[str], overwrite: bool, tuning:
     optional = plan.splits.divider.optional if plan.splits.divider else ()
     with mistakes_at(spec, "output", "path_template"):
         spec.output.require_usable_paths([name for name in plan.splits.names if name not in optional])
+    for read in {use.column.folder for split in plan.splits.given for use in plan.columns_of(split)}:
+        require_utf8(read or "")
     digests = step_file_digests(plan, FILES)
     if spec.preprocessing_fn and FILES.info(module := spec.preprocessing_fn.rpartition(":")[0]):
         digests[module] = file_digest(module, FILES)

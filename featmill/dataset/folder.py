@@ -82,6 +82,10 @@ class Folder:
 
     def names(self, folder: str) -> list[str]:
         """The files right inside one of the data set's folders, which is "" for its own."""
+        if not is_url(self.path):  # Arrow fails on a name that is not UTF-8.
+            with explained(self.path_of(folder)):
+                _, _, files = next(os.walk(self.path_of(folder)), ("", [], []))
+            return sorted(os.path.join(folder, name) for name in files)
         selector = pyarrow.fs.FileSelector(f"{self._root}/{folder}".rstrip("/"), allow_not_found=True)
         with explained(self.path_of(folder)):
             found = self._system.get_file_info(selector)

@@ -109,6 +109,10 @@ class DatasetFiles:
             self.require_standing()
         return fault
 
+    def is_in_swap(self) -> bool:
+        """Whether a build is swapping its files in, or was killed doing so."""
+        return self._folder.size(MANIFEST) is None
+
     def require_standing(self) -> None:
         content = self._manifest_content(_IDENTITY_BYTES)
         if content != self.identity:
@@ -132,7 +136,7 @@ class DatasetFiles:
         return None
 
     def _places(self, names: list[str]) -> list[str]:
-        if self._folder.size(MANIFEST) is not None:
+        if not self.is_in_swap():
             return names
         return [name if self._folder.size(f"{EARLIER}/{name}") is None else f"{EARLIER}/{name}" for name in names]
 

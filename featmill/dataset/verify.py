@@ -10,7 +10,7 @@ import pyarrow as pa
 from tensorflow_metadata.proto.v0 import schema_pb2
 
 from featmill.dataset.folder import Folder
-from featmill.dataset.manifest import MANIFEST, SCHEMA, Manifest, listed_files
+from featmill.dataset.manifest import SCHEMA, Manifest, listed_files
 from featmill.dataset.records import decode_examples, shard_records
 from featmill.dataset.stored import DatasetFiles
 from featmill.encoding.schema import parse_schema
@@ -27,9 +27,8 @@ def find_faults(stored: DatasetFiles) -> Iterator[str]:
         if fault := stored.fault(path):
             damaged.add(path)
             yield f"{path} {fault}"
-    folder = Folder(stored.path)
-    if folder.size(MANIFEST) is not None:  # In a swap, the new data set's shards are arriving.
-        yield from _extra_shards(folder, manifest)
+    if not stored.is_in_swap():  # Or the new data set's shards are arriving.
+        yield from _extra_shards(Folder(stored.path), manifest)
     if SCHEMA in damaged:
         return
     schema = parse_schema(stored.read(SCHEMA).decode())

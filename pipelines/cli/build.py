@@ -4,6 +4,7 @@ import time
 
 import click
 
+from featmill.files import require_utf8
 from featmill.pipelines.cli.stopping import cleaning_up
 from featmill.pipelines.cli.streams import OutputError
 from featmill.pipelines.cli.terminal import notice
@@ -42,6 +43,7 @@ def build(
     started = time.monotonic()
     if spec_file.startswith("--"):
         raise click.UsageError(f"{spec_file} is no option of featmill's. If it is Beam's, put it after SPEC.")
+    require_utf8(fitted or "")
     keep_freed_memory()
     from featmill.plan.plan import check_spec
     from featmill.serving.process import export_process

@@ -19,5 +19,8 @@ def verify(folder: str) -> None:
         faults += 1
     if faults:
         raise DataError(f"{data.path} has {counted(faults, 'fault')}. Copy it again from its source, or rebuild it.")
+    if data.stored.is_in_swap():
+        cause = "a build is replacing this data set, or was killed doing so"
+        notice("Warning", f"{cause}. Until a build has run here, only featmill's readers find all its files.", "yellow")
     shards = sum(len(data.files(split)) for split in data.splits)
     result(f"{data.path} is whole: {counted(sum(data.splits.values()), 'record')} in {counted(shards, 'shard')}.")

@@ -10,7 +10,9 @@ import threading
 
 import pytest
 
+import featmill
 from featmill import DataError, Spec, SpecError
+from featmill.spec.overrides import with_inputs
 from featmill.transforms.job import Job
 from tests.building import ROOT, build, command, write
 from tests.faults.harm import contents, make_spec
@@ -89,12 +91,19 @@ def test_a_full_temporary_folder(tmp_path, monkeypatch):
 
 
 @on_linux
-def test_names_that_are_not_utf8(source, tmp_path):
+def test_names_that_are_not_utf8(source, occupied, tmp_path):
     write(tmp_path / f"in/{LATIN_1}.csv", "id,city,x\n1,a,1\n")
     with pytest.raises(DataError, match=r"The name of .*/in/caf\\xe9\.csv is not UTF-8\. Rename it\."):
         build(make_spec(f"{tmp_path}/in/*.csv"), tmp_path / "out")
     with pytest.raises(DataError, match=r"caf\\xe9 is not UTF-8"):
         build(make_spec(source), tmp_path / LATIN_1)
+    with pytest.raises(DataError, match=r"caf\\xe9 is not UTF-8"):
+        featmill.build(make_spec(source), tmp_path / "out", fitted=tmp_path / LATIN_1)
+    spec = write(tmp_path / f"{LATIN_1}/spec.yaml", "features: {city: {type: bytes, read: .}}")
+    with pytest.raises(DataError, match=r"caf\\xe9 is not UTF-8"):
+        build(with_inputs(Spec.load(spec), [source]), tmp_path / "out")
+    write(occupied / f"train/{LATIN_1}", "")
+    assert "is extra" in command("verify", occupied).stderr
     for arguments in (["init", tmp_path / "in"], ["head", tmp_path / LATIN_1], ["verify", tmp_path / LATIN_1]):
         assert "is not UTF-8. Rename it." in command(*arguments).stderr
 

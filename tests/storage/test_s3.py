@@ -8,15 +8,13 @@ from pathlib import Path
 
 import apache_beam as beam
 import pytest
-from apache_beam.io.aws.s3io import S3IO
 from apache_beam.io.filesystems import FileSystems
 from apache_beam.options.pipeline_options import PipelineOptions
+from botocore.client import BaseClient
 
 import featmill
 from featmill import DataError, Spec, SpecError
 from featmill.dataset import folder
-from featmill.dataset.manifest import listed_files
-from featmill.dataset.verify import find_faults
 from featmill.pipelines.run import run_job
 from featmill.pipelines.runners import base
 from featmill.pipelines.runners.config import choose_runner
@@ -28,7 +26,7 @@ from featmill.transforms.job import Tuning
 from featmill.transforms.order_rows import OrderRows, job_for_rows
 from featmill.transforms.output_folder import claimed, swap_in
 from tests.building import build, command, shard_hashes, write
-from tests.faults.harm import begin, make_spec, publish_copy
+from tests.faults.harm import begin, make_spec
 from tests.in_pipelines.test_given_rows import ROWS, SPEC
 from tests.runners.flink import require_jar
 from tests.storage.patterns import FOUND, TREE
@@ -178,30 +176,28 @@ def test_two_builds_that_publish_at_once(bucket, monkeypatch):
     assert owners(bucket, "race") == (winner, {"a": winner, winner: winner})
 
 
-def test_a_data_set_is_whole_after_every_request_of_a_swap(bucket, tmp_path, monkeypatch):
+def test_a_data_set_is_whole_after_every_request_of_a_swap(bucket, monkeypatch):
     """Which is what a kill at that moment would leave."""
-    source = write(tmp_path / "in.csv", "id,city,x\n" + "".join(f"{id},c{id % 7},{id / 8}\n" for id in range(50)))
-    old, new = (build(make_spec(source, age), tmp_path / age) for age in ("old", "new"))
-    output, found, one_at_a_time = f"{ROOT}/swapped", [], threading.RLock()
-    publish_copy(old.path, output, False)
+    output, found, one_at_a_time = f"{ROOT}/swapped", [], threading.Lock()
+    old, request = begin(output, False), BaseClient._make_api_call
+    swap_in(old, *staged(old, "a", "old"))
 
-    def then_look(request):
-        def call(*arguments, **options):
-            with one_at_a_time:
-                answer = request(*arguments, **options)
-                data = featmill.open(output)
-                assert not list(find_faults(data.stored))
-                found.append(shard_hashes(data))
-                return answer
+    def then_look(client, operation, parameters):
+        if operation not in ("CopyObject", "DeleteObject", "DeleteObjects"):
+            return request(client, operation, parameters)
+        with one_at_a_time:
+            answer = request(client, operation, parameters)
+            stored = featmill.open(output).stored
+            found.append({name: stored.read(name).decode() for name in stored.manifest["files"]})
+            return answer
 
-        return call
-
-    for name in ("copy", "delete", "delete_files"):
-        monkeypatch.setattr(S3IO, name, then_look(getattr(S3IO, name)))
-    publish_copy(new.path, output, True)
-    assert [hashes for hashes, _ in itertools.groupby(found)] == [shard_hashes(old), shard_hashes(new)]
-    assert len(found) > 2 * len(listed_files(old.manifest) | listed_files(new.manifest))
-    assert bucket.below("swapped").keys() == {"manifest.json", *listed_files(new.manifest)}
+    monkeypatch.setattr(BaseClient, "_make_api_call", then_look)
+    with claimed(new := begin(output, True)):
+        swap_in(new, *staged(new, "a", "b"))
+    expected = [{"a": old.id, "old": old.id}, {"a": new.id, "b": new.id}]
+    assert [files for files, _ in itertools.groupby(found)] == expected
+    assert len(found) > 8  # The journal, three files out, two in, and the new manifest twice.
+    assert owners(bucket, "swapped") == (new.id, expected[1])
 
 
 def test_the_next_run_takes_over_from_one_that_died_in_the_swap(bucket, monkeypatch):
