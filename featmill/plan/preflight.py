@@ -1,36 +1,27 @@
 """Holds a spec against the first of its input, so that a mistake shows before any work starts."""
 
 import difflib
-from collections.abc import Iterator
-from contextlib import contextmanager
 from dataclasses import replace
 
 from featmill.errors import show, suggest
 from featmill.files import Files
+from featmill.plan.inferences import SAMPLES_TO_SEARCH, blaming_the_spec, with_inferences
 from featmill.plan.plan import Plan
-from featmill.plan.planner import Planner
-from featmill.readers.base import InputFile, Layout, MissingColumnError, missing_column
+from featmill.readers.base import InputFile, Layout, missing_column
 from featmill.readers.batches import InputReader
-from featmill.readers.inference import infer_type
 from featmill.readers.sample import SAMPLE_BYTES
 from featmill.readers.units import WorkUnit, list_files
 from featmill.spec.model import Spec, spec_error
-from featmill.spec.overrides import with_input_options
-from featmill.spec.yaml_text import Where
-from featmill.values.kinds import TypeName
-
-# How many samples' worth of rows are searched for a column that the first rows lack, or have no value in.
-_SAMPLES_TO_SEARCH = 16
 
 
 def preflight(spec: Spec, files: Files) -> tuple[Plan, list[InputFile]]:
-    """The plan, whose spec has the inferred types filled in, and the input's files."""
+    """Returns the plan, whose spec has the inferred types and spellings filled in, and the input's files."""
     input_files = list_files(spec, files)
-    plan = Plan.of(_with_inferred_types(spec, input_files, files))
+    plan = Plan.of(with_inferences(spec, input_files, files))
     for split in plan.splits.given:
         places = {column.name: one.where for one in plan.filters for column in one.source.columns()}
         places |= {use.column.name: use.where for use in reversed(plan.columns_of(split))}
-        with _blaming_the_spec(spec, places):
+        with blaming_the_spec(spec, places):
             _check_split(plan, split, [file for file in input_files if file.split == split], files)
     _check_time_formats(plan, files)
     return plan, input_files
@@ -45,10 +36,19 @@ def _check_split(plan: Plan, split: str, its_files: list[InputFile], files: File
     for name in filter(first.layout.columns.__contains__, plan.spec.derive):
         found = f"{first.file.path} has a column {show(name)} too"
         raise spec_error(plan.spec, ("derive", name), f"{found}. Give the derived column another name.")
+    if split == plan.splits.given[0]:
+        _check_marked_columns(plan, first.layout, first.file.path, files)
     for name in first.layout.unseen:
         is_doubtful = _is_required(plan, split, name) or _looks_misspelled(name, first.layout)
         if is_doubtful and _is_nowhere(replace(reader, wanted={name: reader.wanted.get(name, ())}), name, its_files):
             raise missing_column(name, first.layout.columns, first.file.path)
+
+
+def _check_marked_columns(plan: Plan, layout: Layout, path: str, files: Files) -> None:
+    """Raises for a misspelled column in `missing_in`, whose markers would otherwise be read as values."""
+    known = {*layout.columns, *(name for split in plan.splits.given for name in plan.reader(split, files).wanted)}
+    for name in plan.spec.input.missing_in.keys() - known:
+        raise spec_error(plan.spec, ("input", "missing_in", name), str(missing_column(name, layout.columns, path)))
 
 
 def _is_required(plan: Plan, split: str, name: str) -> bool:
@@ -66,7 +66,7 @@ def _looks_misspelled(name: str, layout: Layout) -> bool:
 def _is_nowhere(reader: InputReader, name: str, its_files: list[InputFile]) -> bool:
     """False also where the input is too large to search before the build."""
     for count, batch in enumerate(reader.batches(WorkUnit(tuple(its_files)), SAMPLE_BYTES)):
-        if batch.cells[name].null_count < len(batch) or count >= _SAMPLES_TO_SEARCH:
+        if batch.cells[name].null_count < len(batch) or count >= SAMPLES_TO_SEARCH:
             return False
     return True
 
@@ -75,32 +75,7 @@ def _check_time_formats(plan: Plan, files: Files) -> None:
     if isinstance(formats := plan.spec.input.time_format, dict):
         wanted = (found for split in plan.splits.given for found in plan.reader(split, files).wanted.items())
         times = {name: None for name, kinds in wanted if any(kind and kind.type == "timestamp" for kind in kinds)}
+        times |= {name: None for join in plan.spec.input.join for name in join.keys}
         for name in formats.keys() - times.keys():
             found = f"the spec reads no column {show(name)} as a timestamp. {suggest(name, times)}"
             raise spec_error(plan.spec, ("input", "time_format", name), found)
-
-
-def _with_inferred_types(spec: Spec, input_files: list[InputFile], files: Files) -> Spec:
-    untyped = Planner(spec).untyped_columns()
-    if not untyped:
-        return spec
-    reader = InputReader(files, spec.input, dict.fromkeys(untyped, (None,)))
-    in_train_first = sorted(input_files, key=lambda file: file.split != "train")
-    samples = (batch for file in in_train_first for batch in reader.batches(WorkUnit((file,)), SAMPLE_BYTES))
-    inferred: dict[str, TypeName] = {}
-    with _blaming_the_spec(spec, untyped):
-        for count, batch in enumerate(filter(len, samples)):
-            for name in untyped:
-                if name not in inferred and batch.cells[name].null_count < len(batch):
-                    inferred[name] = infer_type(batch.cells[name], batch.conventions.of(name))
-            if len(inferred) == len(untyped) or count >= _SAMPLES_TO_SEARCH:
-                break
-    return with_input_options(spec, types=spec.input.types | {name: inferred.get(name, "string") for name in untyped})
-
-
-@contextmanager
-def _blaming_the_spec(spec: Spec, places: dict[str, Where]) -> Iterator[None]:
-    try:
-        yield
-    except MissingColumnError as error:
-        raise spec_error(spec, places.get(error.column, ("input",)), str(error)) from None

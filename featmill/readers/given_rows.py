@@ -3,7 +3,7 @@
 import json
 import sys
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -12,10 +12,13 @@ import pyarrow as pa
 from featmill.errors import DataError, show
 from featmill.readers.base import RawBatch, Wanted
 from featmill.readers.nested import pick, reach
+from featmill.readers.spelling import with_options
+from featmill.readers.time_forms import TimeForm
 from featmill.spec.inputs import ReaderOptions
 from featmill.values.convert import Conventions
 from featmill.values.kinds import Kind
 from featmill.values.loose import nested_text
+from featmill.values.time_counts import TICKS_IN_SECOND
 
 # Stands where the path of a file would.
 SOURCE = "<rows>"
@@ -68,11 +71,11 @@ def rough_size(value: Any) -> int:
 
 
 def conventions_of(options: ReaderOptions) -> Conventions:
-    conventions = Conventions(tuple(options.missing), decimal=options.decimal or ".")
-    if isinstance(options.time_format, dict):
-        own = tuple((name, replace(conventions, time_format=form)) for name, form in options.time_format.items())
-        return replace(conventions, own=own)
-    return replace(conventions, time_format=options.time_format)
+    """Returns what the options say. Rows come in no order, so there is no sample to infer more from."""
+    base = Conventions(tuple(options.missing), decimal=options.decimal or ".", grouped=bool(options.decimal))
+    earlier = {} if isinstance(options.time_format, str) else options.inferred.time_format
+    forms = {name: TimeForm(form, checks_unit=form in TICKS_IN_SECOND) for name, form in earlier.items()}
+    return with_options(base, options, forms=forms)
 
 
 def given_batches(elements: Sequence[Any], wanted: Wanted, options: ReaderOptions) -> Iterator[GivenBatch]:

@@ -1,7 +1,7 @@
 """Finds which of the wanted columns each `input.join` gives, and keeps its table once it is read."""
 
 import threading
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 
 from cachetools import LRUCache, cached
@@ -10,9 +10,11 @@ from featmill.errors import SpecError
 from featmill.files import Files
 from featmill.readers.base import InputFile, RawBatch, Wanted, loose_name, missing_column
 from featmill.readers.file_rows import FileRows
-from featmill.readers.joins import JoinedTable, key_kind, load_table
+from featmill.readers.join_keys import KeyColumn, declared_key
+from featmill.readers.joins import JoinedTable, load_table
 from featmill.readers.units import WorkUnit
 from featmill.spec.inputs import Join
+from featmill.values.kinds import Kind, TypeName
 
 _BATCH_BYTES = 32 << 20
 
@@ -26,31 +28,40 @@ class JoinPlan:
     table_files: tuple[InputFile, ...]
     columns: dict[str, str]
     wanted: Wanted
+    keys: dict[str, tuple[str, KeyColumn | None]]
 
     def _identity(self) -> str:
-        used = {name: self.wanted[name] for name in (*self.join.keys, *self.columns)}
-        return repr((self.join, self.table_files, used))
+        used = {name: self.wanted[name] for name in self.columns}
+        return repr((self.join, self.table_files, self.keys, used))
 
     @cached(LRUCache(maxsize=8), key=_identity, lock=threading.Lock())
     def table(self) -> JoinedTable:
         """Read once in each process."""
-        keys = {name: (own, key_kind(self.wanted[name])) for name, own in self.join.keys.items()}
-        return load_table(self._read, keys, self.columns, self.wanted)
+        return load_table(self._read, self.keys, self.columns, self.wanted)
 
     def _read(self, needed: Wanted) -> Iterator[RawBatch]:
         return FileRows(self.files, self.join, needed).batches(WorkUnit(self.table_files), _BATCH_BYTES)
 
 
-def plan_joins(files: Files, joins: list[Join], wanted: Wanted) -> tuple[Wanted, list[JoinPlan]]:
+def plan_joins(
+    files: Files, joins: list[Join], wanted: Wanted, types: Mapping[str, TypeName] | None = None
+) -> tuple[Wanted, list[JoinPlan]]:
     """What is left for the input's files to give, and the joins needed. A key may come from an earlier join."""
-    left, plans = dict(wanted), []
+    left, plans, types = dict(wanted), [], types or {}
     for join in reversed(joins):
         table_files = _listed(files, join)
         if columns := _given_by(files, join, table_files, left):
-            left = {name: [None] for name in join.keys} | left
-            plans.append(JoinPlan(files, join, table_files, columns, left))
+            keys = {name: (own, declared_key(wanted.get(name, ()), types.get(name))) for name, own in join.keys.items()}
+            plans.append(JoinPlan(files, join, table_files, columns, left, keys))
             left = {name: kinds for name, kinds in left.items() if name not in columns}
+            for name, key in plans[-1].table().key_columns.items():
+                # A file's dates are searched for their order, or its counts for their unit, only if they are times.
+                left[name] = [*left.get(name, ()), *([Kind(key.type)] if _is_only_time_key(key) else [])] or [None]
     return left, plans[::-1]
+
+
+def _is_only_time_key(key: KeyColumn) -> bool:
+    return key.is_only_key and key.type == "timestamp"
 
 
 def _listed(files: Files, join: Join) -> tuple[InputFile, ...]:

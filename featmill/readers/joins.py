@@ -1,6 +1,6 @@
 """A small table that each worker holds in memory, and whose columns it adds to the input's rows by a key."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -10,13 +10,15 @@ import pyarrow.compute as pc
 
 from featmill.errors import DataError, show
 from featmill.readers.base import RawBatch, Wanted
-from featmill.readers.inference import infer_type
+from featmill.readers.batch_cuts import cut_batch, taken_bytes
+from featmill.readers.inference import common_type, infer_type
+from featmill.readers.join_keys import KeyColumn, inferred_key, nanoseconds, whole_key
 from featmill.readers.limits import MAX_EXPANDED_BYTES, mebibytes
-from featmill.values.arrays import flags, plain, whole
-from featmill.values.convert import Conventions, convert
+from featmill.readers.spelling_across_files import require_alike
+from featmill.values.arrays import flags, leaves, null_where, plain, whole, with_leaves
+from featmill.values.convert import Conventions, convert, is_present
 from featmill.values.kinds import Kind
-
-_KEY_TYPES = ("int", "string", "timestamp", "bool", "float")
+from featmill.values.text_values import Bad
 
 
 @dataclass(frozen=True, eq=False)
@@ -24,42 +26,58 @@ class JoinedTable:
     """`columns` are converted already, as the table's files may spell values in another way than the input's do.
 
     Attributes:
-        key_kinds: how each of the input's key columns is read.
+        key_columns: how each of the input's key columns is read.
         facts: what the manifest says of each file.
     """
 
-    key_kinds: dict[str, Kind]
+    key_columns: dict[str, KeyColumn]
     keys: pa.Array
     columns: dict[str, tuple[pa.Array, Conventions]]
     facts: list[dict[str, Any]]
 
     def added_to(self, batch: RawBatch) -> RawBatch:
-        keys = [_converted(batch, name, kind)[0] for name, kind in self.key_kinds.items()]
-        rows = pc.index_in(_one_key(keys), self.keys, skip_nulls=True)
+        return self._with_columns(*self._matched(batch))
+
+    def added_in_parts(self, batch: RawBatch, limit: int) -> Iterator[RawBatch]:
+        """Yields the batch with the table's columns, in parts to each of which they add about `limit` bytes at most."""
+        batch, rows = self._matched(batch)
+        sizes = taken_bytes((values for values, _ in self.columns.values()), rows)
+        for place, part in cut_batch(batch, sizes, limit):
+            yield self._with_columns(part, rows[place])
+
+    def _matched(self, batch: RawBatch) -> tuple[RawBatch, pa.Array]:
+        """Returns the batch, whose rows with an unreadable key are broken, and each row's match in the table."""
+        parts, broken = [], whole(batch.places["broken"])
+        for name, column in self.key_columns.items():
+            keys, bad = column.read(batch, name)
+            parts.append(keys)
+            # Where the spec reads the column too, it rejects the row itself.
+            for reason, mask in bad.items() if column.is_only_key else ():
+                found = f"the join's key {show(name)} is {reason}; `input.types` can give the key another type"
+                broken = pc.coalesce(broken, null_where(pa.repeat(found, len(batch)), ~mask))
+        places = batch.places.set_column(batch.places.column_names.index("broken"), "broken", broken)
+        return replace(batch, places=places), pc.index_in(whole_key(parts), self.keys, skip_nulls=True)
+
+    def _with_columns(self, batch: RawBatch, rows: pa.Array) -> RawBatch:
         cells, own = batch.cells, batch.conventions.own
         for name, (values, conventions) in self.columns.items():
             cells, own = cells.append_column(name, values.take(rows)), (*own, (name, conventions))
         return replace(batch, cells=cells, conventions=replace(batch.conventions, own=own))
 
 
-def key_kind(kinds: Sequence[Kind | None]) -> Kind | None:
-    """The kind that the spec gives a key column, if any."""
-    return next((Kind(kind.type) for kind in kinds if kind and not kind.shape and kind.type in _KEY_TYPES), None)
-
-
 def load_table(
     read: Callable[[Wanted], Iterable[RawBatch]],
-    keys: dict[str, tuple[str, Kind | None]],
+    keys: dict[str, tuple[str, KeyColumn | None]],
     columns: dict[str, str],
     wanted: Wanted,
 ) -> JoinedTable:
     """`keys` and `columns` lead from the names that the spec uses to the table's own."""
-    needed: dict[str, list[Kind | None]] = {own: [kind] for own, kind in keys.values()}
+    needed: dict[str, list[Kind | None]] = {own: [key and Kind(key.type)] for own, key in keys.values()}
     for name, own in columns.items():
         needed.setdefault(own, []).extend(wanted[name])
     batches = _whole_table(read(needed))
-    key_kinds = {name: kind or _inferred(batches, own) for name, (own, kind) in keys.items()}
-    all_keys = _one_key([_column(batches, own, key_kinds[name]) for name, (own, _) in keys.items()])
+    key_columns = {name: key or inferred_key(batches, own) for name, (own, key) in keys.items()}
+    all_keys = whole_key([_keys(batches, own, key_columns[name]) for name, (own, _) in keys.items()])
     _require_distinct(all_keys, batches, [own for own, _ in keys.values()])
     values = {name: _values(batches, own, wanted[name]) for name, own in columns.items()}
     facts: dict[str, dict[str, Any]] = {}
@@ -67,7 +85,8 @@ def load_table(
         blank = {"path": tally.file.path, "bytes": tally.file.size, "modified": tally.file.modified}
         blank |= {"rows": 0, "settings": tally.settings}
         facts.setdefault(tally.file.path, blank)["rows"] += tally.rows
-    return JoinedTable(key_kinds, all_keys, values, list(facts.values()))
+    require_alike(list(facts.values()))
+    return JoinedTable(key_columns, all_keys, values, list(facts.values()))
 
 
 def _whole_table(batches: Iterable[RawBatch]) -> list[RawBatch]:
@@ -91,52 +110,62 @@ def _place(batch: RawBatch, row: int) -> str:
     return f"{batch.places['path'][row].as_py()}, record {batch.places['record'][row]}"
 
 
-def _inferred(batches: list[RawBatch], name: str) -> Kind:
-    """A key of unknown type is compared as text, unless all its cells are integers or all are times."""
-    types = {infer_type(batch.cells[name], batch.conventions.of(name)) for batch in batches if len(batch)}
-    return Kind(types.pop() if types in ({"int"}, {"timestamp"}) else "string")
+def _require_readable(batch: RawBatch, name: str, bad: Bad) -> None:
+    for reason, mask in bad.items():
+        row = int(mask.argmax())
+        found = f"{show(batch.cells[name][row].as_py())} in the column {show(name)} is {reason}"
+        advice = "Fix it, or list it in the join's `missing`. A join takes its own reader options."
+        raise DataError(f"{_place(batch, row)}: {found}. {advice}")
 
 
-def _converted(batch: RawBatch, name: str, kind: Kind) -> tuple[pa.Array, dict[str, np.ndarray]]:
-    converted = convert(batch.cells[name], kind, batch.conventions.of(name))
-    return plain(converted.values), converted.bad
+def _keys(batches: list[RawBatch], name: str, column: KeyColumn) -> pa.Array:
+    parts = []
+    for batch in batches:
+        keys, bad = column.read(batch, name)
+        _require_readable(batch, name, bad)
+        parts.append(keys)
+    return pa.concat_arrays(parts)
 
 
 def _column(batches: list[RawBatch], name: str, kind: Kind) -> pa.Array:
+    """Returns the values in a form that converting again leaves as it is."""
     parts = []
     for batch in batches:
-        values, bad = _converted(batch, name, kind)
-        for reason, mask in bad.items():
-            row = int(mask.argmax())
-            found = f"{show(batch.cells[name][row].as_py())} in the column {show(name)} is {reason}"
-            raise DataError(f"{_place(batch, row)}: {found}. Mend it, or list it in the join's `missing`.")
+        cells, conventions = batch.cells[name], batch.conventions.of(name)
+        converted = convert(cells, kind, conventions)
+        _require_readable(batch, name, converted.bad)
+        values = plain(converted.values)
+        if kind.type == "timestamp":
+            microseconds = pc.multiply(leaves(values), 10**6)
+            if not kind.shape:  # It may be the key of a later join.
+                microseconds = pc.add(microseconds, pa.array(nanoseconds(cells, conventions) // 1000))
+            values = with_leaves(values, microseconds.cast(pa.timestamp("us")))
         parts.append(values)
     return pa.concat_arrays(parts)
 
 
 def _values(batches: list[RawBatch], name: str, kinds: Sequence[Kind | None]) -> tuple[pa.Array, Conventions]:
-    """As the one kind that it is read as; else as text, from which each kind can be read."""
-    kind = kinds[0]
+    """Returns a column as the one kind that it is read as, or else as text, from which each kind can be read.
+
+    The conventions go with it for the serving function, which is given the column as the table spells it.
+    """
+    batches = list(filter(len, batches))
+    kind, spelled = next(filter(None, kinds), None), batches[0].conventions.of(name)
     if kind and kind.type in ("image", "tensor"):
-        return pa.concat_arrays([whole(batch.cells[name]) for batch in batches if len(batch)]), Conventions()
+        return pa.concat_arrays([whole(batch.cells[name]) for batch in batches]), Conventions()
+    if kind and len(set(filter(None, kinds))) == 1:
+        return _column(batches, name, kind), spelled
+    columns = [(whole(batch.cells[name]), batch.conventions.of(name)) for batch in batches]
+    if len({(cells.type, conventions) for cells, conventions in columns}) == 1:
+        return pa.concat_arrays([cells for cells, _ in columns]), spelled
     if kind is None:
-        types = {infer_type(batch.cells[name], batch.conventions.of(name)) for batch in batches if len(batch)}
-        kind = Kind(types.pop() if len(types) == 1 else "string")
-    spelled = next(filter(len, batches)).conventions.of(name)
-    if len(set(kinds)) > 1:
-        return _column(batches, name, Kind("string", kind.shape)), spelled
-    values = _column(batches, name, kind)
-    if kind.type in ("string", "int", "float"):
-        return values, spelled  # Applied again they change nothing, and the serving graph learns the gaps from them.
-    return values, Conventions()
-
-
-def _one_key(parts: list[pa.Array]) -> pa.Array:
-    """Null where any part is. Lengths go in with the parts, so that no two keys run together into the same text."""
-    if len(parts) == 1:
-        return parts[0]
-    texts = [part.cast(pa.string()) for part in parts]
-    return pc.binary_join_element_wise(*(pc.binary_length(text).cast(pa.string()) for text in texts), *texts, ",")
+        type = common_type(infer_type(*column) for column in columns if is_present(*column).any())
+        return _column(batches, name, Kind(type)), spelled
+    for batch, (_, conventions) in zip(batches, columns, strict=True):
+        if (conventions.decimal, conventions.time_format) != (spelled.decimal, spelled.time_format):
+            found = f"{show(name)} is read as several types, and {batches[0].places['path'][0].as_py()} spells it"
+            raise DataError(f"{_place(batch, 0)}: {found} in another way. Read it as one type, or save both alike.")
+    return _column(batches, name, Kind("string", kind.shape)), spelled
 
 
 def _require_distinct(keys: pa.Array, batches: list[RawBatch], names: list[str]) -> None:
@@ -145,7 +174,8 @@ def _require_distinct(keys: pa.Array, batches: list[RawBatch], names: list[str])
         (batch, at), (earlier, earlier_at) = _locate(batches, row), _locate(batches, first[row].as_py())
         key = ", ".join(f"{name} = {show(batch.cells[name][at].as_py())}" for name in names)
         found = f"{_place(batch, at)} repeats the key of {_place(earlier, earlier_at)} ({key})"
-        raise DataError(f"{found}. A joined table has one row for each key: remove one, or add a column to `key`.")
+        advice = "Remove one, add a column to `key`, or compare keys as text by `input.types`."
+        raise DataError(f"{found}. A joined table has one row for each key. {advice}")
 
 
 def _locate(batches: list[RawBatch], row: int) -> tuple[RawBatch, int]:

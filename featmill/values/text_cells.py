@@ -9,7 +9,7 @@ from featmill.values.literals import FALSE_WORDS, TRUE_WORDS, exact_integer
 
 _NUMBER = r"^[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?$"
 _SHORT_INTEGER = r"^-?\d{1,18}$"
-_SPACES = " '\u00a0\u2009\u202f\u2019"  # Between groups of three digits, none of these can be a decimal mark.
+GROUP_SPACES = " '\u00a0\u2009\u202f\u2019"  # Between groups of three digits, none of these can be a decimal mark.
 
 
 def _only(cells: pa.Array, pattern: str) -> pa.Array:
@@ -39,17 +39,28 @@ def grouped_pattern(decimal: str, marks: str) -> str:
 
 
 def plain_numbers(cells: pa.Array, decimal: str, grouped: bool) -> pa.Array:
-    """Numbers with a point, a plain minus and no marks between thousands. Only if `grouped` may . or , be such."""
-    if not pc.any(pc.match_substring_regex(cells, f"[{_SPACES},\u2212]")).as_py() and decimal == ".":
+    """Returns numbers with a point, a plain minus and no marks between thousands.
+
+    `1,234` counts as thousands only if `grouped`, while `1,234.5` and `1,234,567` always do.
+    """
+    if not pc.any(pc.match_substring_regex(cells, f"[{GROUP_SPACES},\u2212]")).as_py() and decimal == ".":
         return cells
     cells = pc.replace_substring(cells, "\u2212", "-")
-    marks = _SPACES + (other_mark(decimal) if grouped else "")
+    marks = GROUP_SPACES + other_mark(decimal)
     is_grouped = pc.match_substring_regex(cells, grouped_pattern(decimal, marks))
+    if not grouped:
+        is_grouped = pc.and_not(is_grouped, pc.match_substring_regex(cells, either_way(other_mark(decimal))))
     if pc.any(is_grouped).as_py():
         cells = pc.if_else(is_grouped, pc.replace_substring_regex(cells, f"[{marks}]", ""), cells)
     if decimal == ".":
         return cells
-    return pc.replace_substring(null_where(cells, pc.match_substring(cells, ".")), decimal, ".")
+    # Before an exponent a point can't group thousands. That is how true numbers among text are spelled.
+    return pc.replace_substring(null_where(cells, pc.match_substring_regex(cells, r"\.[^eE]*$")), decimal, ".")
+
+
+def either_way(mark: str) -> str:
+    """Returns the pattern of numbers such as 1,234, whose mark may be the decimal one or group thousands."""
+    return rf"^[+-]?[1-9]\d{{0,2}}[{mark}]\d{{3}}$"
 
 
 def has_other_mark(cells: pa.Array, decimal: str) -> np.ndarray:

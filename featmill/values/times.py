@@ -5,7 +5,7 @@ it reads 30 February as a day in March.
 """
 
 import re
-from collections.abc import Callable, Iterable
+from collections.abc import Iterator
 from contextlib import suppress
 
 import numpy as np
@@ -13,17 +13,17 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from featmill.errors import show
-from featmill.values.arrays import flags, null_where, numbers, with_gaps_of
+from featmill.values.arrays import flags, null_where, numbers
+from featmill.values.conventions import Conventions
 from featmill.values.text_cells import parse_floats, parse_integers, plain_numbers
+from featmill.values.time_counts import COUNTS, DAY, count_nanoseconds, count_seconds, in_calendar, ticks_in_second
 
-DAY_FIRST, MONTH_FIRST, EXCEL, COMPACT = "day_first", "month_first", "excel", "%Y%m%d"
-TICKS_IN_SECOND = {"epoch": 1, "epoch_ms": 10**3, "epoch_us": 10**6, "epoch_ns": 10**9}
-COUNTS = (*TICKS_IN_SECOND, EXCEL)
+DAY_FIRST, MONTH_FIRST, COMPACT = "day_first", "month_first", "%Y%m%d"
+DOTTED = "dotted"
 KEYWORDS = (DAY_FIRST, MONTH_FIRST, *COUNTS)
+# Without `century_from`, two digits are a year from 1969 on, as in POSIX, but a later one than 2035 may be a birth's.
+POSIX_CENTURY, _LAST_LIKELY_YEAR = 1969, 2035
 
-_DAY = 86_400
-_YEARS_1_TO_9999 = (-62_135_596_800, 253_402_300_799)
-_EXCEL_DAYS_TO_1970 = 25_569
 _MONTHS = ("jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec")
 
 _MONTH_NAME = (
@@ -32,7 +32,8 @@ _MONTH_NAME = (
 _WEEKDAY = r"(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*\.?"
 _HALF = r"(?P<half>[ap])\.?m\.?"
 _ZONE = r"(?:z|utc|gmt)?(?:(?P<sign>[+-])(?P<zone_hour>\d\d):?(?P<zone_minute>\d\d)?)?"
-_CLOCK = rf"(?P<hour>\d\d?)[:.](?P<minute>\d\d)(?:[:.](?P<second>\d\d)(?:[.,]\d+)?)?\s*(?:{_HALF})?\s*{_ZONE}"
+_FRACTION = r"(?P<fraction>\d+)"
+_CLOCK = rf"(?P<hour>\d\d?)[:.](?P<minute>\d\d)(?:[:.](?P<second>\d\d)(?:[.,]{_FRACTION})?)?\s*(?:{_HALF})?\s*{_ZONE}"
 _AND_CLOCK = rf"(?:(?:[t:_]|,?\s+(?:at\s+)?){_CLOCK})?"
 _ANY_YEAR = r"(?P<year>\d{4}|\d\d)"
 _NTH = r"(?P<day>\d\d?)(?:st|nd|rd|th|\.)?"
@@ -48,7 +49,8 @@ _USUAL = (
     rf"(?:{_WEEKDAY},?\s+)?{_MONTH_NAME}[-/ ]+{_NTH}[-/, ]+{_ANY_YEAR}{_AND_CLOCK}",
     rf"{_WEEKDAY}\s+{_MONTH_NAME}\s+{_NTH}\s+{_CLOCK}\s+(?P<year>\d{{4}})",
     rf"(?P<year>\d{{4}})[-/ ]{_MONTH_NAME}[-/ ]{_NTH}{_AND_CLOCK}",
-    rf"(?P<year>\d{{4}})(?P<month>\d\d)(?P<day>\d\d)t(?P<hour>\d\d)(?P<minute>\d\d)(?P<second>\d\d)(?:\.\d+)?{_ZONE}",
+    rf"(?P<year>\d{{4}})(?P<month>\d\d)(?P<day>\d\d)t"
+    rf"(?P<hour>\d\d)(?P<minute>\d\d)(?P<second>\d\d)(?:\.{_FRACTION})?{_ZONE}",
 )
 _DIRECTIVES = {
     "Y": r"(?P<year>\d{4})",
@@ -60,7 +62,7 @@ _DIRECTIVES = {
     "I": r"(?P<hour>\d\d?)",
     "M": r"(?P<minute>\d\d?)",
     "S": r"(?P<second>\d\d?)",
-    "f": r"\d+",
+    "f": _FRACTION,
     "p": _HALF,
     "z": _ZONE,
     "Z": "(?:utc|gmt)",
@@ -129,10 +131,18 @@ def _month_and_day(parts: _Parts, order: str | None) -> tuple[np.ndarray, np.nda
     return np.where(day_leads, latter, former * (latter > 12)), np.where(day_leads, former, latter)
 
 
-def _seconds(parts: _Parts, order: str | None) -> tuple[np.ndarray, np.ndarray]:
-    """The seconds, and whether the calendar and the clock have such a time."""
-    year = parts.number("year")
-    year = np.where(numbers(pc.binary_length(parts.text("year"))) == 2, 1969 + (year - 69) % 100, year)
+def _year(parts: _Parts, century_from: int | None) -> np.ndarray:
+    """Returns 0 where two digits leave the century in doubt."""
+    year, first = parts.number("year"), century_from or POSIX_CENTURY
+    in_full = first + (year - first) % 100
+    if century_from is None:
+        in_full[in_full > _LAST_LIKELY_YEAR] = 0
+    return np.where(numbers(pc.binary_length(parts.text("year"))) == 2, in_full, year)
+
+
+def _seconds(parts: _Parts, conventions: Conventions) -> tuple[np.ndarray, np.ndarray]:
+    """Returns the seconds, and whether the calendar and the clock have such a time."""
+    year, order = _year(parts, conventions.century_from), order_of(conventions.time_format)
     month, day = _month_and_day(parts, order)
     months = 12 if parts.has("day_of_year") else 1
     day = parts.number("day_of_year") if parts.has("day_of_year") else day
@@ -148,55 +158,84 @@ def _seconds(parts: _Parts, order: str | None) -> tuple[np.ndarray, np.ndarray]:
     exists &= (zone_hour < 24) & (zone_minute < 60)
     hour = np.where(has_half, hour % 12 + 12 * parts.spells("half", "p"), hour)
     zone = (zone_hour * 60 + zone_minute) * np.where(parts.spells("sign", "-"), -60, 60)
-    return (first + day - 1) * _DAY + hour * 3600 + minute * 60 + second - zone, exists
+    return (first + day - 1) * DAY + hour * 3600 + minute * 60 + second - zone, exists
 
 
 def _folded(cells: pa.Array) -> pa.Array:
     return pc.ascii_lower(pc.replace_substring_regex(cells, "[\u00a0\u202f]", " "))
 
 
-def _order_of(time_format: str | None) -> str | None:
+def order_of(time_format: str | None) -> str | None:
+    """Returns whether a format has the day or the month first, or None if it says nothing of that."""
     if time_format in (DAY_FIRST, MONTH_FIRST):
         return time_format
     found = re.match(r"%([dm])\W+%[dm]", time_format or "")
     return None if not found else DAY_FIRST if found[1] == "d" else MONTH_FIRST
 
 
-def _parse(cells: pa.Array, expressions: Iterable[str], order: str | None) -> pa.Array:
-    """Each cell by the first expression that fits it."""
-    cells = _folded(cells)
-    seconds, known = np.zeros(len(cells), np.int64), np.zeros(len(cells), bool)
-    left = np.arange(len(cells))
+def _matches(cells: pa.Array, expressions: list[str]) -> Iterator[tuple[np.ndarray, _Parts]]:
+    """Yields for each expression the rows that it is the first to fit, and their parts."""
+    cells, left = _folded(cells), np.arange(len(cells))
     for expression in expressions:
         parts = _Parts(cells.take(left), expression)
         if parts.matched.any():
-            seconds[left[parts.matched]], known[left[parts.matched]] = _seconds(parts, order)
+            yield left[parts.matched], parts
             left = left[~parts.matched]
         if not len(left):
             break
+
+
+def _parse(cells: pa.Array, expressions: list[str], conventions: Conventions) -> pa.Array:
+    seconds, known = np.zeros(len(cells), np.int64), np.zeros(len(cells), bool)
+    for rows, parts in _matches(cells, expressions):
+        seconds[rows], known[rows] = _seconds(parts, conventions)
     return pa.array(seconds, mask=~known)
 
 
+def _pattern(conventions: Conventions) -> str:
+    return "" if conventions.time_format in (None, *KEYWORDS) else str(conventions.time_format)
+
+
+def _expressions(pattern: str) -> list[str]:
+    return [expression_of(pattern), *_USUAL] if pattern else list(_USUAL)
+
+
+def _counts(cells: pa.Array, conventions: Conventions) -> tuple[pa.Array, pa.Array]:
+    """Returns the cells as integers, which are exact, and as floats."""
+    text = plain_numbers(cells, conventions.decimal, False)
+    return parse_integers(text), parse_floats(text)
+
+
 def parse_by_pattern(cells: pa.Array, pattern: str) -> pa.Array:
-    return _parse(cells, [expression_of(pattern)], None)
+    return _parse(cells, [expression_of(pattern)], Conventions())
 
 
-def parse_times(cells: pa.Array, time_format: str | None, decimal: str = ".") -> pa.Array:
-    """By the pattern where there is one that fits, or else by the usual spellings."""
-    pattern = None if time_format in KEYWORDS else time_format
+def parse_dates(cells: pa.Array, conventions: Conventions) -> pa.Array:
+    """Returns the seconds by the pattern where there is one that fits, or else by the usual spellings."""
+    return _parse(cells, _expressions(_pattern(conventions)), conventions)
+
+
+def parse_times(cells: pa.Array, conventions: Conventions) -> pa.Array:
+    """Returns the seconds of dates and of counts."""
+    pattern = _pattern(conventions)
     if not pattern and (quick := _cast_if_iso(cells)) is not None:
         return quick
     encoded = cells.dictionary_encode()
-    seconds = _parse(
-        encoded.dictionary, [expression_of(pattern), *_USUAL] if pattern else _USUAL, _order_of(time_format)
-    )
-    if seconds.null_count and not re.fullmatch(r"(%[YymdjHMS])+", pattern or ""):  # Or a wrong date would be seconds.
-        counts = plain_numbers(encoded.dictionary, decimal, False)
-        if time_format not in COUNTS:  # Among dates, a small number is more likely a placeholder than a time in 1970.
-            counts = null_where(counts, pc.invert(pc.match_substring_regex(counts, r"^\d{9}")))
-        counted = (count_seconds(parse(counts), time_format) for parse in (parse_integers, parse_floats))
+    seconds = parse_dates(encoded.dictionary, conventions)
+    if seconds.null_count and not re.fullmatch(r"(%[YymdjHMS])+", pattern):  # Or a wrong date would be seconds.
+        counted = (count_seconds(counts, conventions) for counts in _counts(encoded.dictionary, conventions))
         seconds = pc.coalesce(seconds, *counted)
     return seconds.take(encoded.indices)
+
+
+def parse_nanoseconds(cells: pa.Array, conventions: Conventions) -> np.ndarray:
+    """Returns the nanoseconds that `parse_times` rounds away."""
+    counted = (count_nanoseconds(counts, conventions.time_format) for counts in _counts(cells, conventions))
+    nanoseconds = numbers(pc.coalesce(*counted)).copy()
+    for rows, parts in _matches(cells, _expressions(_pattern(conventions))):
+        digits = pc.utf8_slice_codeunits(pc.ascii_rpad(parts.text("fraction"), 9, "0"), 0, 9)
+        nanoseconds[rows] = numbers(digits.cast(pa.int64()))
+    return nanoseconds
 
 
 def _cast_if_iso(cells: pa.Array) -> pa.Array | None:
@@ -212,36 +251,23 @@ def typed_seconds(times: pa.Array) -> pa.Array:
     """Arrow's dates and timestamps, rounded down."""
     if pa.types.is_date(times.type):
         times = times.cast(pa.timestamp("ms"))
-    ticks = TICKS_IN_SECOND.get(f"epoch_{times.type.unit}", 1)
-    return _in_calendar(times, numbers(times.cast(pa.int64())) // ticks)
-
-
-def count_seconds(counts: pa.Array, time_format: str | None) -> pa.Array:
-    """Numbers as times, in the unit that the format names: by default, seconds."""
-    if pa.types.is_floating(counts.type):
-        counts = null_where(counts, pc.is_inf(counts))
-    if time_format == EXCEL:
-        days = np.clip(numbers(counts).astype(np.float64), -1e9, 1e9) - _EXCEL_DAYS_TO_1970
-        return _in_calendar(counts, np.round(days * _DAY, 3) // 1)
-    return _in_calendar(counts, numbers(counts) // TICKS_IN_SECOND.get(time_format or "", 1))
-
-
-def _in_calendar(source: pa.Array, seconds: np.ndarray) -> pa.Array:
-    fits = (seconds >= _YEARS_1_TO_9999[0]) & (seconds <= _YEARS_1_TO_9999[1])
-    return null_where(with_gaps_of(source, np.where(fits, seconds, 0).astype(np.int64)), ~fits)
+    return in_calendar(times, numbers(times.cast(pa.int64())) // ticks_in_second(times.type))
 
 
 def order_signs(cells: pa.Array) -> dict[str | None, np.ndarray]:
-    """The cells that need the day first, those that need the month first, and under None those that may be either."""
-    signs: dict[str | None, np.ndarray] = {key: np.zeros(len(cells), bool) for key in (DAY_FIRST, MONTH_FIRST, None)}
-    tests: dict[str | None, Callable[[np.ndarray, np.ndarray, np.ndarray], np.ndarray]] = {
-        DAY_FIRST: lambda former, latter, _: (former > 12) & (former <= 31) & (latter <= 12),
-        MONTH_FIRST: lambda former, latter, _: (latter > 12) & (latter <= 31) & (former <= 12),
-        None: lambda former, latter, dotted: (former <= 12) & (latter <= 12) & (former != latter) & ~dotted,
+    """Returns the cells that need the day first, those that need the month first, and those that may be either.
+
+    Of the last, those with dots are under `DOTTED`, and the rest under None.
+    """
+    former, latter = np.zeros((2, len(cells)), np.int64)
+    is_dotted = np.zeros(len(cells), bool)
+    for rows, parts in _matches(cells, list(_EITHER_ORDER)):
+        former[rows], latter[rows] = parts.number("former"), parts.number("latter")
+        is_dotted[rows] = parts.spells("mark", ".")
+    is_either = (former <= 12) & (latter <= 12) & (former != latter)
+    return {
+        DAY_FIRST: (former > 12) & (former <= 31) & (latter <= 12),
+        MONTH_FIRST: (latter > 12) & (latter <= 31) & (former <= 12),
+        DOTTED: is_either & is_dotted,
+        None: is_either & ~is_dotted,
     }
-    for expression in _EITHER_ORDER:
-        parts = _Parts(_folded(cells), expression)
-        found = parts.number("former"), parts.number("latter"), parts.spells("mark", ".")
-        for key, test in tests.items():
-            signs[key][parts.matched] = test(*found)
-    return signs

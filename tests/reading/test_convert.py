@@ -107,7 +107,7 @@ def test_times_that_do_not_exist_or_are_in_doubt_are_bad():
 def test_a_pattern_reads_what_strftime_writes(pattern):
     seconds = np.random.default_rng(0).integers(0, 3 * 10**9, 500).tolist()
     cells = [datetime.fromtimestamp(one, UTC).strftime(pattern) for one in seconds]
-    assert read(cells, "timestamp", time_format=pattern) == seconds
+    assert read(cells, "timestamp", time_format=pattern, century_from=1970) == seconds
 
 
 def test_named_time_formats():

@@ -1,0 +1,115 @@
+"""Fills in what a spec leaves to the input: the types of columns that no feature reads, and how values are spelled.
+
+These are part of the fit. With `fitted` they are the earlier build's, so that equal cells get equal values.
+"""
+
+import re
+from collections import defaultdict
+from collections.abc import Iterator, Sized
+from contextlib import contextmanager
+from functools import partial
+from itertools import islice
+
+import pyarrow as pa
+
+from featmill.expressions.syntax import columns_in, parse
+from featmill.files import Files
+from featmill.plan.earlier import EarlierBuild
+from featmill.plan.plan import Plan
+from featmill.plan.planner import Planner
+from featmill.readers.base import InputFile, MissingColumnError, RawBatch
+from featmill.readers.batches import InputReader
+from featmill.readers.inference import common_type, infer_type, infer_usual_type
+from featmill.readers.join_plans import plan_joins
+from featmill.readers.sample import SAMPLE_BYTES
+from featmill.readers.spelling_across_files import as_earlier, surveyed
+from featmill.readers.units import WorkUnit
+from featmill.spec.model import Spec, spec_error
+from featmill.spec.overrides import with_input_options
+from featmill.spec.yaml_text import Where
+from featmill.values.arrays import whole
+from featmill.values.convert import filled_text, is_present
+from featmill.values.kinds import TypeName
+
+# How many samples' worth of rows are searched for a column that the first rows lack, or have no value in.
+SAMPLES_TO_SEARCH = 16
+_ROWS_TO_INFER_FROM = 1000
+
+
+def with_inferences(spec: Spec, input_files: list[InputFile], files: Files) -> Spec:
+    """Returns the spec with `input.types`, `input.currency` and `input.inferred` complete."""
+    in_train_first = sorted(input_files, key=lambda file: file.split != "train")
+    spec = _with_inferred_types(with_earlier_inferences(spec, files), in_train_first, files)
+    wanted = Plan.of(spec).reader(in_train_first[0].split, files).wanted
+    with blaming_the_spec(spec, {}):
+        in_files, _ = plan_joins(files, spec.input.join, wanted, spec.input.types)
+    return spec.model_copy(update={"input": surveyed(spec.input, files, in_train_first, in_files)})
+
+
+def with_earlier_inferences(spec: Spec, files: Files) -> Spec:
+    """Returns the spec with the types and spellings of the build that it is `fitted` to, if there is one."""
+    if (earlier := EarlierBuild.of(spec, files)) is None:
+        return spec
+    old, manifest = earlier.spec.input, earlier.manifest
+    types = {name: old.types[name] for name in Planner(spec).untyped_columns() if name in old.types}
+    options = as_earlier(spec.input, old, manifest["inputs"])
+    joins = []
+    for join in spec.input.join:
+        alike = (old_join for old_join in old.join if (old_join.keys, old_join.prefix) == (join.keys, join.prefix))
+        old_join = next(alike, None)
+        joins.append(as_earlier(join, old_join, manifest.get("joined", [])) if old_join else join)
+    return with_input_options(spec.model_copy(update={"input": options}), types=types | spec.input.types, join=joins)
+
+
+def _with_inferred_types(spec: Spec, input_files: list[InputFile], files: Files) -> Spec:
+    untyped = Planner(spec).untyped_columns()
+    if not untyped:
+        return spec
+    reader = InputReader(files, spec.input, dict.fromkeys(untyped, (None,)))
+    ordered = _ordered_columns(spec, untyped)
+    found: defaultdict[str, set[TypeName]] = defaultdict(set)
+    rows = 0
+    with blaming_the_spec(spec, untyped):
+        for batch in islice(_samples(reader, input_files, found, len(untyped)), SAMPLES_TO_SEARCH + 1):
+            for name in filter(partial(_has_values, batch), untyped):
+                infer = infer_usual_type if name in ordered else infer_type
+                found[name].add(infer(batch.cells[name], batch.conventions.of(name)))
+            rows += len(batch)
+            if len(found) == len(untyped) and rows >= _ROWS_TO_INFER_FROM:
+                break
+    return with_input_options(spec, types=spec.input.types | {name: common_type(found[name]) for name in untyped})
+
+
+def _samples(reader: InputReader, input_files: list[InputFile], found: Sized, needed: int) -> Iterator[RawBatch]:
+    """Yields batches of the first split, and of the others only while `found` lacks a column. They may lack a label."""
+    for file in input_files:
+        if file.split != input_files[0].split and len(found) == needed:
+            return
+        yield from filter(len, reader.batches(WorkUnit((file,)), SAMPLE_BYTES))
+
+
+def _has_values(batch: RawBatch, name: str) -> bool:
+    """Returns False also for nothing but `NA`, which says nothing of the type."""
+    cells, conventions = whole(batch.cells[name]), batch.conventions.of(name)
+    if cells.type == pa.string():
+        return filled_text(cells, conventions).null_count < len(cells)
+    return bool(is_present(cells, conventions).any())
+
+
+def _ordered_columns(spec: Spec, untyped: dict[str, Where]) -> set[str]:
+    """Returns the columns whose order the spec uses, so that taking numbers or times for text would go unseen."""
+    ordered = {name for name, where in untyped.items() if where == ("split", "order_by")}
+    ordered |= {name for name, condition in spec.filter.items() if (condition.min, condition.max) != (None, None)}
+    for feature in (*spec.derive.values(), *spec.features.values()):
+        if feature.compute and re.search("[<>]", feature.compute):
+            ordered |= set(columns_in(parse(feature.compute)))
+    return ordered
+
+
+@contextmanager
+def blaming_the_spec(spec: Spec, places: dict[str, Where]) -> Iterator[None]:
+    """Turns a missing column into a mistake of the spec, at the place that names the column."""
+    try:
+        yield
+    except MissingColumnError as error:
+        raise spec_error(spec, places.get(error.column, ("input",)), str(error)) from None
