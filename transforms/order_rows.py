@@ -13,12 +13,14 @@ from apache_beam.transforms.window import GlobalWindows
 
 from featmill.errors import DataError, SpecError, listing, show
 from featmill.plan import content_order
+from featmill.plan.inferences import with_earlier_inferences
 from featmill.plan.plan import Plan
 from featmill.plan.planner import Planner
 from featmill.plan.rejects import tally
 from featmill.plan.rows import PATH, RECORD
 from featmill.plan.validation import validate
 from featmill.readers.base import FileTally, InputFile
+from featmill.readers.currencies import Currencies
 from featmill.readers.given_rows import (
     SOURCE,
     GivenBatch,
@@ -28,6 +30,7 @@ from featmill.readers.given_rows import (
     rough_size,
     source_column,
 )
+from featmill.readers.spelling import columns_of_type
 from featmill.spec.model import Spec, spec_error
 from featmill.spec.overrides import with_input_options
 from featmill.transforms import progress
@@ -37,6 +40,7 @@ from featmill.transforms.new_job import new_job
 from featmill.transforms.parts import Outcome, Part
 from featmill.transforms.shuffle import Key, Shuffle, bounded_tables, opened
 from featmill.transforms.validate_records import bounded
+from featmill.transforms.watched_files import watching
 from featmill.values.arrays import from_ipc, to_ipc, whole
 
 _SPLIT = "train"
@@ -47,7 +51,7 @@ _FATES = _ACCEPTED, _REJECTED, _FILTERED = "accepted", "rejected", "filtered"
 
 def job_for_rows(spec: Spec, output: str | os.PathLike[str], overwrite: bool, tuning: Tuning | None = None) -> Job:
     """Finds the mistakes that can be found with no row at hand. The rows take the place of `input.files`."""
-    spec = with_input_options(spec, files=None)
+    spec = with_earlier_inferences(with_input_options(spec, files=None), FILES)
     for name, where in Planner(spec).untyped_columns().items():
         raise spec_error(
             spec, where, f"the type of {show(name)} can't be inferred with no file. Add it to `input.types`."
@@ -82,6 +86,7 @@ class _Validated:
     legs: tuple[_Leg, ...]
     filtered: int
     absent: frozenset[str]
+    currencies: frozenset[tuple[str, str]]
 
 
 class OrderRows(beam.PTransform):
@@ -146,13 +151,14 @@ class _Validate(beam.DoFn):
     def _flush(self) -> list[_Validated]:
         job, waiting = self._job, self._waiting
         self.start_bundle()
-        batches = given_batches(waiting, job.plan.reader(_SPLIT, FILES).wanted, job.plan.spec.input)
+        batches = given_batches(waiting, job.plan.reader(_SPLIT, job.files).wanted, job.plan.spec.input)
         return [_validate(job, replace(batch, raw=raw)) for batch in batches for raw in bounded(job, batch.raw, _SPLIT)]
 
 
 def _validate(job: Job, batch: GivenBatch) -> _Validated:
-    validated, legs = validate(job.plan, _SPLIT, batch.raw, FILES), []
-    accepted, rejects = validated.accepted, validated.rejects
+    with watching(job) as files:
+        validated = validate(job.plan, _SPLIT, batch.raw, files)
+    accepted, rejects, legs = validated.accepted, validated.rejects, []
     if len(accepted):
         columns = {key: values for key, values in accepted.arrays.items() if key not in (PATH, RECORD)}
         read = [use.column.key for use in job.plan.columns_of(_SPLIT)]
@@ -163,7 +169,25 @@ def _validate(job: Job, batch: GivenBatch) -> _Validated:
         legs.append(_Leg.of(job, _REJECTED, [content_order.hashed(columns, list(columns), len(rejects))]))
     progress.count_rows(job.id, progress.READ, len(batch.raw))
     progress.count_rows(job.id, progress.REJECTED, len(rejects))
-    return _Validated(tuple(legs), validated.filtered, batch.absent)
+    return _Validated(tuple(legs), validated.filtered, batch.absent, _currencies(job, batch))
+
+
+def _currencies(job: Job, batch: GivenBatch) -> frozenset[tuple[str, str]]:
+    """Returns the signs in those columns of numbers for which the spec names none."""
+    numbers = job.remembered("numbers", lambda: columns_of_type(job.plan.reader(_SPLIT, FILES).wanted, "int", "float"))
+    currencies = Currencies({name: True for name in numbers if name not in job.plan.spec.input.currency})
+    currencies.see(batch.raw.cells, batch.raw.conventions)
+    return currencies.found()
+
+
+def _settings(batches: list[_Validated], job: Job) -> dict[str, Any]:
+    """Returns what the manifest says of the rows' spelling. Raises `DataError` for a column with two currencies."""
+    signs: dict[str, str] = {}
+    for name, sign in sorted(frozenset.union(*(batch.currencies for batch in batches))):
+        if signs.setdefault(name, sign) != sign:
+            found = f"The column {show(name)} of the rows given for {job.output} has {listing([signs[name], sign])}"
+            raise DataError(f"{found}. Name one sign in `input.currency`, and rows with another are rejects.")
+    return {"currency": signs} if signs else {}
 
 
 def _lay_out(batches: list[_Validated], job: Job) -> Iterator[Any]:
@@ -172,6 +196,9 @@ def _lay_out(batches: list[_Validated], job: Job) -> Iterator[Any]:
     if absent := frozenset.intersection(*(batch.absent for batch in batches)):
         advice = "Check the spelling; for a column that is always missing, give the key with None."
         raise DataError(f"No row given for {job.output} has the key {listing(sorted(absent))}. {advice}")
+    # A file's settings are those of its first piece, which this empty one is.
+    first = _outcome(job, (_ACCEPTED, 0), 0, 0)
+    yield replace(first, tallies=(FileTally(_FILE, _settings(batches, job), 0, 0),))
     for fate in (_ACCEPTED, _REJECTED):
         legs = [leg for batch in batches for leg in batch.legs if leg.fate == fate]
         buckets = math.ceil(sum(leg.size for leg in legs) / job.tuning.unit_bytes)
@@ -209,11 +236,15 @@ def _order(group: tuple[Key, Iterable[Any]], job: Job) -> Iterator[Outcome]:
             rejects = pa.table(columns | {"record": records})
             yield replace(outcome, reasons=tuple(tally(rejects)), rejects=job.stage("rejects", [to_ipc(rejects)]))
             continue
-        columns = {name: one.dictionary_encode() if one.type == pa.string() else one for name, one in columns.items()}
+        columns = {name: _encoded_if_text(values) for name, values in columns.items()}
         staged = to_ipc(pa.table({PATH: source_column(count), RECORD: records} | columns))
         yield replace(
             outcome, part=replace(outcome.part, path=job.stage("rows", [staged]), rows=count, size=len(staged))
         )
+
+
+def _encoded_if_text(values: pa.Array) -> pa.Array:
+    return values.dictionary_encode() if values.type == pa.string() else values
 
 
 def _outcome(job: Job, key: Key, first: int, rows: int) -> Outcome:

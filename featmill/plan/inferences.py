@@ -5,7 +5,7 @@ These are part of the fit. With `fitted` they are the earlier build's, so that e
 
 import re
 from collections import defaultdict
-from collections.abc import Iterator, Sized
+from collections.abc import Container, Iterator
 from contextlib import contextmanager
 from functools import partial
 from itertools import islice
@@ -32,7 +32,7 @@ from featmill.values.convert import filled_text, is_present
 from featmill.values.kinds import TypeName
 
 # How many samples' worth of rows are searched for a column that the first rows lack, or have no value in.
-SAMPLES_TO_SEARCH = 16
+_SAMPLES_TO_SEARCH = 16
 _ROWS_TO_INFER_FROM = 1000
 
 
@@ -70,7 +70,7 @@ def _with_inferred_types(spec: Spec, input_files: list[InputFile], files: Files)
     found: defaultdict[str, set[TypeName]] = defaultdict(set)
     rows = 0
     with blaming_the_spec(spec, untyped):
-        for batch in islice(_samples(reader, input_files, found, len(untyped)), SAMPLES_TO_SEARCH + 1):
+        for batch in islice(_samples(reader, input_files, found), _SAMPLES_TO_SEARCH + 1):
             for name in filter(partial(_has_values, batch), untyped):
                 infer = infer_usual_type if name in ordered else infer_type
                 found[name].add(infer(batch.cells[name], batch.conventions.of(name)))
@@ -80,12 +80,15 @@ def _with_inferred_types(spec: Spec, input_files: list[InputFile], files: Files)
     return with_input_options(spec, types=spec.input.types | {name: common_type(found[name]) for name in untyped})
 
 
-def _samples(reader: InputReader, input_files: list[InputFile], found: Sized, needed: int) -> Iterator[RawBatch]:
-    """Yields batches of the first split, and of the others only while `found` lacks a column. They may lack a label."""
+def _samples(reader: InputReader, input_files: list[InputFile], found: Container[str]) -> Iterator[RawBatch]:
+    """Yields batches of the first split, and of the others only while a column is not in `found`."""
     for file in input_files:
-        if file.split != input_files[0].split and len(found) == needed:
+        sought = {name for name in reader.wanted if name not in found}
+        if file.split != input_files[0].split and not sought:
             return
-        yield from filter(len, reader.batches(WorkUnit((file,)), SAMPLE_BYTES))
+        piece = reader.whole(file)
+        if not sought or not sought <= set(piece.layout.absent):
+            yield from filter(len, reader.batches(WorkUnit((file,), piece), SAMPLE_BYTES))
 
 
 def _has_values(batch: RawBatch, name: str) -> bool:

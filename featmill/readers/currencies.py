@@ -28,6 +28,10 @@ class Currencies:
                 if known or may_be_amounts(text):
                     self._signs[name] += count_signs(text)
 
+    def found(self) -> frozenset[tuple[str, str]]:
+        """Returns each column with each sign that it has."""
+        return frozenset((name, sign) for name, signs in self._signs.items() for sign in signs if sign)
+
     def decided(self) -> dict[str, str]:
         """Returns the commonest sign of each column that has any. Numbers with another become rejects."""
         commonest = {name: signs.most_common(1)[0][0] for name, signs in self._signs.items() if signs}

@@ -16,9 +16,11 @@ from featmill.readers.spelling import with_options
 from featmill.readers.time_forms import TimeForm
 from featmill.spec.inputs import ReaderOptions
 from featmill.values.convert import Conventions
+from featmill.values.floats import widened
 from featmill.values.kinds import Kind
-from featmill.values.loose import nested_text
+from featmill.values.loose import nested_text, number_type
 from featmill.values.time_counts import TICKS_IN_SECOND
+from featmill.values.typed import with_logical_types
 
 # Stands where the path of a file would.
 SOURCE = "<rows>"
@@ -95,10 +97,10 @@ def given_batches(elements: Sequence[Any], wanted: Wanted, options: ReaderOption
 
 
 def _from_table(table: pa.Table, wanted: Wanted, conventions: Conventions) -> GivenBatch:
-    cells = {}
+    cells, logical = {}, pa.Table.from_batches(map(with_logical_types, table.to_batches()))
     for name in wanted:
         try:
-            cells[name] = reach(table, name)
+            cells[name] = reach(logical, name)
         except KeyError:
             has = ", ".join(map(show, table.column_names[:50]))
             raise DataError(f"An Arrow batch has no single column {show(name)}. Its columns are {has}.") from None
@@ -125,7 +127,7 @@ def _from_rows(rows: list[Mapping[str, Any]], wanted: Wanted, conventions: Conve
 
 
 def _has(row: Any, name: str) -> bool:
-    """A field counts as there if what would hold it is a gap."""
+    """A field counts as there if what would hold it is missing."""
     if isinstance(row, list):
         return not row or any(_has(item, name) for item in row)
     if not isinstance(row, Mapping):
@@ -139,8 +141,10 @@ def _column(values: list[Any], kind: Kind) -> pa.Array:
     types = set(map(type, values)) - {type(None)}
     if not kind.shape and kind.type == "float" and types <= {float}:
         return pa.array(values, pa.float64())
+    if types == {np.ndarray} and len(kind.shape) == 1 and _are_alike_vectors(values):
+        return pa.array(values)
     if np.ndarray in types:
-        values = [value.tolist() if isinstance(value, np.ndarray) else value for value in values]
+        values = [_as_lists(value) if isinstance(value, np.ndarray) else value for value in values]
     if types & {bytearray, memoryview}:
         values = [bytes(value) if isinstance(value, bytearray | memoryview) else value for value in values]
     if (
@@ -149,7 +153,23 @@ def _column(values: list[Any], kind: Kind) -> pa.Array:
         and not types <= {bytes, bytearray, memoryview, str}
     ):
         raise TypeError("not bytes")
-    return nested_text(values, len(kind.shape))
+    return nested_text(values, len(kind.shape), number_type([kind]))
+
+
+def _are_alike_vectors(arrays: list[np.ndarray | None]) -> bool:
+    forms = {(array.ndim, array.dtype) for array in arrays if array is not None}
+    return len(forms) == 1 and all(ndim == 1 and dtype.kind == "f" for ndim, dtype in forms)
+
+
+def _as_lists(array: np.ndarray) -> Any:
+    """Returns Python values that stand for what the array's do. `tolist` alone would make 0.1 into 0.100000001."""
+    if array.dtype in (np.float16, np.float32):
+        array = widened(pa.array(array.ravel())).to_numpy().reshape(array.shape)
+    elif array.dtype.kind == "M":
+        array = np.where(np.isnat(array), None, array.astype(str))
+    elif array.dtype.kind == "m":
+        array = array / np.timedelta64(1, "s")
+    return array.tolist()
 
 
 def _fits(value: Any, kind: Kind) -> bool:

@@ -12,6 +12,7 @@ from featmill.readers.base import InputFile, RawBatch, Wanted, loose_name, missi
 from featmill.readers.file_rows import FileRows
 from featmill.readers.join_keys import KeyColumn, declared_key
 from featmill.readers.joins import JoinedTable, load_table
+from featmill.readers.lake_tables import delta_entry, live_files
 from featmill.readers.units import WorkUnit
 from featmill.spec.inputs import Join
 from featmill.values.kinds import Kind, TypeName
@@ -69,13 +70,16 @@ def _listed(files: Files, join: Join) -> tuple[InputFile, ...]:
     for pattern in join.files:
         if not (matches := files.match(pattern)):
             raise SpecError(f"input.join: no file matches {pattern}. Paths in a spec start from its folder.")
-        found += matches
-    return tuple(InputFile(one.path, one.name, one.size, one.modified, "", index) for index, one in enumerate(found))
+        found += live_files(pattern, matches, join, files)
+    return tuple(
+        InputFile(file.path, file.name, file.size, file.modified, "", index, delta=delta_entry(file))
+        for index, file in enumerate(found)
+    )
 
 
 def _given_by(files: Files, join: Join, table_files: tuple[InputFile, ...], wanted: Wanted) -> dict[str, str]:
     keys = FileRows(files, join, dict.fromkeys(join.keys.values(), ()))
-    file = max(table_files, key=lambda one: one.size)
+    file = max(table_files, key=lambda file: file.size)
     layout = keys.whole(file).layout
     for name in layout.unseen:
         raise missing_column(name, layout.columns, file.path)

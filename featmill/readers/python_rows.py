@@ -9,7 +9,7 @@ import pyarrow as pa
 from featmill.errors import show
 from featmill.readers.base import Block, Wanted, table_of
 from featmill.readers.nested import NotARecordError, Path, list_depth, value_at
-from featmill.values.loose import loose_column
+from featmill.values.loose import loose_column, number_type
 
 
 @dataclass(frozen=True)
@@ -33,12 +33,12 @@ def block_of(rows: list[Any], paths: Mapping[str, Path], wanted: Wanted, raw: pa
     rows = [{} if reason else row for row, reason in zip(rows, broken, strict=True)]
     columns = {}
     for name, kinds in wanted.items():
-        path, depth = paths[name], list_depth(kinds)
+        path, depth, numbers = paths[name], list_depth(kinds), number_type(kinds)
         try:
             values = [row.get(path[0]) for row in rows] if len(path) == 1 else [value_at(row, path) for row in rows]
-            columns[name] = loose_column(values, depth)
+            columns[name] = loose_column(values, depth, numbers)
         except (NotARecordError, UnicodeEncodeError):
-            columns[name] = loose_column(list(_readable_values(rows, name, path, broken)), depth)
+            columns[name] = loose_column(list(_readable_values(rows, name, path, broken)), depth, numbers)
     return Block(table_of(columns, len(rows)), raw, pa.array(broken, pa.string()))
 
 

@@ -36,7 +36,9 @@ def surveyed(options: AnyOptions, files: Files, input_files: Sequence[InputFile]
     # With everything given, no file is searched, or refused for what the others may tell.
     as_given = {"decimal": ".", "time_format": SECONDS, "currency": dict.fromkeys(searched, "")}
     votes: defaultdict[str, Counter[str]] = defaultdict(Counter)
-    for batch in _samples(FileRows(files, options.model_copy(update=as_given), searched), input_files):
+    for batch in _samples(
+        FileRows(files, options.model_copy(update=as_given), searched, allows_absent=True), input_files
+    ):
         currencies.see(batch.cells, batch.conventions)
         for name in timed:
             counts = Counts(time_text(batch.cells[name], batch.conventions.of(name)).unique())

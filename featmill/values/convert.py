@@ -132,10 +132,14 @@ def _nested(cells: pa.Array, kind: Kind, level: int, conventions: Conventions) -
         for length in np.unique(lengths[is_list_there & (lengths != shape[0])]):
             found = (*kind.shape[:level], int(length), *shape[1:])
             bad[f"has the shape {_spelled(found)}, not {_spelled(kind.shape)}"] = is_list_there & (lengths == length)
-    inside = items.bad | (marking("has null in place of a list", flags(inner.is_null())) if shape[1:] else {})
+    inside, item_values = items.bad, plain(items.values)
+    if shape[1:] and shape[1] is None:  # A missing list of any length is an empty one, as it is for a whole row.
+        item_values = make_lists(item_values.flatten(), list_lengths(item_values))
+    elif shape[1:]:
+        inside = inside | marking("has null in place of a list", flags(inner.is_null()))
     for reason, mask in inside.items():
         bad[reason] = rows_with(make_lists(pa.nulls(len(inner)), lengths), mask)
-    values = make_lists(plain(items.values), lengths, cells)
+    values = make_lists(item_values, lengths, cells)
     return Converted(null_where(values, np.logical_or.reduce(list(bad.values()))) if bad else values, bad)
 
 

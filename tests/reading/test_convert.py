@@ -128,7 +128,8 @@ def test_patterns_that_tell_no_time_are_refused(pattern):
 def test_lists():
     assert read([["a"], [], None, ["b", "a"]], "string", (None,)) == [["a"], [], None, ["b", "a"]]
     assert read([["1", None], ["x", "2"], ["3"]], "int", (2,)) == [[1, None], BAD, BAD]
-    assert read([[[1], []], [None], [[2, 3]]], "float", (None, None)) == [[[1], []], BAD, [[2, 3]]]
+    assert read([[[1], []], [None], [[2, 3]]], "float", (None, None)) == [[[1], []], [[]], [[2, 3]]]
+    assert read([[[1]], [None]], "float", (None, 1)) == [[[1]], BAD]
     assert read([1, None], "int", (None,)) == [BAD, None]
     assert read([[[1]], []], "int", (None,)) == [BAD, []]
     assert read(pa.array([[0, 0], [1, 2], None], pa.list_(pa.int8(), 2))[1:], "int", (2,)) == [[1, 2], None]
