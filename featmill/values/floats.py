@@ -9,7 +9,7 @@ from functools import cache
 import numpy as np
 import pyarrow as pa
 
-from featmill.values.arrays import numbers, with_gaps_of
+from featmill.values.arrays import leaves, numbers, whole, with_gaps_of, with_leaves
 
 _CHUNK = 1 << 14  # The arrays for this many values fit in a processor's cache.
 # For each of float32's exponents, the power of ten that puts six digits (or five) of its values before the point.
@@ -51,3 +51,11 @@ def _shortest(narrow: np.ndarray) -> np.ndarray:
     if len(rest):
         wide[rest] = pa.array(narrow[rest]).cast(pa.string()).cast(pa.float64())
     return wide
+
+
+def as_python(values: pa.Array | pa.ChunkedArray) -> list[object]:
+    """Returns `to_pylist()`, with narrow floats at any depth of lists widened as `widened` does."""
+    values = whole(values)
+    if pa.types.is_floating(leaves(values).type):
+        values = with_leaves(values, widened(leaves(values)))
+    return values.to_pylist()
