@@ -32,6 +32,7 @@ def batches_to_validate(plan: Plan, given_split: str, batch: RawBatch) -> Iterat
         return as_converted(measure(batch.cells[column.name]), column.kind)
 
     checked = [*(condition.source for condition in plan.filters_of(given_split)), *plan.checks_of(given_split)]
+    checked += [source for source, _ in plan.splits.sources_of(given_split)]
     courses = [source_extents(source, measure_column) for source in checked]
     for feature in plan.features_of(given_split):
         read = source_extents(feature.source, measure_column)
