@@ -10,6 +10,7 @@ import apache_beam as beam
 from featmill.errors import DataError, counted, show
 from featmill.plan.absent_columns import check_after_reading
 from featmill.plan.rejects import Reason, json_lines, merge_tallies, require_few_rejects
+from featmill.readers.spelling_across_files import require_alike
 from featmill.transforms.additions import Addition
 from featmill.transforms.gather import Gather
 from featmill.transforms.job import FILES, Job
@@ -69,6 +70,7 @@ def _count(unordered: list[Outcome], job: Job) -> Iterator[Any]:
         files = [file["path"] for file in ledger.manifest["inputs"]]
         which = f"{files[0]} has" if len(files) == 1 else f"The input's {counted(len(files), 'file')} have"
         raise DataError(f"{which} no rows. Check `input.files`, and `skip_rows` and `comment` if you set them.")
+    require_alike(ledger.manifest["inputs"])
     absent = check_after_reading(job.plan, (tally for outcome in outcomes for tally in outcome.tallies), job.files)
     try:
         require_few_rejects(reasons, rows["read"], job.plan.spec.rejects.max_fraction)

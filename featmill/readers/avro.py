@@ -17,7 +17,7 @@ from typing import Any, BinaryIO
 import pyarrow as pa
 
 from featmill.errors import DataError, show
-from featmill.readers.avro_types import forgiving
+from featmill.readers.avro_types import forgiving, with_float32
 from featmill.readers.base import Block, InputFile, Layout, Piece, Reader, even_pieces, pieces_from
 from featmill.readers.limits import MAX_EXPANDED_BYTES, mebibytes
 from featmill.readers.nested import ANY_KEY, Fields, Path
@@ -84,10 +84,13 @@ class AvroReader(Reader):
             rows.append(row)
             size += its_size
             if size >= CHUNK_BYTES or len(rows) >= _MOST_ROWS_IN_BLOCK:
-                yield block_of(rows, piece.layout.details.paths, self.wanted)
+                yield self._block(rows, piece.layout.details)
                 rows, size = [], 0
         if rows:
-            yield block_of(rows, piece.layout.details.paths, self.wanted)
+            yield self._block(rows, piece.layout.details)
+
+    def _block(self, rows: list[Any], header: _Header) -> Block:
+        return with_float32(block_of(rows, header.paths, self.wanted), header.schema, header.paths)
 
     def _rows(self, piece: Piece) -> Iterator[tuple[Any, int]]:
         from fastavro import parse_schema, schemaless_reader

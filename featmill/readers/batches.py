@@ -1,8 +1,9 @@
 """Reads a unit of work: the rows of its files, and the columns that `input.join` adds to them."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
+from itertools import chain
 from typing import Any
 
 from featmill.errors import SpecError, show
@@ -27,7 +28,8 @@ class InputReader:
     @cached_property
     def _planned(self) -> tuple[FileRows, list[JoinPlan]]:
         joins = self.options.join if isinstance(self.options, Input) else []
-        in_files, plans = plan_joins(self.files, joins, self.wanted)
+        types = self.options.types if isinstance(self.options, Input) else {}
+        in_files, plans = plan_joins(self.files, joins, self.wanted, types)
         return FileRows(self.files, self.options, in_files, allows_absent=True), plans
 
     @property
@@ -52,9 +54,10 @@ class InputReader:
         """Every file is in the tallies of some batch, even one with no rows."""
         rows, joins = self._planned
         for batch in rows.batches_of([unit.piece] if unit.piece else map(self.whole, unit.files), batch_bytes):
+            parts: Iterable[RawBatch] = [batch]
             for join in joins:
-                batch = join.table().added_to(batch)
-            yield batch
+                parts = chain.from_iterable(map(partial(join.table().added_in_parts, limit=batch_bytes), parts))
+            yield from parts
 
     def joined_files(self) -> list[dict[str, Any]]:
         """Reads and checks each table that is joined, and gives what the manifest says of its files."""

@@ -14,6 +14,7 @@ from featmill.readers.parquet_blocks import rows_in_block
 from featmill.readers.streams import refuse_other_format
 from featmill.startup import let_arrow_find_pandas
 from featmill.values.convert import Conventions
+from featmill.values.typed import with_logical_types
 
 
 class ParquetReader(Reader):
@@ -55,7 +56,8 @@ class ParquetReader(Reader):
             rows = rows_in_block(parquet, stream, groups, leaves)
             for batch in parquet.iter_batches(rows, groups, columns, use_threads=False) if rows else ():
                 batch.validate(full=True)
-                yield Block(table_of({name: column_at(batch, path) for name, path in paths.items()}, len(batch)))
+                typed = with_logical_types(batch)
+                yield Block(table_of({name: column_at(typed, path) for name, path in paths.items()}, len(batch)))
 
     @contextmanager
     def _opened(self, file: InputFile) -> Iterator[tuple[pq.ParquetFile, BinaryIO]]:

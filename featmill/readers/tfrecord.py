@@ -17,6 +17,7 @@ from featmill.readers.nested import Fields
 from featmill.readers.streams import CHUNK_BYTES, read_chunks, refuse_other_format, split_suffixes
 from featmill.values.arrays import is_list, list_lengths, make_lists, null_where, offsets_of, rows_with
 from featmill.values.convert import Conventions
+from featmill.values.floats import as_python
 from featmill.values.kinds import Kind
 from featmill.values.loose import loose_column
 
@@ -51,7 +52,7 @@ class TfRecordReader(Reader):
                 yield blocks[0]
                 continue
             cells = {
-                name: loose_column([value for block in blocks for value in block.cells[name].to_pylist()])
+                name: loose_column([value for block in blocks for value in as_python(block.cells[name])])
                 for name in self.wanted
             }
             yield Block(table_of(cells, len(records)), broken=pa.concat_arrays([block.broken for block in blocks]))

@@ -5,7 +5,7 @@ import pytest
 
 from featmill.errors import FeatmillError
 from featmill.plan import absent_columns
-from tests.building import write
+from tests.building import build, column, write
 from tests.reading.tables import avro_bytes, csv_text, json_lines, parquet_bytes, read, read_text, workbook
 
 WRITERS = {
@@ -87,3 +87,15 @@ def test_a_path_goes_on_below_an_avro_maps_value(tmp_path):
     record = {"type": "record", "name": "inner", "fields": [{"name": "b", "type": {"type": "map", "values": "long"}}]}
     content = avro_bytes([{"m": {"a": {"b": {"c": 1}}}}, {"m": {}}], {"m": {"type": "map", "values": record}})
     assert read_text(tmp_path, "a.avro", content, {"m.a.b.c": "int"}).rows == [(1,), (None,)]
+
+
+def test_a_build_warns_of_absent_columns_and_of_totals(tmp_path):
+    write(tmp_path / "in/0.csv", "name,n\na,1\nb,2\nTotal,3\n")
+    write(tmp_path / "in/1.csv", "name,n,extra\nc,4,7\n")
+    features = {"n": {"type": "int"}, "extra": {"type": "int", "optional": True}}
+    spec = {"input": {"files": {"train": str(tmp_path / "in")}}, "features": features, "output": {"shuffle": False}}
+    data = build(spec, tmp_path / "out")
+    assert (column(data, "n"), column(data, "extra")) == ([1, 2, 4], [None, None, 7])
+    assert data.manifest["inputs"][0]["footer"] == ["Total, 3"]
+    warnings = " ".join(data.manifest["warnings"])
+    assert "'extra' is absent from 1 of 2 input files" in warnings and "totals at the end of 1 input file" in warnings

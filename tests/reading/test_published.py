@@ -65,10 +65,9 @@ def test_parquet_columns_are_what_pyarrow_reads():
             gaps = {"steps": ["is_missing"]} if shape else {"optional": True}
             found = read(path, {field.name: {"type": type, "shape": shape, **gaps}})
             expected = list(map(as_featmill_has_it, column.to_pylist()))
-            if (path.stem, field.name) == ("nested_lists.snappy", "a"):  # A record can't hold a null inside its lists.
-                assert set(found.reasons.values()) == {"has null in place of a list"} and len(found.reasons) == 3
-            else:
-                assert found.columns[field.name] == expected, (path, field.name)
+            if (path.stem, field.name) == ("nested_lists.snappy", "a"):  # A null among lists is an empty list.
+                expected = [[[inner or [] for inner in middle] for middle in row] for row in expected]
+            assert found.columns[field.name] == expected, (path, field.name)
 
 
 def tensorflows_records(path):
