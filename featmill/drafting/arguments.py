@@ -9,26 +9,21 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
+from featmill.drafting.named_splits import Source, is_folder, split_by_names, split_in
 from featmill.errors import SpecError, counted, listing
 from featmill.files import FileInfo, Files
 from featmill.readers.streams import split_suffixes
+from featmill.readers.table import READERS
 from featmill.readers.whole_files import FilesReader
 from featmill.spec.model import Spec
 from featmill.spec.options import is_url
 from featmill.spec.overrides import with_inputs
-from featmill.spec.splits import USUAL_NAMES
 
-_SPLIT_WORDS = {name: name for name in USUAL_NAMES} | {"training": "train", "testing": "test"}
 _PAPERWORK = re.compile(r"(readme|licen[cs]e|citation|changelog)\b.*|.*\.(md|pbtxt|ya?ml|html?|pdf|crc|py|ipynb)", re.I)
 _MOST_STEPS_UP = 2
-
-
-@dataclass(frozen=True)
-class Source:
-    """An absolute glob, and the files that it matches."""
-
-    pattern: str
-    matches: tuple[FileInfo, ...]
+_MOST_NAMED = 5
+_TABLE_FAMILIES = {suffix for name in READERS.keys() - {"text", "files"} for suffix in READERS[name].suffixes}
+_DATA_FAMILIES = _TABLE_FAMILIES | {"image"}
 
 
 @dataclass(frozen=True)
@@ -38,6 +33,7 @@ class Sources:
     by_split: dict[str, list[Source]]
     gives_splits: bool
     notes: tuple[str, ...]
+    checks: tuple[str, ...]
 
     @property
     def files(self) -> list[FileInfo]:
@@ -53,35 +49,48 @@ class Sources:
 def find_sources(arguments: Sequence[str], files: Files) -> Sources:
     """Takes what `build --input` does."""
     given = with_inputs(Spec(features={"any": {"type": "int"}}), arguments).input
-    notes: list[str] = []
+    passed_over: list[FileInfo] = []
     by_split = {
-        split: [source for pattern in patterns for source in _sources(str(pattern), files, notes)]
+        split: [source for pattern in patterns for source in _sources(str(pattern), files, passed_over)]
         for split, patterns in given.files_by_split.items()
     }
-    if given.gives_splits or not (named := _by_their_names(by_split["train"], files)):
-        return Sources(by_split, given.gives_splits, tuple(notes))
-    return Sources(named, True, ("split by their names", *notes))
+    notes, checks = [], []
+    if passed_over:
+        notes.append(f"passes over {counted(len(passed_over), 'other file')}: {_names(passed_over)}")
+    if data := [file for file in passed_over if _family(file) in _DATA_FAMILIES and not _is_paperwork(file)]:
+        checks.append(f"left out, as the other files are of another kind: {_names(data)}")
+    if given.gives_splits:
+        return Sources(by_split, True, tuple(notes), tuple(checks))
+    named = split_by_names(by_split["train"], files)
+    if not named.by_split:
+        if named.pooled:
+            advice = "To keep a split, give the files as train=FILES test=FILES"
+            checks.append(f"pooled with the other files and split anew: {_names(named.pooled)}. {advice}")
+        return Sources(by_split, False, tuple(notes), tuple(checks))
+    if named.others:
+        checks.append(
+            f"left out, as the name gives no split: {_names(named.others)}. Add what you need to `input.files`"
+        )
+    return Sources(named.by_split, True, ("split by their names", *notes), tuple(checks))
 
 
-def _sources(pattern: str, files: Files, notes: list[str]) -> list[Source]:
+def _names(listed: list[FileInfo]) -> str:
+    return listing(sorted(file.name for file in listed), _MOST_NAMED)
+
+
+def _sources(pattern: str, files: Files, passed_over: list[FileInfo]) -> list[Source]:
     """A folder stands for the data in it, without the README and the like."""
     pattern = pattern.rstrip("/")
     matches = files.match(pattern)
     if not matches:
         raise SpecError(f"No file matches {pattern}. Give a file, a folder, or a glob in quotes.")
-    if not _is_folder(pattern, matches):
+    if not is_folder(pattern, matches):
         return [Source(pattern, tuple(matches))]
-    weights: Counter[str] = Counter()
-    for file in matches:
-        weights[_family(file)] += 0 if _PAPERWORK.fullmatch(posixpath.basename(file.path)) else file.size + 1
-    family = weights.most_common(1)[0][0]
-    if sum(_family(file) == "image" for file in matches) > len(matches) / 2:
-        family = "image"
-    data = [file for file in matches if _family(file) == family and not _PAPERWORK.fullmatch(_name(file))] or matches
+    family = _main_family([file for file in matches if not _is_paperwork(file)] or matches)
+    data = [file for file in matches if _family(file) == family and not _is_paperwork(file)] or matches
     if len(data) == len(matches):
         return [Source(pattern, tuple(matches))]
-    others = sorted({file.name for file in matches} - {file.name for file in data})
-    notes.append(f"passes over {counted(len(others), 'other file')}: {listing(others[:3])}")
+    passed_over += set(matches).difference(data)
     below = "**/" if any("/" in file.name for file in data) else ""
     globs = [f"{pattern}/{below}*{glob.escape(ending)}" for ending in sorted({_ending(file) for file in data})]
     sources = [Source(one, tuple(files.match(one))) for one in globs]
@@ -90,12 +99,19 @@ def _sources(pattern: str, files: Files, notes: list[str]) -> list[Source]:
     return [Source(glob.escape(file.path), (file,)) for file in data]
 
 
-def _is_folder(pattern: str, matches: Sequence[FileInfo]) -> bool:
-    return glob.escape(matches[0].path).startswith(f"{pattern}/") or matches[0].path.startswith(f"{pattern}/")
+def _main_family(listed: list[FileInfo]) -> str:
+    """The kind of file that is the data: images if most files are, else that of a table named train, else by size."""
+    weights: Counter[str] = Counter()
+    for file in listed:
+        weights[_family(file)] += file.size + 1
+    if sum(_family(file) == "image" for file in listed) > len(listed) / 3:
+        return "image"
+    of_train = {_family(file) for file in listed if split_in(posixpath.basename(file.path)) == "train"}
+    return max(of_train & _TABLE_FAMILIES or weights.keys(), key=lambda family: (weights[family], family))
 
 
-def _name(file: FileInfo) -> str:
-    return posixpath.basename(file.path)
+def _is_paperwork(file: FileInfo) -> bool:
+    return _PAPERWORK.fullmatch(posixpath.basename(file.path)) is not None
 
 
 def _ending(file: FileInfo) -> str:
@@ -108,38 +124,7 @@ def _family(file: FileInfo) -> str:
         return "image"
     if re.fullmatch(r"\.[a-z]{2}", suffix):
         return "language"
-    return ".data" if suffix.removeprefix(".") in _SPLIT_WORDS else suffix
-
-
-def _split_in(name: str) -> str | None:
-    words = {_SPLIT_WORDS[word] for word in re.findall("[a-z]+", name.lower()) if word in _SPLIT_WORDS}
-    if not words and name.endswith(".data"):  # The UCI repository's name for train.
-        return "train"
-    return words.pop() if len(words) == 1 else None
-
-
-def _by_their_names(sources: list[Source], files: Files) -> dict[str, list[Source]] | None:
-    """The splits that the names of the files, or of a folder's entries, stand for; if all do, and one is train."""
-    entries: dict[str, Source] = {}
-    for source in sources:
-        folder, _, rest = source.pattern.partition("/**/")
-        is_folder = bool(rest) or _is_folder(folder, source.matches)
-        tops = {file.name.partition("/")[0]: file for file in source.matches}
-        if not all(map(_split_in, tops)):
-            return None
-        for top, file in tops.items():
-            if "/" not in file.name:
-                entries[f"{top}/{file.path}"] = Source(glob.escape(file.path), (file,))
-            elif is_folder:
-                pattern = f"{folder}/{glob.escape(top)}{f'/**/{rest}' if rest else ''}"
-                entries[f"{top}/{pattern}"] = Source(pattern, tuple(files.match(pattern)))
-            else:
-                return None
-    by_split: dict[str, list[Source]] = {name: [] for name in USUAL_NAMES}
-    for key, source in entries.items():
-        by_split[_split_in(key.partition("/")[0]) or ""].append(source)
-    found = {name: listed for name, listed in by_split.items() if listed}
-    return found if "train" in found and len(found) > 1 else None
+    return ".data" if split_in(suffix) and suffix[1:].isalpha() else suffix
 
 
 def relative_to(folder: str, value: Any) -> Any:

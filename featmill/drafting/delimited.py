@@ -1,27 +1,32 @@
 """Finds what a build won't find by itself in delimited text: no header, plain quotes, comments."""
 
+from collections import Counter
 from collections.abc import Iterator
 from itertools import pairwise
 from typing import Any
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from featmill.drafting.draft import Entry, in_force
-from featmill.drafting.profiles import readable_cells, share_matching
-from featmill.drafting.samples import Sample, input_files, input_of, spread
-from featmill.errors import DataError, show
+from featmill.drafting.features import MOST_REJECTS
+from featmill.drafting.profiles import share_matching
+from featmill.drafting.samples import Sample, input_files, input_of, readable_rows, spread
+from featmill.errors import DataError, counted, show
 from featmill.files import Files
-from featmill.readers.base import InputFile, Layout, RawBatch
+from featmill.readers.base import InputFile, Layout, OptionNeededError, RawBatch
 from featmill.readers.batches import InputReader
-from featmill.readers.sample import sample
-from featmill.values.arrays import whole
+from featmill.readers.file_rows import FileRows
+from featmill.readers.units import WorkUnit
+from featmill.values.arrays import bytes_and_offsets, whole
 from featmill.values.convert import Conventions, convert, filled_text
 from featmill.values.kinds import Kind
 
 _LOOK_BYTES = 1 << 20
 _FILES_LOOKED_AT = 4
 _ROWS_LOOKED_AT = 2000
+_COLUMNS_LOOKED_AT = 200
 _COMMENT_MARKS = ("#", "%", "|", "//", "!", ";")
 # Where more of a column's cells start with a quote, the writer quoted them.
 _MOST_PLAIN_QUOTES = 0.1
@@ -45,7 +50,13 @@ class _Trial:
     def batches(self, count: int = _FILES_LOOKED_AT, **more: Any) -> list[RawBatch]:
         # Stating how numbers and times are spelled saves the search for it, which has no bearing here.
         options = input_of(in_force(self.entries) | {"decimal": ".", "time_format": "day_first"} | more)
-        return [sample(self._files, options, file, _LOOK_BYTES) for file in self._chosen[:count]]
+        batches = []
+        for file in self._chosen[:count]:
+            columns = Counter(FileRows(self._files, options, {}).whole(file).layout.columns)
+            names = spread([name for name, times in columns.items() if name and times == 1], _COLUMNS_LOOKED_AT)
+            reader = FileRows(self._files, options, dict.fromkeys(names, (None,)))
+            batches.append(next(reader.batches(WorkUnit((file,)), _LOOK_BYTES)))
+        return batches
 
 
 def layout_of(options: dict[str, Any], files: Files, file: InputFile) -> Layout:
@@ -54,6 +65,12 @@ def layout_of(options: dict[str, Any], files: Files, file: InputFile) -> Layout:
 
 def with_text_options(entries: list[Entry], files: Files, header: bool | None) -> list[Entry]:
     trial = _Trial(entries, files)
+    try:
+        trial.batches()
+    except OptionNeededError as needed:
+        trial.entries += needed_entries(needed)
+    except DataError:
+        pass  # It is raised again below, unless the quotes were its cause.
     if _quotes_are_text(trial):
         trial.entries.append(Entry("quote", None, "quotes in these files are plain text"))
     layout = trial.layout()
@@ -71,17 +88,34 @@ def with_text_options(entries: list[Entry], files: Files, header: bool | None) -
     return trial.entries
 
 
+def needed_entries(needed: OptionNeededError) -> list[Entry]:
+    return [Entry(key, value, "these files can't be read without it") for key, value in needed.options.items()]
+
+
+def options_for_broken_rows(sample: Sample) -> Iterator[Entry]:
+    """`short_rows`, if that is how the files are written. One cut row, or a note below the table, stays a reject."""
+    reasons = pa.chunked_array([whole(batch.places["broken"]).drop_null() for _, batch in sample.batches], pa.string())
+    short = reasons.filter(pc.match_substring(reasons, "`input.short_rows"))
+    of_several_cells = len(short.filter(pc.invert(pc.starts_with(short, "1 cell "))))
+    if of_several_cells > 1 or len(short) > MOST_REJECTS * sample.rows:
+        yield Entry("short_rows", "missing", f"for {counted(len(short), 'row')} without the last cells", guessed=True)
+
+
 def decimal_mark(sample: Sample) -> Entry | None:
     """A build refuses a file whose `1,234` could be read in two ways. This is the likelier way, marked as a guess."""
-    for batch in sample.batches:
+    for _, batch in sample.batches:
         has_semicolons = batch.tallies[0].settings.get("delimiter") == ";"
-        doubtful = rf"^ *-?[1-9]\d?\d?{'[.,]' if has_semicolons else ','}\d{{3}} *$"
-        for name in () if batch.conventions.grouped else batch.cells.column_names:
-            cells = filled_text(whole(batch.cells[name]).unique(), batch.conventions).drop_null()
+        doubtful = rf"^[^\d.,]{{0,4}}[1-9]\d?\d?{'[.,]' if has_semicolons else ','}\d{{3}}[^\d.,]{{0,4}}$"
+        if batch.conventions.grouped:
+            continue
+        for name, column in zip(batch.cells.column_names, batch.cells.columns, strict=True):
+            if not np.isin(bytes_and_offsets(whole(column))[0], list(b".," if has_semicolons else b",")).any():
+                continue
+            cells = filled_text(whole(column).unique(), batch.conventions).drop_null()
             found = cells.filter(pc.match_substring_regex(cells, doubtful))
-            if len(found) and share_matching(cells, r"^-?[\d.,]+$") > 0.9:
+            if len(found) and share_matching(cells, r"^[^\pL\d]*[\d.,]+[^\pL\d]*$") > 0.9:
                 cell = found[0].as_py()
-                mark = cell[-4] if has_semicolons else "."
+                mark = "," if has_semicolons and "," in cell else "."
                 value = cell.replace(",", "." if mark == "," else "")
                 return Entry("decimal", mark, f"so {show(cell)} in {show(name)} is {value}", guessed=True)
     return None
@@ -121,7 +155,7 @@ def _header_is_data(trial: _Trial, layout: Layout) -> bool:
     """Whether the first row is more like the rows below it than unlike them."""
     names = [f"column {number} of the trial" for number in range(len(layout.columns))]
     batch = trial.batches(1, columns=names, **{key: layout.settings[key] for key in ("delimiter", "skip_rows")})[0]
-    columns = [readable_cells(batch, name)[:_ROWS_LOOKED_AT] for name in names]
+    columns = [whole(cells)[:_ROWS_LOOKED_AT] for cells in readable_rows(batch).columns]
     votes = [vote for cells in columns for vote in _vote(cells, batch.conventions)]
     return not _counts_up(layout.columns, columns) and votes.count(True) > 2 * votes.count(False)
 

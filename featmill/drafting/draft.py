@@ -2,8 +2,11 @@
 
 import json
 import re
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
+
+from featmill.errors import DataError
+from featmill.spec.model import MAX_SPEC_BYTES
 
 _PLAIN = re.compile(r"(?:[A-Za-z_/]|\.\.?/)[\w./-]*", re.ASCII)
 # What some YAML parser would take for a bool, a null or a number.
@@ -27,10 +30,14 @@ class Entry:
 
 @dataclass
 class Draft:
-    """`sections` holds a list of entries for a mapping, and the value itself for any other."""
+    """`sections` holds a list of entries for a mapping, and the value itself for any other.
+
+    `checks` is what the user should know beside the guessed entries, such as files or columns that are left out.
+    """
 
     heading: list[str] = field(default_factory=list)
     sections: dict[str, list[Entry] | Entry] = field(default_factory=dict)
+    checks: list[str] = field(default_factory=list)
 
     def to_dict(self) -> dict[str, Any]:
         return {
@@ -41,17 +48,27 @@ class Draft:
 
     def guesses(self) -> list[str]:
         """The lines to check."""
-        entries = (entry for section in self.sections.values() if isinstance(section, list) for entry in section)
-        return [f"`{_flow(entry.key)}: {_flow(entry.value)}` ({entry.note})" for entry in entries if entry.guessed]
+        sections = ([section] if isinstance(section, Entry) else section for section in self.sections.values())
+        guessed = (entry for entries in sections for entry in entries if entry.guessed)
+        return [*self.checks, *(f"`{_flow(entry.key)}: {_flow(entry.value)}` ({entry.note})" for entry in guessed)]
 
     def to_yaml(self) -> str:
-        lines = [f"# {_escaped(line)}" for line in self.heading]
+        """The spec's text. It has no notes beside its features if they would make it too long for a build."""
+        for with_notes in (True, False):
+            if len(text := self._text(with_notes)) <= MAX_SPEC_BYTES:
+                return text
+        found = f"A spec of all these columns would be over {MAX_SPEC_BYTES:,} characters"
+        raise DataError(f"{found}. Draft from a copy with fewer columns, or number them so that a range names them.")
+
+    def _text(self, with_notes: bool) -> str:
+        lines = [f"# {_escaped(line)}" for line in (*self.heading, *(f"Check: {check}" for check in self.checks))]
         for name, section in self.sections.items():
             if isinstance(section, Entry):
                 lines += ["", _line(section, "")]
             elif section:
                 lines += ["", f"{name}:" if in_force(section) else f"# {name}:"]
-                lines += [_line(entry, "  ") for entry in section]
+                is_noted = with_notes or name != "features"
+                lines += [_line(entry if is_noted else replace(entry, note=""), "  ") for entry in section]
         return "\n".join(lines) + "\n"
 
 
@@ -76,7 +93,9 @@ def _flow(value: Any) -> str:
 
 def _escaped(text: str) -> str:
     """No character of the data can end a comment's line, or command a terminal."""
-    return "".join(one if one.isprintable() else _escape(ord(one)) for one in text)
+    if text.isprintable():
+        return text
+    return "".join(letter if letter.isprintable() else _escape(ord(letter)) for letter in text)
 
 
 def _escape(code: int) -> str:

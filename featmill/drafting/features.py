@@ -1,4 +1,4 @@
-"""Chooses the feature, and its steps, for each column."""
+"""Chooses the feature, and its steps, for each column, so that a network can take it as it is."""
 
 import re
 from collections.abc import Iterator
@@ -9,9 +9,11 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from featmill.drafting.dates import date_parts, time_span
 from featmill.drafting.draft import Entry
-from featmill.drafting.images import image_feature
-from featmill.drafting.profiles import Profile, share_matching
+from featmill.drafting.images import image_feature, mask_feature
+from featmill.drafting.masks import is_mask_name
+from featmill.drafting.profiles import Profile, name_words, share_matching
 from featmill.errors import counted, show
 from featmill.spec.options import is_range
 from featmill.values.arrays import leaves
@@ -23,14 +25,15 @@ _FEWEST_TO_JUDGE = 20
 # With fewer values than this, train may get none to learn from.
 _FEWEST_TO_FIT = 10
 _ID_LIKE = 0.95
-_MOST_UNREADABLE = 0.05
+MOST_REJECTS = 0.05
 _MANY_TOKENS = 1000
 _SKEWED = 3
 _ID_WORDS = {"id", "uuid", "guid", "key", "sk", "index", "idx", "rowid", "unnamed"}
 _CODE_WORDS = _ID_WORDS | {"code", "zip", "zipcode", "postcode", "tract", "sku"}
-_TIME_WORDS = {"time", "timestamp", "ts", "date", "datetime", "epoch", "at"}
-_EPOCH_SECONDS = (3e8, 4e9)  # 1979 to 2096.
-_DAY = 86_400
+# A tokenizer's ids belong to a model's embedding, which has its own id for padding.
+_TOKENIZED = ("input_ids", "token_type_ids", "decoder_input_ids")
+_PUNCTUATION = r"[[:punct:]\pP\pZ]+"
+_PADDING = "<pad>"
 # Dates that stayed text, as the day or the month could be first.
 _DATE_IN_DOUBT = r"^\d\d?([/-]\d\d?[/-]\d\d|\.\d\d?\.\d{4})"
 
@@ -42,6 +45,9 @@ class Scope:
     Attributes:
         is_whole: the sample is the whole input, so a column with no gap in it has none.
         all_train: no row that is given for train goes to another split.
+        taken: the names that a new feature can't have.
+        classes: the label's profile, if it has classes.
+        main_column: the column that holds most of the data, without which a draft would be of no use.
     """
 
     is_whole: bool
@@ -49,20 +55,51 @@ class Scope:
     all_train: bool
     format: str
     taken: frozenset[str]
+    classes: Profile | None = None
+    main_column: str | None = None
+
+    def may_lack(self, profile: Profile) -> bool:
+        """Whether a row of the input may have no value in this column."""
+        return profile.missing > 0 or bool(profile.absent_from) or not self.is_whole
+
+    def can_fit(self, profile: Profile) -> bool:
+        """Whether train is sure to get values for a step that learns."""
+        in_train = leaves(profile.of_split("train")).drop_null() if self.gives_splits else profile.present
+        return len(in_train) >= (1 if self.all_train else _FEWEST_TO_FIT)
 
 
 def draft_features(profile: Profile, scope: Scope) -> Iterator[Entry]:
+    """The column's feature, as a comment if it is of no use; for a time, its parts too."""
     name, kind = profile.name, profile.kind
     if kind is None:
         yield Entry(name, {"type": "string"}, "holds records, or lists in only some rows", left_out=True)
         return
-    is_time = (kind == Kind("timestamp") and len(profile.present) > 0) or _is_epoch(profile)
-    feature, note = _time(profile, scope) if is_time else describe(profile, scope)
-    reason = _reason_to_leave_out(profile, feature)
+    if fault := _unreadable(profile, scope):
+        yield replace(named(profile, describe(profile, scope)[0], fault, scope), left_out=True, guessed=True)
+        return
+    if kind.type == "timestamp" and len(profile.present):
+        yield from _time_features(profile, scope)
+        return
+    feature, note = describe(profile, scope)
+    reason = _reason_to_leave_out(profile, feature, scope)
     entry = named(profile, feature, reason or note, scope)
-    yield replace(entry, left_out=entry.left_out or bool(reason))
-    if is_time and not reason and not entry.left_out:
-        yield from _date_parts(profile, feature, scope)
+    yield replace(entry, left_out=entry.left_out or bool(reason), guessed=not reason and _may_be_dates(profile))
+
+
+def _time_features(profile: Profile, scope: Scope) -> Iterator[Entry]:
+    may_lack = scope.may_lack(profile)
+    raw = _typed(profile) | ({"optional": True} if may_lack else {})
+    missing = f"; {profile.missing:,} missing" * bool(profile.missing)
+    entry = named(profile, raw, f"{time_span(profile)}; as seconds, too large for a network{missing}", scope)
+    yield replace(entry, left_out=True)
+    for part, steps in () if entry.left_out else date_parts(profile, may_lack, scope.can_fit(profile)):
+        feature = {"from": profile.name} | _typed(profile) | {"steps": steps}
+        yield Entry(unused(f"{entry.key}_{part}", scope), feature, "in UTC")
+
+
+def _typed(profile: Profile) -> dict[str, Any]:
+    kind = profile.kind or Kind("string")
+    return {"type": kind.type} | ({"shape": list(kind.shape)} if kind.shape else {})
 
 
 def named(profile: Profile, feature: dict[str, Any], note: str, scope: Scope) -> Entry:
@@ -82,35 +119,44 @@ def unused(name: str, scope: Scope) -> str:
 def describe(profile: Profile, scope: Scope) -> tuple[dict[str, Any], str]:
     """The column as a feature, and a note on what the sample showed."""
     kind = profile.kind or Kind("string")
-    feature: dict[str, Any] = {"type": kind.type} | ({"shape": list(kind.shape)} if kind.shape else {})
+    feature = _typed(profile)
     steps: list[Any] = []
     filler: Any = None
     note = ""
     if not len(profile.present):
         pass
     elif kind.type == "string":
-        (steps, note), filler = _text_steps(profile), "<missing>"
-    elif kind.type == "bytes" and not kind.shape and (image := image_feature(profile.present)):
+        (steps, note), filler = _text_steps(profile), "" if is_prose(profile) else "<missing>"
+    elif kind.type == "bool":
+        filler = {"with": "mode"} if scope.can_fit(profile) else False
+    elif kind.type == "bytes" and not kind.shape and (image := _image(profile)):
         feature, note = image
     elif kind.type in ("int", "float") and scope.format == "npy" and len(kind.shape) > 1:
         feature |= {"type": "tensor", "dtype": np.dtype(profile.stored.to_pandas_dtype()).name}
         note = _span(profile)
-    elif kind.type == "int" and _is_code(profile):
-        steps, filler = [_vocabulary(profile)], min(-1, max(int(profile.numbers.min()) - 1, -(2**63)))
+    elif kind.type == "int" and profile.name in _TOKENIZED:
+        filler, note = 0, f"a tokenizer's ids, {_span(profile)}"
+    elif kind.type == "int" and (is_code(profile) or (None in kind.shape and not _is_binary(profile))):
+        filler = min(-1, max(int(profile.numbers.min()) - 1, -(2**63) + 1))
+        steps = [_vocabulary(profile, filler - 1 if None in kind.shape else None)]
         note = f"{counted(len(profile.distinct), 'code')}, {_span(profile)}"
     elif kind.type in ("int", "float"):
         (steps, filler), note = _number_steps(profile, scope), _span(profile)
 
-    has_gaps = profile.gaps > 0 or bool(profile.absent_from) or not scope.is_whole
-    if kind.shape and leaves(profile.values).null_count:
-        steps = [{"fill": {"string": "<missing>", "bytes": "", "bool": False}.get(kind.type, filler or 0)}, *steps]
-    elif has_gaps and filler is not None and not kind.shape and not is_prose(profile):
+    has_inner_gaps = bool(kind.shape and leaves(profile.values).null_count)
+    if has_inner_gaps and filler is None:
+        filler = {"string": "<missing>", "bytes": ""}.get(kind.type, 0)
+    if filler is not None and (has_inner_gaps or (scope.may_lack(profile) and _needs_filling(profile, scope))):
         steps = [{"fill": filler}, *steps]
-    elif has_gaps and (profile.gaps or scope.format not in ("files", "npy", "text")):
+    elif scope.may_lack(profile) and _needs_filling(profile, scope):
         feature["optional"] = True
-    notes = [note, counted(profile.gaps, "gap") * bool(profile.gaps)]
+    notes = [note, f"{profile.missing:,} missing" * bool(profile.missing)]
     notes.append(f"{profile.unreadable:,} unreadable" * bool(profile.unreadable))
     return feature | ({"steps": steps} if steps else {}), "; ".join(filter(None, notes))
+
+
+def _image(profile: Profile) -> tuple[dict[str, Any], str] | None:
+    return mask_feature(profile.present) if is_mask_name(profile.name) else image_feature(profile.present)
 
 
 def _span(profile: Profile) -> str:
@@ -118,87 +164,98 @@ def _span(profile: Profile) -> str:
     return f"{low} to {high}" if isinstance(low, int) else f"{low:.6g} to {high:.6g}"
 
 
-def _words(name: str) -> list[str]:
-    return [word.lower() for word in re.findall(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])", name)]
+def _needs_filling(profile: Profile, scope: Scope) -> bool:
+    """Whole files, arrays and lines are always there, unless the sample shows otherwise."""
+    return profile.missing > 0 or scope.format not in ("files", "npy", "text")
 
 
-def _is_code(profile: Profile) -> bool:
+def is_code(profile: Profile) -> bool:
+    """Whether the integers are names of things, by the column's name or by their length."""
     too_long = np.abs(profile.numbers.astype(np.float64)).max() >= EXACT_IN_FLOAT
-    return bool(too_long or _CODE_WORDS.intersection(_words(profile.name)[-1:]))
+    return bool(too_long or _CODE_WORDS.intersection(name_words(profile.name)[-1:]))
 
 
-def _is_epoch(profile: Profile) -> bool:
-    if profile.kind != Kind("int") or not len(profile.present) or not _TIME_WORDS & set(_words(profile.name)[-1:]):
-        return False
-    return bool(_EPOCH_SECONDS[0] < profile.numbers.min() and profile.numbers.max() < _EPOCH_SECONDS[1])
+def _is_binary(profile: Profile) -> bool:
+    return bool(((profile.numbers == 0) | (profile.numbers == 1)).all())
 
 
 def is_prose(profile: Profile) -> bool:
     """Sentences, mostly different. Names of a few words that repeat are categories."""
-    if profile.kind != Kind("string") or len(profile.distinct) < len(profile.present) / 2:
+    if not pa.types.is_string(profile.present.type) or len(profile.distinct) < len(profile.present) / 2:
         return False
     return share_matching(profile.distinct[:10_000], r"\S+\s+\S+\s+\S+\s+\S") > 0.5
 
 
-def _vocabulary(profile: Profile) -> Any:
-    return {"vocabulary": {"min_count": 2}} if len(profile.distinct) > _MANY_TOKENS else "vocabulary"
+def _vocabulary(profile: Profile, padding: str | int | None) -> str | dict[str, Any]:
+    """Lists are padded with 0 in a batch, so for them that id is reserved."""
+    options: dict[str, Any] = {} if padding is None else {"reserved": [padding]}
+    options |= {"min_count": 2} if len(profile.distinct) > _MANY_TOKENS else {}
+    return {"vocabulary": options} if options else "vocabulary"
 
 
 def _text_steps(profile: Profile) -> tuple[list[Any], str]:
     if is_prose(profile):
         words = pc.count_substring_regex(profile.present[:10_000], r"\S+").to_numpy()
         note = f"text of {np.median(words):.0f} words as a rule, and up to {words.max():,}"
-        return ["lower", "split", _vocabulary(profile)], note
+        return [
+            "lower",
+            {"replace": {"pattern": _PUNCTUATION, "with": " "}},
+            "split",
+            _vocabulary(profile, _PADDING),
+        ], note
     examples = ", ".join(
         show(value if len(value) <= 24 else f"{value[:20]}...") for value in profile.distinct[:2].to_pylist()
     )
-    cure = "; for dates, set `type: timestamp` and `input.time_format` (day_first or month_first)"
-    note = f"{counted(len(profile.distinct), 'value')}: {examples}{cure * _may_be_dates(profile)}"
-    return [_vocabulary(profile)], note
+    fix = "; for dates, set `type: timestamp` and `input.time_format` (day_first or month_first)"
+    note = f"{counted(len(profile.distinct), 'value')}: {examples}{fix * _may_be_dates(profile)}"
+    return [_vocabulary(profile, _PADDING if profile.kind and None in profile.kind.shape else None)], note
 
 
 def _may_be_dates(profile: Profile) -> bool:
-    return share_matching(profile.distinct, _DATE_IN_DOUBT) == 1
+    is_text = pa.types.is_string(profile.present.type) and len(profile.present) > 0
+    return (
+        is_text
+        and re.match(_DATE_IN_DOUBT, profile.distinct[0].as_py()) is not None
+        and (share_matching(profile.distinct, _DATE_IN_DOUBT) == 1)
+    )
 
 
 def _number_steps(profile: Profile, scope: Scope) -> tuple[list[Any], Any]:
-    """The steps, and what to fill a gap with."""
-    kind, values = profile.kind or Kind("float"), profile.numbers.astype(np.float64)
-    in_train = len(leaves(profile.of_split("train")).drop_null())
-    if in_train < (1 if scope.all_train else _FEWEST_TO_FIT):
+    """The steps, and what to fill a missing value with."""
+    values = profile.numbers.astype(np.float64)
+    if not scope.can_fit(profile):
         return [], None
-    if np.isin(values, (0, 1)).all():
+    if _is_binary(profile):
         return [], {"with": "mode"}
-    if kind.type == "int" and None in kind.shape:  # Most often ids already.
-        return [], 0
     scaled = values / np.abs(values).max()
     is_skewed = values.min() >= 0 and ((scaled - scaled.mean()) ** 3).mean() > _SKEWED * scaled.std() ** 3 > 0
     return (["log1p", "zscore"] if is_skewed else ["zscore"]), {"with": "median"}
 
 
-def _time(profile: Profile, scope: Scope) -> tuple[dict[str, Any], str]:
-    first, last = (
-        np.datetime64(int(one), "s").astype("M8[D]") for one in (profile.numbers.min(), profile.numbers.max())
-    )
-    optional = {"optional": True} if profile.gaps or profile.absent_from or not scope.is_whole else {}
-    gaps = f"; {counted(profile.gaps, 'gap')}" * bool(profile.gaps)
-    return {"type": "timestamp"} | optional, f"{first} to {last}, as seconds{gaps}"
+def _unreadable(profile: Profile, scope: Scope) -> str:
+    """Why the column would cost too many rows, or the rows of a class, if it would."""
+    rows, labels = len(profile.values), scope.classes
+    if not profile.unreadable or profile.name == scope.main_column:
+        return ""
+    if profile.unreadable > MOST_REJECTS * rows:
+        return f"left out, as {profile.unreadable:,} of {counted(rows, 'row')} would be rejected: {profile.fault}"
+    if labels is not None and (len(labels.values), labels.absent_from) == (rows, profile.absent_from):
+        sizes = {size["values"]: size["counts"] for size in labels.present.value_counts().to_pylist()}
+        for lost in labels.values.take(profile.unreadable_rows).drop_null().value_counts().to_pylist():
+            if lost["counts"] > max(1, sizes[lost["values"]] / 2):
+                return f"left out, as most of the class {show(lost['values'])} would be rejected: {profile.fault}"
+    return ""
 
 
-def _date_parts(profile: Profile, feature: dict[str, Any], scope: Scope) -> Iterator[Entry]:
-    varies = {"hour": np.ptp(profile.numbers % _DAY // 3600) > 0, "weekday": np.ptp(profile.numbers // _DAY % 7) > 0}
-    for part in filter(varies.get, varies):
-        steps = {"steps": [{"date_part": part}]}
-        yield Entry(unused(f"{profile.name}_{part}", scope), {"from": profile.name} | feature | steps, "in UTC")
-
-
-def _reason_to_leave_out(profile: Profile, feature: dict[str, Any]) -> str:
+def _reason_to_leave_out(profile: Profile, feature: dict[str, Any], scope: Scope) -> str:
     rows, present = len(profile.values), profile.present
-    if profile.unreadable > _MOST_UNREADABLE * rows:
-        return f"{profile.unreadable:,} of {counted(rows, 'row')} would be rejected: {profile.fault}"
     if not len(present):
         return "empty"
-    if rows < _FEWEST_TO_JUDGE or "shape" in feature or feature["type"] in ("image", "timestamp"):
+    if feature["type"] == "bytes":
+        return "bytes that are neither text nor images"
+    if feature["type"] in ("int", "float") and "optional" in feature and not scope.can_fit(profile):
+        return f"too few values to scale: {len(present):,} in {counted(rows, 'row')}"
+    if rows < _FEWEST_TO_JUDGE or "shape" in feature or feature["type"] == "image":
         return ""
     if len(profile.distinct) == 1:
         where = f"in {len(present):,} of {counted(rows, 'row')}" if len(present) < rows else "in every row"
@@ -212,5 +269,5 @@ def _is_id(profile: Profile) -> bool:
     """For a column whose values hardly repeat. A measurement's don't either."""
     if pa.types.is_integer(profile.present.type):
         counts_rows = int(profile.numbers.max()) - int(profile.numbers.min()) < 1.01 * len(profile.present)
-        return _is_code(profile) or counts_rows
+        return is_code(profile) or counts_rows
     return profile.kind == Kind("string") and not is_prose(profile) and not _may_be_dates(profile)

@@ -5,14 +5,16 @@ import posixpath
 import re
 from collections import Counter
 from dataclasses import dataclass
-from typing import Any
 
 from featmill.drafting.arguments import Sources
 from featmill.drafting.draft import Entry
+from featmill.drafting.masks import pair_masks
 from featmill.drafting.samples import input_of, spread
 from featmill.encoding.tfrecord import frame_header
 from featmill.errors import SpecError, counted
 from featmill.files import FileInfo, Files
+from featmill.readers.base import InputFile
+from featmill.readers.json import JsonReader
 from featmill.readers.npy import open_arrays
 from featmill.readers.streams import as_utf8, read_chunks, split_suffixes
 from featmill.readers.table import READERS, reader_for
@@ -21,9 +23,11 @@ from featmill.spec.inputs import ReaderOptions
 _HEAD_BYTES = 1 << 18
 _DELIMITERS = "\t,;|"
 _NUMBER = re.compile(r"[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?")
-_MASK_FOLDERS = ("masks", "mask", "labels", "annotations", "segmentations")
+# What the array of rows is called in the pages of an API.
+_ROWS_NAMES = ("data", "items", "results", "records", "rows", "hits", "features", "examples", "value")
 _MAGIC = {b"PAR1": "parquet", b"Obj\x01": "avro", b"\x93NUMPY": "npy"}
 _FEWEST_DOCUMENTS_IN_CLASS = 3
+_LARGEST_FRAME = 16 << 20
 
 
 @dataclass(frozen=True)
@@ -43,10 +47,11 @@ class Hints:
 
 @dataclass(frozen=True)
 class Reading:
-    """The format, and the entries of `input` that it takes."""
+    """The format, the entries of `input` that it takes, and what the user should check."""
 
     format: str
     entries: list[Entry]
+    checks: list[str]
 
 
 def choose_reading(sources: Sources, files: Files, hints: Hints) -> Reading:
@@ -59,9 +64,12 @@ def choose_reading(sources: Sources, files: Files, hints: Hints) -> Reading:
         format = "files" if is_documents or (not format and has_class_folders(sources.files, 1)) else format
     if format is None:
         raise SpecError(f"{first.path} is in no format that featmill knows. Name it with --format or --encoding.")
-    aligned = {split: _aligned(format, its, files) for split, its in _files_by_split(sources).items()}
-    is_aligned = all(aligned.values())
-    patterns = sources.spelled({split: [{"aligned": one}] for split, one in aligned.items()} if is_aligned else None)
+    checks = list(sources.checks)
+    groups = {split: _groups(format, listed, files, checks) for split, listed in _files_by_split(sources).items()}
+    aligned = {split: [{"aligned": group} for group in found] for split, found in groups.items()}
+    patterns = sources.spelled(aligned if all(aligned.values()) else None)
+    if any(aligned.values()) and not all(aligned.values()):
+        checks.append("only some splits have files that pair up, so none are read side by side (see `aligned`)")
     entries = [Entry("files", patterns, "; ".join([counted(len(sources.files), "file"), *sources.notes]))]
     by_names = {_by_name(file, files) for file in {split_suffixes(file.path): file for file in sources.files}.values()}
     # Files of several known formats are each read by their names.
@@ -69,7 +77,18 @@ def choose_reading(sources: Sources, files: Files, hints: Hints) -> Reading:
         entries.append(Entry("format", format))
     if hints.encoding:
         entries.append(Entry("encoding", hints.encoding))
-    return Reading(format, entries + ([Entry("delimiter", delimiter)] if delimiter else []))
+    if delimiter:
+        entries.append(Entry("delimiter", delimiter))
+    if format in ("json", "jsonl") and first.size and (rows := _wrapped_rows(sources, first, files, hints)):
+        entries.append(rows)
+    return Reading(format, entries, checks)
+
+
+def _groups(format: str, listed: list[FileInfo], files: Files, checks: list[str]) -> list[dict[str, str]]:
+    """The `aligned` groups of one split, if its files are columns side by side."""
+    if format == "files":
+        return pair_masks(listed, files, checks)
+    return list(filter(None, [_aligned(format, listed, files)]))
 
 
 def _by_name(file: FileInfo, files: Files) -> str | None:
@@ -131,10 +150,8 @@ def _usual(counts: list[int]) -> int:
     return count if lines > 1 and lines >= 0.9 * len(counts) else 0
 
 
-def _aligned(format: str, listed: list[FileInfo], files: Files) -> dict[str, Any] | None:
+def _aligned(format: str, listed: list[FileInfo], files: Files) -> dict[str, str] | None:
     """Each column's files, if they look like columns side by side and not like more rows."""
-    if format == "files":
-        return _frames_and_masks(listed)
     if not 1 < len(listed) <= 8 or len({posixpath.dirname(file.path) for file in listed}) > 1:
         return None
     names = [posixpath.basename(file.path).removesuffix(split_suffixes(file.path)[1]) for file in listed]
@@ -154,11 +171,15 @@ def _array_shape(file: FileInfo, files: Files) -> tuple[int, ...]:
         return tuple(next(iter(arrays.values())).shape)
 
 
-def _frames_and_masks(listed: list[FileInfo]) -> dict[str, Any] | None:
-    stems: dict[str, set[str]] = {}
-    for file in listed:
-        folder, name = posixpath.split(file.path)
-        stems.setdefault(folder, set()).add(posixpath.splitext(name)[0])
-    columns = {posixpath.basename(folder): f"{glob.escape(folder)}/*" for folder in stems}
-    is_paired = len(columns) == len(stems) > 1 and len(set(map(frozenset, stems.values()))) == 1
-    return columns if is_paired and any(name.lower() in _MASK_FOLDERS for name in columns) else None
+def _wrapped_rows(sources: Sources, first: FileInfo, files: Files, hints: Hints) -> Entry | None:
+    """`rows`, if a JSON file is one object that holds the rows. Each of many such files is more likely a row itself."""
+    if split_suffixes(first.path)[0] in (".jsonl", ".ndjson"):
+        return None
+    reader = JsonReader(files, input_of({"encoding": hints.encoding or "utf-8"}), {})
+    file = InputFile(first.path, first.name, first.size, first.modified, "train", 0)
+    name = reader.wrapped_rows(file)
+    if name is None or (first.size < _LARGEST_FRAME and reader.inspect(file).settings.get("orientation")):
+        return None
+    if len(sources.files) > len(sources.by_split) and name.rpartition(".")[2].lower() not in _ROWS_NAMES:
+        return Entry("rows", name, "each file is taken for a row, unless you set this", left_out=True, guessed=True)
+    return Entry("rows", name, "the array that holds the rows", guessed=True)

@@ -1,39 +1,81 @@
 """A bounded sample of the input's rows."""
 
-from collections.abc import Sequence
+from collections import Counter
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any, TypeVar
 
+import pyarrow as pa
+
+from featmill.drafting.nested_columns import json_columns, map_columns
 from featmill.files import Files
 from featmill.readers.base import InputFile, RawBatch
-from featmill.readers.sample import sample
-from featmill.readers.units import list_files
+from featmill.readers.file_rows import FileRows
+from featmill.readers.units import WorkUnit, list_files
 from featmill.spec.inputs import Input
 from featmill.spec.model import Spec
+from featmill.values.arrays import whole
+from featmill.values.convert import Conventions
 
 SAMPLE_BYTES = 64 << 20
 _MOST_FILES = 24
 # A folder of images has a row in each file.
 _MOST_WHOLE_FILES = 500
+# What a row counts for at least, so that the sample of a narrow table is bounded in rows too.
+_LEAST_ROW_BYTES = 128
+_BATCHES_IN_SHARE = 4
 
 T = TypeVar("T")
+
+
+@dataclass(frozen=True)
+class Cells:
+    """One column of one batch, without the rows that can't be read at all."""
+
+    file: InputFile
+    values: pa.Array
+    conventions: Conventions
 
 
 @dataclass(frozen=True)
 class Sample:
     """The first rows of some files. `is_whole` says that they are all the rows of all the files."""
 
-    files: list[InputFile]
-    batches: list[RawBatch]
-    bytes_of_each: int
+    batches: list[tuple[InputFile, RawBatch]]
     is_whole: bool
+
+    @cached_property
+    def rows_by_file(self) -> Counter[InputFile]:
+        rows: Counter[InputFile] = Counter()
+        for file, batch in self.batches:
+            rows[file] += len(batch)
+        return rows
+
+    @property
+    def files(self) -> list[InputFile]:
+        return list(self.rows_by_file)
 
     @property
     def rows(self) -> int:
-        return sum(map(len, self.batches))
+        return self.rows_by_file.total()
 
-    def of_split(self, split: str) -> list[RawBatch]:
-        return [batch for file, batch in zip(self.files, self.batches, strict=True) if file.split == split]
+    @cached_property
+    def columns(self) -> dict[str, list[Cells]]:
+        """Each column's cells, in every batch that has it."""
+        columns: dict[str, list[Cells]] = {}
+        for file, batch in self.batches:
+            table = readable_rows(batch)
+            for name, cells in zip(table.column_names, table.columns, strict=True):
+                parts = columns.setdefault(name, [])
+                if len(batch):
+                    parts.append(Cells(file, whole(cells), batch.conventions.of(name)))
+        return columns
+
+
+def readable_rows(batch: RawBatch) -> pa.Table:
+    broken = batch.places["broken"]
+    return batch.cells.filter(broken.is_null()) if broken.null_count < len(batch) else batch.cells
 
 
 def input_of(options: dict[str, Any]) -> Input:
@@ -52,15 +94,44 @@ def spread(items: Sequence[T], count: int) -> list[T]:
 
 
 def take_sample(options: dict[str, Any], files: Files, size: int) -> Sample:
-    """`options` is the spec's `input`."""
+    """Reads about `size` bytes of rows. `options` is the spec's `input`."""
     listed = input_files(options, files)
     splits = list(dict.fromkeys(file.split for file in listed))
     is_one_row_each = options.get("format") == "files"
     most = max(1, (_MOST_WHOLE_FILES if is_one_row_each else _MOST_FILES) // len(splits))
     if is_one_row_each:
         most = max(1, min(most, size * len(listed) // (len(splits) * (sum(file.size for file in listed) + 1))))
-    chosen = [file for split in splits for file in spread([one for one in listed if one.split == split], most)]
+    chosen = [file for split in splits for file in spread([file for file in listed if file.split == split], most)]
     share, checked = size // len(chosen), input_of(options)
-    batches = [sample(files, checked, file, share) for file in chosen]
-    is_whole = is_one_row_each or all(batch.cells.get_total_buffer_size() < share for batch in batches)
-    return Sample(chosen, batches, share, is_whole and len(chosen) == len(listed))
+
+    def read(file: InputFile, names: list[str]) -> tuple[list[RawBatch], bool]:
+        return _first_batches(FileRows(files, checked, dict.fromkeys(names, (None,))), file, share)
+
+    names = {file: _column_names(FileRows(files, checked, {}), file, share) for file in chosen}
+    found = {file: read(file, names[file]) for file in chosen}
+    if keys := map_columns([batch for batches, _ in found.values() for batch in batches]):
+        found = {file: read(file, [key for name in names[file] for key in keys.get(name, [name])]) for file in chosen}
+    is_whole = len(chosen) == len(listed) and all(reached_end for _, reached_end in found.values())
+    return Sample([(file, batch) for file, (batches, _) in found.items() for batch in batches], is_whole)
+
+
+def _column_names(reader: FileRows, file: InputFile, size: int) -> list[str]:
+    """The columns that have a name of their own. Nested fields are named `a.b`."""
+    layout = reader.whole(file).layout
+    columns = list(layout.columns)
+    if layout.settings.get("format") in ("json", "jsonl"):
+        columns = json_columns(_first_batches(reader, file, size)[0]) or columns
+    return [name for name, count in Counter([*columns, *layout.from_folders]).items() if name and count == 1]
+
+
+def _first_batches(reader: FileRows, file: InputFile, size: int) -> tuple[list[RawBatch], bool]:
+    """About `size` bytes of rows, and whether the file has no more."""
+    batches: Iterator[RawBatch] = reader.batches(WorkUnit((file,)), max(1, size // _BATCHES_IN_SHARE))
+    taken, total = [], 0
+    for batch in batches:
+        taken.append(batch)
+        raw_bytes = batch.places["raw"].get_total_buffer_size()
+        total += max(batch.cells.get_total_buffer_size(), raw_bytes, _LEAST_ROW_BYTES * len(batch))
+        if total >= size:
+            break
+    return taken, not any(map(len, batches))
