@@ -12,9 +12,11 @@ from typing import Any
 from featmill.drafting.named_splits import Source, is_folder, split_by_names, split_in
 from featmill.errors import SpecError, counted, listing
 from featmill.files import FileInfo, Files
+from featmill.readers.lake_tables import delta_entry, live_files
 from featmill.readers.streams import split_suffixes
 from featmill.readers.table import READERS
 from featmill.readers.whole_files import FilesReader
+from featmill.spec.inputs import ReaderOptions
 from featmill.spec.model import Spec
 from featmill.spec.options import is_url
 from featmill.spec.overrides import with_inputs
@@ -84,6 +86,9 @@ def _sources(pattern: str, files: Files, passed_over: list[FileInfo]) -> list[So
     matches = files.match(pattern)
     if not matches:
         raise SpecError(f"No file matches {pattern}. Give a file, a folder, or a glob in quotes.")
+    live = live_files(pattern, matches, ReaderOptions(), files)
+    if any(map(delta_entry, live)):  # The log says which files are the data, now and when the table has grown.
+        return [Source(pattern, tuple(live))]
     if not is_folder(pattern, matches):
         return [Source(pattern, tuple(matches))]
     family = _main_family([file for file in matches if not _is_paperwork(file)] or matches)

@@ -19,6 +19,8 @@ from featmill.readers.base import InputFile, Layout, OptionNeededError, RawBatch
 from featmill.readers.batches import InputReader
 from featmill.readers.file_rows import FileRows
 from featmill.readers.units import WorkUnit
+from featmill.spec.inputs import Input
+from featmill.spec.options import expand_ranges
 from featmill.values.arrays import bytes_and_offsets, whole
 from featmill.values.convert import Conventions, convert, filled_text
 from featmill.values.kinds import Kind
@@ -39,6 +41,7 @@ class _Trial:
         self.entries = list(entries)
         self._files = files
         listed = input_files(in_force(entries), files)
+        self._read: dict[str, list[RawBatch]] = {}
         self._chosen = spread([file for file in listed if file.size] or listed, _FILES_LOOKED_AT)
 
     def has(self, option: str) -> bool:
@@ -48,15 +51,19 @@ class _Trial:
         return layout_of(in_force(self.entries), self._files, self._chosen[0])
 
     def batches(self, count: int = _FILES_LOOKED_AT, **more: Any) -> list[RawBatch]:
-        # Stating how numbers and times are spelled saves the search for it, which has no bearing here.
-        options = input_of(in_force(self.entries) | {"decimal": ".", "time_format": "day_first"} | more)
-        batches = []
-        for file in self._chosen[:count]:
-            columns = Counter(FileRows(self._files, options, {}).whole(file).layout.columns)
-            names = spread([name for name, times in columns.items() if name and times == 1], _COLUMNS_LOOKED_AT)
-            reader = FileRows(self._files, options, dict.fromkeys(names, (None,)))
-            batches.append(next(reader.batches(WorkUnit((file,)), _LOOK_BYTES)))
-        return batches
+        options = input_of(in_force(self.entries) | more)
+        key = f"{count} {options.model_dump_json()}"
+        if key not in self._read:
+            self._read[key] = [self._first_batch(options, file) for file in self._chosen[:count]]
+        return self._read[key]
+
+    def _first_batch(self, options: Input, file: InputFile) -> RawBatch:
+        columns = Counter(
+            expand_ranges(options.columns or []) or FileRows(self._files, options, {}).whole(file).layout.columns
+        )
+        named = [name for name, times in columns.items() if name and times == 1]
+        wanted = dict.fromkeys(spread(named, _COLUMNS_LOOKED_AT), (Kind("string"),))
+        return next(FileRows(self._files, options, wanted).batches(WorkUnit((file,)), _LOOK_BYTES))
 
 
 def layout_of(options: dict[str, Any], files: Files, file: InputFile) -> Layout:
@@ -92,13 +99,18 @@ def needed_entries(needed: OptionNeededError) -> list[Entry]:
     return [Entry(key, value, "these files can't be read without it") for key, value in needed.options.items()]
 
 
-def options_for_broken_rows(sample: Sample) -> Iterator[Entry]:
-    """`short_rows`, if that is how the files are written. One cut row, or a note below the table, stays a reject."""
+def options_for_broken_rows(sample: Sample, options: dict[str, Any], files: Files) -> Iterator[Entry]:
+    """`short_rows` and `columns`, if that is how the files are written. A few odd rows stay rejects."""
     reasons = pa.chunked_array([whole(batch.places["broken"]).drop_null() for _, batch in sample.batches], pa.string())
     short = reasons.filter(pc.match_substring(reasons, "`input.short_rows"))
     of_several_cells = len(short.filter(pc.invert(pc.starts_with(short, "1 cell "))))
     if of_several_cells > 1 or len(short) > MOST_REJECTS * sample.rows:
         yield Entry("short_rows", "missing", f"for {counted(len(short), 'row')} without the last cells", guessed=True)
+    if len(reasons.filter(pc.match_substring(reasons, "`input.columns`"))) > MOST_REJECTS * sample.rows:
+        headers = {layout_of(options, files, file).columns for file in sample.files}
+        names = [name or f"c{number}" for number, name in enumerate(min(headers), 1)]
+        if len(headers) == 1 and len(set(names)) == len(names):
+            yield Entry("columns", names, "the header leaves columns that hold values unnamed", guessed=True)
 
 
 def decimal_mark(sample: Sample) -> Entry | None:
@@ -155,6 +167,8 @@ def _header_is_data(trial: _Trial, layout: Layout) -> bool:
     """Whether the first row is more like the rows below it than unlike them."""
     names = [f"column {number} of the trial" for number in range(len(layout.columns))]
     batch = trial.batches(1, columns=names, **{key: layout.settings[key] for key in ("delimiter", "skip_rows")})[0]
+    if len(batch) and batch.places["broken"][0].is_valid:  # As R writes it: the header has no cell for the rows' names.
+        return False
     columns = [whole(cells)[:_ROWS_LOOKED_AT] for cells in readable_rows(batch).columns]
     votes = [vote for cells in columns for vote in _vote(cells, batch.conventions)]
     return not _counts_up(layout.columns, columns) and votes.count(True) > 2 * votes.count(False)

@@ -5,6 +5,8 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
+import numpy as np
+
 from featmill.drafting.arguments import find_sources, relative_to
 from featmill.drafting.dates import century, numbers_as_times
 from featmill.drafting.delimited import (
@@ -55,12 +57,14 @@ def draft_spec(
     all_train = sources.gives_splits or (sample.is_whole and sample.rows < _FEWEST_TO_SPLIT)
     taken = frozenset(profile.name for profile in profiles)
     profiles = _usable(profiles, reading.format, sources.files)
-    scope = Scope(sample.is_whole, sources.gives_splits, all_train, reading.format, taken, None, _main_column(profiles))
+    splits = tuple(dict.fromkeys(file.split for file in sample.files))
+    scope = Scope(
+        sample.is_whole, sources.gives_splits, all_train, reading.format, splits, taken, _main_column(profiles)
+    )
     draft = Draft(_heading(sample, entries, files), {"input": entries}, reading.checks)
     if reading.format == "files":
         label = _label_of_files(label, [profile.name for profile in profiles])
-    splits = list(dict.fromkeys(file.split for file in sample.files))
-    target = draft_label(find_label(label, profiles), scope, splits) if label else None
+    target = draft_label(find_label(label, profiles), scope) if label else None
     _add_features(draft, profiles, target, scope)
     kept = set(filter(None, [scope.main_column, target and target.profile.name]))
     allow_for_rejects(draft, sample, profiles, kept, files)
@@ -78,7 +82,9 @@ def _sampled(format: str, entries: list[Entry], files: Files, size: int) -> Samp
             raise
         entries += needed_entries(needed)
         return _sampled(format, entries, files, size)
-    found = [*options_for_broken_rows(sample), decimal_mark(sample)] if format == "csv" else []
+    found = (
+        [*options_for_broken_rows(sample, in_force(entries), files), decimal_mark(sample)] if format == "csv" else []
+    )
     found += [] if format in _WITHOUT_MARKERS else [century(sample)]
     if new := [entry for entry in found if entry and entry.key not in in_force(entries)]:
         entries += new
@@ -151,7 +157,7 @@ def _add_features(draft: Draft, profiles: list[Profile], label: Label | None, sc
         draft.sections["labels"] = Entry("labels", [features[0].key], left_out=label.entry.left_out)
         if label.unlabeled:
             draft.sections["unlabeled"] = Entry("unlabeled", label.unlabeled, "these files have no label")
-        elif target.missing:
+        if target.missing:
             note = f"leaves out {counted(target.missing, 'row')} with no label"
             draft.sections["filter"] = [Entry(target.name, {"present": True}, note)]
         split += [Entry("stratify_by", target.name)] * label.has_classes
@@ -172,9 +178,14 @@ def _features(profiles: list[Profile], scope: Scope) -> Iterator[Entry]:
             yield entry
             continue
         for entry in draft_features(item, scope):
-            if item.absent_from and scope.format not in _KEYS_MAY_BE_ABSENT:
+            if item.absent_from and scope.format not in _KEYS_MAY_BE_ABSENT and _is_lost_on_a_split(item, scope):
                 entry = replace(entry, note=f"not in {posixpath.basename(item.absent_from[0])}", left_out=True)
             yield _renamed(entry, scope)
+
+
+def _is_lost_on_a_split(profile: Profile, scope: Scope) -> bool:
+    """Whether no file of some split has the column, as when test lacks what is only known afterwards."""
+    return set(np.unique(profile.splits)) != set(scope.splits)
 
 
 def _renamed(entry: Entry, scope: Scope) -> Entry:

@@ -14,7 +14,7 @@ from featmill.drafting.draft import Entry
 from featmill.drafting.images import image_feature, mask_feature
 from featmill.drafting.masks import is_mask_name
 from featmill.drafting.profiles import Profile, name_words, share_matching
-from featmill.errors import counted, show
+from featmill.errors import counted, listing, show
 from featmill.spec.options import is_range
 from featmill.values.arrays import leaves
 from featmill.values.convert import EXACT_IN_FLOAT
@@ -33,6 +33,8 @@ _CODE_WORDS = _ID_WORDS | {"code", "zip", "zipcode", "postcode", "tract", "sku"}
 # A tokenizer's ids belong to a model's embedding, which has its own id for padding.
 _TOKENIZED = ("input_ids", "token_type_ids", "decoder_input_ids")
 _PUNCTUATION = r"[[:punct:]\pP\pZ]+"
+_NUMBER = r"^[-+]?[\d.,]+([eE][-+]?\d+)?$"
+_MOST_ODD_WORDS = 3
 _PADDING = "<pad>"
 # Dates that stayed text, as the day or the month could be first.
 _DATE_IN_DOUBT = r"^\d\d?([/-]\d\d?[/-]\d\d|\.\d\d?\.\d{4})"
@@ -45,6 +47,7 @@ class Scope:
     Attributes:
         is_whole: the sample is the whole input, so a column with no gap in it has none.
         all_train: no row that is given for train goes to another split.
+        splits: those that files are given for.
         taken: the names that a new feature can't have.
         classes: the label's profile, if it has classes.
         main_column: the column that holds most of the data, without which a draft would be of no use.
@@ -54,9 +57,10 @@ class Scope:
     gives_splits: bool
     all_train: bool
     format: str
+    splits: tuple[str, ...]
     taken: frozenset[str]
+    main_column: str | None
     classes: Profile | None = None
-    main_column: str | None = None
 
     def may_lack(self, profile: Profile) -> bool:
         """Whether a row of the input may have no value in this column."""
@@ -83,7 +87,11 @@ def draft_features(profile: Profile, scope: Scope) -> Iterator[Entry]:
     feature, note = describe(profile, scope)
     reason = _reason_to_leave_out(profile, feature, scope)
     entry = named(profile, feature, reason or note, scope)
-    yield replace(entry, left_out=entry.left_out or bool(reason), guessed=not reason and _may_be_dates(profile))
+    if words := _words_among_numbers(profile):
+        advice = "If those mean no value, list them in `input.missing_in` and make this a `float`"
+        entry = replace(entry, note=f"text, as it has {words} among its numbers. {advice}", guessed=True)
+    entry = replace(entry, guessed=entry.guessed or (not reason and _may_be_dates(profile)))
+    yield replace(entry, left_out=entry.left_out or bool(reason))
 
 
 def _time_features(profile: Profile, scope: Scope) -> Iterator[Entry]:
@@ -209,6 +217,14 @@ def _text_steps(profile: Profile) -> tuple[list[Any], str]:
     fix = "; for dates, set `type: timestamp` and `input.time_format` (day_first or month_first)"
     note = f"{counted(len(profile.distinct), 'value')}: {examples}{fix * _may_be_dates(profile)}"
     return [_vocabulary(profile, _PADDING if profile.kind and None in profile.kind.shape else None)], note
+
+
+def _words_among_numbers(profile: Profile) -> str:
+    """The few values that keep a column of many different numbers from being one, if that is what it is."""
+    if profile.kind != Kind("string") or len(profile.distinct) < _FEWEST_TO_JUDGE:
+        return ""
+    words = profile.distinct.filter(pc.invert(pc.match_substring_regex(profile.distinct, _NUMBER)))
+    return listing(words.to_pylist()) if len(words) <= _MOST_ODD_WORDS else ""
 
 
 def _may_be_dates(profile: Profile) -> bool:

@@ -45,10 +45,10 @@ def find_label(name: str, profiles: list[Profile]) -> Profile:
     return found
 
 
-def draft_label(column: Profile, scope: Scope, splits: list[str]) -> Label:
+def draft_label(column: Profile, scope: Scope) -> Label:
     """Classes get ids. A number stays as it is, so that a model predicts it in its own units."""
     checks: list[str] = []
-    unlabeled = [split for split in splits if split != "train" and _is_unlabeled(column, split, checks)]
+    unlabeled = [split for split in scope.splits if split != "train" and _is_unlabeled(column, split, checks)]
     profile = _without(column, unlabeled)
     kind, classes = profile.kind or Kind("string"), len(profile.distinct)
     feature, note = describe(profile, scope)

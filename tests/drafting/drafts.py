@@ -4,6 +4,9 @@ from featmill.drafting.drafter import draft_spec
 from featmill.drafting.formats import Hints
 from featmill.spec.yaml_text import parse_yaml
 from featmill.transforms.job import FILES
+from tests.building import write
+
+ROWS = range(60)
 
 
 def draft(*arguments, label=None, folder=None, sample_bytes=1 << 26, **hints):
@@ -11,6 +14,16 @@ def draft(*arguments, label=None, folder=None, sample_bytes=1 << 26, **hints):
     made = draft_spec(list(map(str, arguments)), FILES, Hints(**hints), label, folder, sample_bytes)
     text = made.to_yaml()
     return parse_yaml(text, "the draft")[0], text
+
+
+def checks(text):
+    """The lines at the top that the user is asked to check."""
+    return "\n".join(line for line in text.splitlines() if line.startswith("# Check:"))
+
+
+def csv_of(tmp_path, name="table.csv", **columns):
+    lines = [columns, *zip(*columns.values(), strict=True)]
+    return write(tmp_path / name, "".join(",".join(map(str, line)) + "\n" for line in lines))
 
 
 def left_out(text):

@@ -8,14 +8,10 @@ from PIL import Image
 
 import featmill
 from tests.building import build, column, command, records, rejects, write
-from tests.drafting.drafts import draft, left_out
+from tests.drafting.drafts import ROWS, csv_of, draft, left_out
 
-ROWS = range(60)
-
-
-def csv_of(tmp_path, name="table.csv", **columns):
-    lines = [columns, *zip(*columns.values(), strict=True)]
-    return write(tmp_path / name, "".join(",".join(map(str, line)) + "\n" for line in lines))
+PADDED = {"vocabulary": {"reserved": ["<pad>"]}}
+WORDS = ["lower", {"replace": {"pattern": r"[[:punct:]\pP\pZ]+", "with": " "}}, "split", PADDED]
 
 
 def lines_of(template, rows=ROWS):
@@ -48,13 +44,13 @@ def test_each_sort_of_column_gets_its_feature(tmp_path):
         "height": {"type": "float", "steps": [{"fill": {"with": "median"}}, "zscore"]},
         "income": {"type": "int", "steps": ["log1p", "zscore"]},
         "member": {"type": "bool"},
-        "born": {"type": "timestamp"},
         "born_weekday": {"from": "born", "type": "timestamp", "steps": [{"date_part": "weekday"}]},
         "due": {"type": "string", "steps": ["vocabulary"]},
-        "review": {"type": "string", "steps": ["lower", "split", "vocabulary"]},
-        "tags": {"type": "int", "shape": [None]},
+        "review": {"type": "string", "steps": WORDS},
+        "tags": {"type": "int", "shape": [None], "steps": [{"vocabulary": {"reserved": [-2]}}]},
     }
     reasons = {name: reason.partition(":")[0] for name, (_, reason) in left_out(text).items()}
+    assert reasons.pop("born").startswith("2020-01-01 to 2020-01-28")
     assert reasons == {"row": "id-like", "uuid": "id-like", "same": "constant", "blank": "empty"}
     assert "`input.time_format` (day_first or month_first)" in text
     assert (spec["input"]["missing"], spec["split"]["stratify_by"]) == (["?"], "sold")
@@ -89,7 +85,7 @@ def test_each_sort_of_column_gets_its_feature(tmp_path):
         ("a.csv", "size,kind\n" + lines_of("{n},{kind}") + '"1,338",a\n', {"decimal": "."}),
         ("a.csv", "size;kind\n" + lines_of("1{n},125;{kind}"), {"decimal": ","}),
         ("a.csv", "size,kind\n" + lines_of("{n},{kind}") + "-999,a\n" * 3, {"missing": [-999]}),
-        ("a.csv", "size,debt\n" + lines_of("{n},-{n}00") + "-999,-999\n" * 3, {}),
+        ("a.csv", "size,debt\n" + lines_of("{n},-{n}00") + "-999,-999\n" * 3, {"missing_in": {"size": [-999]}}),
         ("a.csv", "size,region\n" + lines_of("{n},{kind}") + "1,NA\n", {}),
         ("a.csv", "size,region\n" + lines_of("{n},{kind}") + "NA,NA\n--,a\n", {"missing": ["--", "NA"]}),
     ],
@@ -160,7 +156,7 @@ def test_typed_files_keep_their_types_and_give_their_lists_a_shape(tmp_path):
     assert draft(tmp_path / "part-0")[0]["features"] == {
         "code": {"type": "string", "steps": ["vocabulary"]},
         "point": {"type": "float", "shape": [2], "steps": ["zscore"]},
-        "words": {"type": "string", "shape": [None], "steps": ["vocabulary"]},
+        "words": {"type": "string", "shape": [None], "steps": [PADDED]},
         "user.age": {"type": "int", "steps": ["zscore"]},
     }
 
@@ -197,7 +193,7 @@ def test_sentence_pairs_and_folders_of_documents(tmp_path):
     for n in range(30):
         write(tmp_path / f"reviews/{['neg', 'pos'][n % 2]}/{n}.txt", f"Film {n} was quite a film.\nTruly.")
     spec, _ = draft(tmp_path / "reviews")
-    assert spec["features"]["text"] == {"from": "content", "type": "string", "steps": ["lower", "split", "vocabulary"]}
+    assert spec["features"]["text"] == {"from": "content", "type": "string", "steps": WORDS}
     assert spec["features"]["label"]["steps"] == [{"label": {"classes": ["neg", "pos"]}}]
 
 
