@@ -165,7 +165,7 @@ def _add_features(draft: Draft, profiles: list[Profile], label: Label | None, sc
         too_few = Entry("sizes", {"train": 1.0}, "too few rows to split")
         draft.sections["split"] = [too_few] if scope.all_train else split + list(_other_rules(profiles, features))
     features = features if in_force(features) else _with_one_in_force(features, profiles)
-    if len(features) > WIDE:
+    if len(profiles) > WIDE:
         features = [*features[:1], *as_ranges(features[1:])] if label else list(as_ranges(features))
     draft.sections["features"] = features
 

@@ -10,6 +10,11 @@ import pyarrow as pa
 import pyarrow.parquet
 import pytest
 
+from featmill import Spec
+from featmill.plan.plan import Plan
+from featmill.plan.validation import validate
+from featmill.readers.units import WorkUnit, list_files
+from featmill.transforms.job import FILES
 from tests.building import AS_GIVEN, build, column, command, records, write
 from tests.drafting.drafts import ROWS, checks, csv_of, draft, left_out
 
@@ -18,14 +23,14 @@ def json_lines(rows):
     return "".join(f"{json.dumps(row)}\n" for row in rows)
 
 
-def raw_records(spec, output):
-    """The records of the drafted input and types, in order, with no steps."""
-    features = {
-        feature.get("from", name): {key: feature[key] for key in ("type", "shape") if key in feature}
-        | {"optional": True}
-        for name, feature in spec["features"].items()
-    }
-    return records(build({"input": spec["input"], "features": features} | AS_GIVEN, output))
+def raw_records(spec):
+    """The values that a build reads for the drafted features, before their steps. No row may be rejected."""
+    plan = Plan.of(Spec.load(spec))
+    batch = next(plan.reader("train", FILES).batches(WorkUnit(tuple(list_files(plan.spec, FILES))), 1 << 20))
+    checked = validate(plan, "train", batch, FILES)
+    assert not len(checked.rejects)
+    columns = {use.column.name: checked.accepted.arrays[use.column.key] for use in plan.columns_of("train")}
+    return [{name: value for name, value in row.items() if value is not None} for row in pa.table(columns).to_pylist()]
 
 
 def test_a_long_file_is_read_to_its_end_or_called_a_sample(tmp_path):
@@ -114,9 +119,9 @@ def test_a_marker_among_numbers_leaves_another_columns_value(marker, others, lac
     )
     spec, _ = draft(path)
     assert "missing" not in spec["input"]
-    found = raw_records(spec, tmp_path / "out")
-    assert [record["word"] for record in found] == [[word.encode()] for word in words]
-    assert [record.get("size") for record in found] == [None if n in lacking else [n / 2] for n in ROWS]
+    found = raw_records(spec)
+    assert [record["word"] for record in found] == words
+    assert [record.get("size") for record in found] == [None if n in lacking else n / 2 for n in ROWS]
 
 
 def splits_with(tmp_path, **labels):
@@ -189,7 +194,7 @@ def test_every_feature_suits_a_network(tmp_path):
 def test_numbers_that_are_times(name, spell, tmp_path):
     times = pd.date_range("2020-01-01", periods=60, freq="25D")
     spec, _ = draft(csv_of(tmp_path, **{name: map(spell, times)}))
-    assert [record[name] for record in raw_records(spec, tmp_path / "out")] == [[time.value // 10**9] for time in times]
+    assert [record[name] for record in raw_records(spec)] == [time.value // 10**9 for time in times]
 
 
 def test_maps_give_a_column_for_each_key(tmp_path):
@@ -203,7 +208,7 @@ def test_maps_give_a_column_for_each_key(tmp_path):
     }
     pyarrow.parquet.write_table(pa.table(columns), tmp_path / "a.parquet")
     spec, text = draft(tmp_path / "a.parquet")
-    assert raw_records(spec, tmp_path / "out")[3] == {"m.a": [3], "m.b": [6], "deep.a.b": [3], "pair.7.x": [3]}
+    assert raw_records(spec)[3] == {"m.a": 3, "m.b": 6, "deep.a.b": 3, "pair.7.x": 3}
     assert set(left_out(text)) == {"listed", "none"}
 
 
@@ -211,29 +216,29 @@ def seconds(*date):
     return int(datetime.datetime(*date, tzinfo=datetime.UTC).timestamp())
 
 
-TWO_ROWS = [{"x": [1.5], "y": [b"a"]}, {"x": [2.5], "y": [b"b"]}]
+TWO_ROWS = [{"x": 1.5, "y": "a"}, {"x": 2.5, "y": "b"}]
 
 
 @pytest.mark.parametrize(
     ("name", "content", "expected"),
     [
-        ("a.csv", 'p,r\n"$1,200.50",12.5%\n$30.00,50%\n', [{"p": [1200.5], "r": [0.125]}, {"p": [30], "r": [0.5]}]),
-        ("a.csv", 'p\n"$1,200"\n$30\n', [{"p": [1200]}, {"p": [30]}]),
-        ("a.csv", "a;b;c\n1;2;\n3;4\n5;6\n", [{"a": [n], "b": [n + 1]} for n in (1, 3, 5)]),
-        ("a.csv", 'n,t\n1,"a \\"big\\" box"\n2,x\n', [{"n": [1], "t": [b'a "big" box']}, {"n": [2], "t": [b"x"]}]),
-        ("a.csv", "n,t,\n1,a,\n2,b,c\n", [{"n": [1], "t": [b"a"]}, {"n": [2], "t": [b"b"], "c3": [b"c"]}]),
+        ("a.csv", 'p,r\n"$1,200.50",12.5%\n$30.00,50%\n', [{"p": 1200.5, "r": 0.125}, {"p": 30, "r": 0.5}]),
+        ("a.csv", 'p\n"$1,200"\n$30\n', [{"p": 1200}, {"p": 30}]),
+        ("a.csv", "a;b;c\n1;2;\n3;4\n5;6\n", [{"a": n, "b": n + 1} for n in (1, 3, 5)]),
+        ("a.csv", 'n,t\n1,"a \\"big\\" box"\n2,x\n', [{"n": 1, "t": 'a "big" box'}, {"n": 2, "t": "x"}]),
+        ("a.csv", "n,t,\n1,a,\n2,b,c\n", [{"n": 1, "t": "a"}, {"n": 2, "t": "b", "c3": "c"}]),
         ("a.tsv", '"y"\t"x"\n"1"\t"a"\t1.5\n"2"\t"b"\t2.5\n', TWO_ROWS),
         ("a.json", '{"x": {"0": 1.5, "1": 2.5}, "y": {"0": "a", "1": "b"}}', TWO_ROWS),
         ("a.json", '{"v": "1", "data": [{"x": 1.5, "y": "a"}, {"x": 2.5, "y": "b"}]}', TWO_ROWS),
-        ("a.csv", "b\n16-Mar-39\n02-Feb-05\n", [{"b": [seconds(1939, 3, 16)]}, {"b": [seconds(2005, 2, 2)]}]),
-        ("a.csv", "b\n3/16/39\n2/3/05\n", [{"b": [seconds(1939, 3, 16)]}, {"b": [seconds(2005, 2, 3)]}]),
+        ("a.csv", "b\n16-Mar-39\n02-Feb-05\n", [{"b": seconds(1939, 3, 16)}, {"b": seconds(2005, 2, 2)}]),
+        ("a.csv", "b\n3/16/39\n2/3/05\n", [{"b": seconds(1939, 3, 16)}, {"b": seconds(2005, 2, 3)}]),
     ],
     ids=lambda value: repr(value)[:20],
 )
 def test_files_as_programs_write_them(name, content, expected, tmp_path):
     spec, _ = draft(write(tmp_path / name, content))
     assert "rejects" not in spec
-    assert raw_records(spec, tmp_path / "out") == expected
+    assert raw_records(spec) == expected
 
 
 def test_a_delta_table_is_drafted_from_its_live_files(tmp_path):
