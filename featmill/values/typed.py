@@ -1,15 +1,21 @@
 """Brings Arrow's many types down to a few, each holding what the stored value stands for."""
 
 import json
+import re
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from featmill.values.arrays import bytes_and_offsets, list_lengths, make_lists, numbers
+from featmill.values.arrays import bytes_and_offsets, is_list, list_lengths, make_lists, numbers
 from featmill.values.loose import JSON_TEXT
 
 _PERIOD = "pandas.period"
+_FREQUENCY = re.compile(
+    r'{"freq": "(?P<count>([1-9]\d?)?)(?P<unit>[AYQ]-(JAN|FEB|MAR|APR|MAY|JUN|JUL|AUG|SEP|OCT|NOV|DEC)'
+    r'|W-(MON|TUE|WED|THU|FRI|SAT|SUN)|[MDHTSLUNh]|min|[mun]?s)"}'
+)
+_RENAMED = {"H": "h", "T": "min", "S": "s", "L": "ms", "U": "us", "N": "ns"}  # Since pandas 2.2.
 _SPARK_SCHEMA = b"org.apache.spark.sql.parquet.row.metadata"
 _UUID_DASHES = (8, 12, 16, 20)
 
@@ -24,7 +30,14 @@ def is_time(type: pa.DataType) -> bool:
 
 
 def is_period(type: pa.DataType) -> bool:
-    return isinstance(type, pa.OpaqueType) and type.vendor_name == _PERIOD
+    return isinstance(type, pa.OpaqueType) and type.vendor_name == _PERIOD and bool(_frequency(type))
+
+
+def _frequency(type: pa.OpaqueType) -> str | None:
+    """Returns a period's length as today's pandas spells it, or None for one that pandas doesn't have."""
+    if not (found := _FREQUENCY.fullmatch(type.type_name)):
+        return None
+    return found["count"] + _RENAMED.get(found["unit"], found["unit"]).replace("A-", "Y-")
 
 
 def with_logical_types(batch: pa.RecordBatch) -> pa.RecordBatch:
@@ -34,9 +47,11 @@ def with_logical_types(batch: pa.RecordBatch) -> pa.RecordBatch:
     """
     intervals = _spark_intervals(batch.schema)
     for index, field in enumerate(batch.schema):
-        type = pa.duration("us") if field.name in intervals and field.type == pa.int64() else _logical_type(field)
-        if type != field.type:
-            batch = batch.set_column(index, field.name, batch.column(index).view(type))
+        column = batch.column(index)
+        is_interval = field.name in intervals and field.type == pa.int64()
+        logical = column.view(pa.duration("us")) if is_interval else _labeled(column, field.metadata)
+        if logical is not column:
+            batch = batch.set_column(index, field.name, logical)
     return batch
 
 
@@ -49,20 +64,24 @@ def _spark_intervals(schema: pa.Schema) -> set[str]:
     return {field["name"] for field in json.loads(described)["fields"] if str(field["type"]).startswith(starts)}
 
 
-def _logical_type(field: pa.Field) -> pa.DataType:
-    type, metadata = field.type, field.metadata or {}
+def _labeled(values: pa.Array, metadata: dict[bytes, bytes] | None) -> pa.Array:
+    """Returns the values, or a copy in which integers that stand for something else are of an opaque type."""
+    type, metadata = values.type, metadata or {}
     name = metadata.get(b"ARROW:extension:name", b"").decode(errors="replace")
     details = metadata.get(b"ARROW:extension:metadata", b"")
     if isinstance(type, pa.ExtensionType):  # One that a Python library has registered.
         type, name, details = type.storage_type, type.extension_name, type.__arrow_ext_serialize__()
     if name and pa.types.is_integer(type):
-        return pa.opaque(type, details.decode(errors="replace"), name)
-    if pa.types.is_struct(type):
-        return pa.struct([inner.with_type(_logical_type(inner)) for inner in type])
-    if pa.types.is_list(type) or pa.types.is_large_list(type):
-        list_of = pa.list_ if pa.types.is_list(type) else pa.large_list
-        return list_of(type.value_field.with_type(_logical_type(type.value_field)))
-    return type
+        return values.view(pa.opaque(type, details.decode(errors="replace"), name))
+    if isinstance(values, pa.StructArray):
+        fields = [_labeled(inner, field.metadata) for inner, field in zip(values.flatten(), type, strict=True)]
+        if any(inner.type != field.type for inner, field in zip(fields, type, strict=True)):
+            return pa.StructArray.from_arrays(fields, type.names, mask=values.is_null())
+    elif is_list(values) and not pa.types.is_map(type):
+        items = _labeled(values.flatten(), type.value_field.metadata)
+        if items.type != type.value_type:
+            return make_lists(items, list_lengths(values), values)
+    return values
 
 
 def usual_form(cells: pa.Array) -> pa.Array:
@@ -86,9 +105,9 @@ def usual_form(cells: pa.Array) -> pa.Array:
 
 
 def _unwrapped(cells: pa.ExtensionArray) -> pa.Array:
-    type = _logical_type(pa.field("", cells.type))
-    if type == JSON_TEXT or isinstance(type, pa.OpaqueType):
-        return cells.view(type)
+    cells = _labeled(cells, None)
+    if (type := cells.type) == JSON_TEXT or isinstance(type, pa.OpaqueType):
+        return cells
     if isinstance(type, pa.JsonType):
         return cells.storage.cast(pa.string()).cast(JSON_TEXT)
     if isinstance(type, pa.Bool8Type):
@@ -113,7 +132,7 @@ def read_periods(cells: pa.Array, as_times: bool) -> pa.Array:
     import pandas as pd
 
     ordinals = cells.storage.dictionary_encode()
-    periods = pd.PeriodIndex.from_ordinals(numbers(ordinals.dictionary), freq=json.loads(cells.type.type_name)["freq"])
+    periods = pd.PeriodIndex.from_ordinals(numbers(ordinals.dictionary), freq=_frequency(cells.type))
     distinct = pa.array(periods.start_time.to_numpy()) if as_times else pa.array(list(map(str, periods)), pa.string())
     return distinct.take(ordinals.indices)
 

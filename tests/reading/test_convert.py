@@ -60,6 +60,20 @@ def read(cells, type, shape=(), **conventions):
         (pa.array([-1, NOON * 10**9 + 5], pa.timestamp("ns", "Asia/Tokyo")), "timestamp", [-1, NOON]),
         ([NOON, NOON * 1000], "timestamp", [NOON, BAD]),
         ([NOON + 0.9], "timestamp", [NOON]),
+        ([20200325, 0], "timestamp", [BAD, BAD]),
+        (["$1,200.50", "-$3", "$-3", "($7.50)", "$ (7.50)", "30 €"], "float", [1200.5, -3, -3, -7.5, -7.5, 30]),
+        (["12.5%", "7 %", "0.7%", "(5%)", "(7.5)", "CHF 1'200"], "float", [0.125, 0.07, 0.007, -0.05, -7.5, 1200]),
+        (["$5%", "(3", "(-3)", "$", "$5€", "5 KGS", "((3))"], "float", [BAD] * 7),
+        (["$30.00", "200%", "7%", "(4)"], "int", [30, 2, BAD, -4]),
+        (pa.array([0.7, None, 1e-30, 3e20], pa.float32()), "float", [0.7, None, 1e-30, 3e20]),
+        (pa.array([0.1, None], pa.float16()), "float", [0.1, None]),
+        (pa.array([0.1], pa.float16()), "string", ["0.1"]),
+        (pa.array([2**24 - 1, 2**24], pa.float32()), "int", [2**24 - 1, BAD]),
+        ([timedelta(days=20_000)], "timestamp", [BAD]),
+        (pa.array([(1, 2, 3), None], pa.month_day_nano_interval()), "string", [BAD, None]),
+        (pa.array([2, 0], pa.int8()).view(pa.bool8()), "bool", [True, False]),
+        (pa.array([7]).view(pa.opaque(pa.int64(), "money", "postgres")), "int", [BAD]),
+        (pa.array([NOON * 1000 + 500], pa.timestamp("ms", "Asia/Tokyo")), "string", ["2020-03-25 12:00:00.5Z"]),
     ],
 )
 def test_single_values(cells, type, expected):
@@ -78,6 +92,38 @@ def test_a_missing_marker_marks_the_number_in_any_spelling_and_type():
     assert read(pa.array([-99.9, 2], pa.float32()), "float", missing=("-99.9",)) == [None, 2]
     assert read([0, NOON], "timestamp", missing=("0",)) == [None, NOON]
     assert is_present(pa.array([-200.0, 1, None]), Conventions(("-200",))).tolist() == [False, True, False]
+
+
+def test_a_missing_marker_marks_the_time_in_any_spelling_and_type():
+    ends = {"missing": ("9999-12-31", "1900-01-01", "-1")}
+    assert read([date(9999, 12, 31), date(2020, 3, 25)], "timestamp", **ends) == [None, MIDNIGHT]
+    assert read([datetime(1900, 1, 1)], "timestamp", **ends) == [None]
+    assert read(["1900-01-01 00:00:00", "-1.0"], "timestamp", **ends) == [None, None]
+    assert is_present(pa.array([date(1900, 1, 1), date(2020, 1, 1)]), Conventions(**ends)).tolist() == [False, True]
+    assert read([float("inf"), 1.0], "float", missing=("inf",)) == [None, 1]
+
+
+def test_a_float32_is_its_shortest_decimal():
+    chance = np.random.default_rng(0)
+    any_bits = chance.integers(0, 2**32, 5000, dtype=np.uint32).view(np.float32)
+    edges = 2.0 ** np.arange(-149, 128)
+    narrow = np.concatenate([any_bits[np.isfinite(any_bits)], chance.normal(size=20_000), edges], dtype=np.float32)
+    assert read(narrow, "float") == [float(str(value)) for value in narrow]
+
+
+def test_two_digits_are_a_year_only_where_the_century_is_clear():
+    born = ["16-Mar-39", "02-Feb-75", "01.01.35"]
+    seconds = [datetime(*day, tzinfo=UTC).timestamp() for day in [(1939, 3, 16), (1975, 2, 2), (2035, 1, 1)]]
+    assert read(born, "timestamp") == [BAD, *seconds[1:]]
+    assert read(born, "timestamp", century_from=1936) == seconds
+    assert read(["390316"], "timestamp", time_format="%y%m%d", century_from=1930) == seconds[:1]
+    (reason,) = convert(pa.array(born), Kind("timestamp"), Conventions()).bad
+    assert "century_from" in reason
+
+
+def test_true_numbers_among_text_are_not_read_by_the_decimal_comma():
+    cells = loose_column([1.234, "1.234", Decimal("2.5"), "2,5"], 0, "float")
+    assert read(cells, "float", decimal=",", grouped=True) == [1.234, 1234, 2.5, 2.5]
 
 
 def test_the_usual_spellings_of_a_time():
@@ -154,6 +200,10 @@ def test_python_values_of_mixed_types_spoil_only_their_own_rows():
         (["1", "NA", "260.0"], "int"),
         (["1", "0.5"], "float"),
         (["007", "12"], "string"),
+        (["$1,200.50", "$30"], "float"),
+        (["$30", "€30"], "string"),
+        (["100%"], "float"),
+        (["16-Mar-39"], "timestamp"),
         (["17758512297797920768", "1"], "string"),
         (["yes", "No"], "bool"),
         (["f", "f"], "string"),

@@ -1,5 +1,7 @@
 """Columns from elsewhere: joined tables, `key=value` folders and `_file`."""
 
+from datetime import datetime
+
 import pytest
 
 from featmill.errors import DataError, SpecError
@@ -60,6 +62,48 @@ def test_tables_that_cannot_be_joined(tmp_path, sales, table, error, message):
             {"price": "float", "area": "int"},
             join={"files": write(tmp_path / "shops.csv", table), "key": "shop"},
         )
+
+
+def joined(tmp_path, keys, table_keys, **options):
+    """The number of the table's row that each key finds. The table is Parquet, so that its keys may be typed."""
+    rows = write(tmp_path / "rows.csv", "x;k\n" + "".join(f"1;{key}\n" for key in keys))
+    table = write(tmp_path / "table.parquet", parquet_bytes([{"k": key, "n": n} for n, key in enumerate(table_keys)]))
+    return read(rows, {"n": "int"}, join={"files": table, "key": "k"}, **options)
+
+
+def test_keys_that_are_dates_are_read_like_any_other_column(tmp_path):
+    days = ["2020-01-02", "2020-02-01", "unknown"]
+    with pytest.raises(DataError, match=r"rows\.csv, column 'k'.*`input\.time_format`"):
+        joined(tmp_path, ["01/02/2020", "02/01/2020"], days)
+    assert joined(tmp_path, ["01/02/2020"], days, time_format={"k": "month_first"}).columns["n"] == [0]
+    found = joined(tmp_path, ["01/02/2020", "25/01/2020", "unknown", "other", "2 Jan 56", "30/02/2020"], days)
+    assert found.columns["n"] == [1, None, 2, None]
+    assert list(found.reasons) == [5, 6]
+    assert "century_from" in found.reasons[5]
+    assert joined(tmp_path, ["20200201"], days).columns["n"] == [1]
+    with pytest.raises(DataError, match=r"table\.parquet, record 1.*time_format"):
+        joined(tmp_path, days, ["01/02/2020"])
+
+
+@pytest.mark.parametrize(
+    "keys",
+    [
+        ["2020-01-02 00:00:00.7", "2020-01-02T01:00:00.200+01:00", "2020-01-02 00:00:00.200000001"],
+        ["1577923200700", "1577923200200", "1577923200000"],
+        ["1577923200.7", "1577923200.2", "1577923200"],
+    ],
+)
+def test_times_are_compared_in_full(tmp_path, keys):
+    times = [datetime(2020, 1, 2, microsecond=200_000), datetime(2020, 1, 2, microsecond=700_000)]
+    assert joined(tmp_path, keys, times).columns["n"] == [1, 0, None]
+    assert joined(tmp_path, keys, list(map(str, times))).columns["n"] == [1, 0, None]
+
+
+def test_keys_that_are_numbers_are_compared_by_value(tmp_path):
+    assert joined(tmp_path, ["1,50", "2", "none"], [2.0, 1.5]).columns["n"] == [1, 0, None]
+    assert joined(tmp_path, ["1.0", "A7", "2.5"], ["1", "2", "3", "A7"]).columns["n"] == [0, 3, None]
+    assert joined(tmp_path, ["1.10", "1.1"], ["1.1", "1.10"], types={"k": "string"}).columns["n"] == [1, 0]
+    assert list(joined(tmp_path, ["2020-01-02"], [20200102]).reasons) == [1]
 
 
 def test_folders_give_columns(tmp_path):
