@@ -56,13 +56,11 @@ def plan_joins(
             plans.append(JoinPlan(files, join, table_files, columns, left, keys))
             left = {name: kinds for name, kinds in left.items() if name not in columns}
             for name, key in plans[-1].table().key_columns.items():
-                # A file's dates are searched for their order, or its counts for their unit, only if they are times.
-                left[name] = [*left.get(name, ()), *([Kind(key.type)] if _is_only_time_key(key) else [])] or [None]
+                kinds = [*left.get(name, ())] or [None]
+                if key.is_only_key and key.type != "string":  # So that each file's spelling of it is decided.
+                    kinds = list(dict.fromkeys([*kinds, None, Kind(key.type)]))
+                left[name] = kinds
     return left, plans[::-1]
-
-
-def _is_only_time_key(key: KeyColumn) -> bool:
-    return key.is_only_key and key.type == "timestamp"
 
 
 def _listed(files: Files, join: Join) -> tuple[InputFile, ...]:

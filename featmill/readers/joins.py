@@ -145,7 +145,7 @@ def _column(batches: list[RawBatch], name: str, kind: Kind) -> pa.Array:
 
 
 def _values(batches: list[RawBatch], name: str, kinds: Sequence[Kind | None]) -> tuple[pa.Array, Conventions]:
-    """Returns a column as the one kind that it is read as, or else as text, from which each kind can be read.
+    """Returns a column as the one kind that it is read as, or else in a form from which each kind can be read.
 
     The conventions go with it for the serving function, which is given the column as the table spells it.
     """
@@ -153,7 +153,7 @@ def _values(batches: list[RawBatch], name: str, kinds: Sequence[Kind | None]) ->
     kind, spelled = next(filter(None, kinds), None), batches[0].conventions.of(name)
     if kind and kind.type in ("image", "tensor"):
         return pa.concat_arrays([whole(batch.cells[name]) for batch in batches]), Conventions()
-    if kind and len(set(filter(None, kinds))) == 1:
+    if kind and len(set(kinds)) == 1:
         return _column(batches, name, kind), spelled
     columns = [(whole(batch.cells[name]), batch.conventions.of(name)) for batch in batches]
     if len({(cells.type, conventions) for cells, conventions in columns}) == 1:
@@ -161,6 +161,8 @@ def _values(batches: list[RawBatch], name: str, kinds: Sequence[Kind | None]) ->
     if kind is None:
         type = common_type(infer_type(*column) for column in columns if is_present(*column).any())
         return _column(batches, name, Kind(type)), spelled
+    if set(kinds) == {kind, None}:
+        return _column(batches, name, kind), spelled
     for batch, (_, conventions) in zip(batches, columns, strict=True):
         if (conventions.decimal, conventions.time_format) != (spelled.decimal, spelled.time_format):
             found = f"{show(name)} is read as several types, and {batches[0].places['path'][0].as_py()} spells it"

@@ -46,7 +46,7 @@ def test_one_cell_does_not_settle_forty_against_what_their_file_suggests(tmp_pat
     cells = [cell.replace(".", mark) for cell in LATITUDES]
     for stray in ("59,9", "59.9"):
         if (mark, delimiter, stray) != (",", ";", "59,9"):
-            with pytest.raises(DataError, match="too few.*`input.decimal`"):
+            with pytest.raises(DataError, match=r"too few.*`input\.decimal`"):
                 read_cells(tmp_path, [*cells, stray], "float", delimiter)
 
 
@@ -64,7 +64,7 @@ def test_later_rows_are_not_made_thousands_by_one_early_cell(tmp_path):
 @pytest.mark.parametrize(("mark", "stray"), [("/", "13/01/2020"), (".", "01.13.2020")])
 def test_one_date_does_not_settle_the_order_of_forty(tmp_path, mark, stray):
     months = [mark.join([f"{month:02}", "01", str(year)]) for year in range(2016, 2020) for month in range(2, 12)]
-    with pytest.raises(DataError, match="too few.*`input.time_format`"):
+    with pytest.raises(DataError, match=r"too few.*`input\.time_format`"):
         read_cells(tmp_path, [*months, stray], "timestamp")
 
 
@@ -78,7 +78,7 @@ def test_dates_that_tell_their_order(tmp_path):
 def test_a_column_has_one_unit_of_time_in_all_its_files(tmp_path):
     seventies = [seconds(year, 3, 1) for year in (1970, 1971, 1972, 1973, 1975)]
     early = write(tmp_path / "1.jsonl", json_lines([{"x": time * 1000} for time in seventies]))
-    with pytest.raises(DataError, match="`input.time_format`"):
+    with pytest.raises(DataError, match=r"`input\.time_format`"):
         read(early, {"x": "timestamp"})
     table(tmp_path / "2.csv", [*((NOW + row) * 1000 for row in range(4)), NOW + 4])
     found = read(tmp_path, {"x": "timestamp"})
@@ -90,7 +90,7 @@ def test_counts_that_do_not_fit_their_columns_unit(tmp_path):
     never = seconds(9999, 12, 31)
     found = read_cells(tmp_path, [NOW, NOW + 1, NOW + 2, never, 36_633_600_000, NOW * 1000], "timestamp")
     assert (found.columns["x"], list(found.reasons)) == ([NOW, NOW + 1, NOW + 2, never], [5, 6])
-    with pytest.raises(DataError, match="`input.time_format`"):
+    with pytest.raises(DataError, match=r"`input\.time_format`"):
         read_cells(tmp_path, [NOW, NOW * 1000], "timestamp")
 
 
@@ -179,7 +179,7 @@ def test_a_day_that_is_ambiguous_alone_is_read_as_the_earlier_build_was(tmp_path
 def test_a_day_that_contradicts_the_earlier_build_is_not_misread(tmp_path, earlier):
     assert read_new_day(tmp_path, earlier, f"1;1;;;{NOW};\n1;1;;;;$2\n").reasons.keys() == {1, 2}
     assert read_new_day(tmp_path, earlier, "1;1;2.5;03/25/2020;;\n").rows == [(2.5, seconds(2020, 3, 25), None, None)]
-    with pytest.raises(DataError, match="`input.decimal`"):
+    with pytest.raises(DataError, match=r"`input\.decimal`"):
         read_new_day(tmp_path, earlier, "1;1;2.5;;;\n1;1;1.234;;;\n")
-    with pytest.raises(DataError, match="`input.time_format`"):
+    with pytest.raises(DataError, match=r"`input\.time_format`"):
         read_new_day(tmp_path, earlier, "1;1;;03/25/2020;;\n1;1;;03/04/2020;;\n")
