@@ -115,20 +115,20 @@ def _request(order: _Order, job: Job) -> Request:
 
 
 def _samples(part: Part, job: Job, fits: Fits, function: FittedFunction | None) -> Iterator[Sample]:
-    rows = part.load(job)
-    chosen = rows.take(rows_to_check(rows, part.load_assignment() != LEFT_OUT))
-    labeled = part.given_split not in job.plan.spec.unlabeled
-    for _, batch in bounded_batches(job.plan, chosen, fits):
-        table = pa.table({key: plain(values) for key, values in batch.arrays.items()})
-        # In other batches than the graph will get, to catch a function that depends on its batch.
-        halves = (half for _, half in batch.slices(-(-len(batch) // 2) if function else len(batch)))
-        examples = [example for half in halves for example in _examples(half, part, job, fits, function)]
-        yield Sample(to_ipc(table).to_pybytes(), examples, labeled)
+    plan, rows, assignment = job.plan, part.load(job), part.load_assignment()
+    chosen = rows_to_check(rows, assignment != LEFT_OUT)
+    for split, alike, _splits in plan.by_labeling(part.given_split, rows.take(chosen), assignment[chosen]):
+        for _, batch in bounded_batches(plan, alike, fits):
+            table = pa.table({key: plain(values) for key, values in batch.arrays.items()})
+            # In other batches than the graph will get, to catch a function that depends on its batch.
+            halves = (half for _, half in batch.slices(-(-len(batch) // 2) if function else len(batch)))
+            examples = [example for half in halves for example in _examples(half, split, job, fits, function)]
+            yield Sample(to_ipc(table).to_pybytes(), examples, split not in plan.spec.unlabeled)
 
 
-def _examples(rows: Rows, part: Part, job: Job, fits: Fits, function: FittedFunction | None) -> list[bytes]:
+def _examples(rows: Rows, split: str, job: Job, fits: Fits, function: FittedFunction | None) -> list[bytes]:
     """By the code that makes the records."""
-    columns, kinds = encode(job.plan, part.given_split, rows, fits), job.plan.kinds(fits)
+    columns, kinds = encode(job.plan, split, rows, fits), job.plan.kinds(fits)
     if function:
         from featmill.transforms.preprocess import loaded_function
 

@@ -1,6 +1,13 @@
 """Runs a spec's `preprocessing_fn`: tf.Transform's analysis on `train`, and then its transform on every split."""
 
+import atexit
+import re
+import shutil
+import tempfile
+import uuid
 from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import replace
 from typing import Any
 
 import apache_beam as beam
@@ -9,18 +16,21 @@ import pyarrow as pa
 import tensorflow as tf
 import tensorflow_transform.beam as tft_beam
 
+from featmill.dataset.stored import DatasetFiles
 from featmill.encoding.schema import schema_text
-from featmill.errors import SpecError, show
+from featmill.errors import FeatmillError, SpecError, show
 from featmill.plan.execution import bounded_batches, encode, weights
 from featmill.plan.plan import Plan
 from featmill.serving.fitted_function import (
     LoadedFunction,
     adapter_config,
+    copy_kept,
     input_kinds,
     kept_function,
     record_batch,
     small_batches,
 )
+from featmill.serving.function_trace import trace
 from featmill.serving.request import FittedFunction
 from featmill.serving.user_function import UserFunction, one_line
 from featmill.spec.model import spec_error
@@ -33,8 +43,6 @@ from featmill.transforms.number_records import SplitSizes
 from featmill.transforms.observe_batches import OBSERVED, Observer
 from featmill.transforms.parts import Part
 from featmill.values.kinds import Kind
-
-_VALUES_IN_BATCH = 4_000_000
 
 
 class AnalyzeFunction(beam.PTransform):
@@ -49,23 +57,50 @@ class AnalyzeFunction(beam.PTransform):
         job = self.job
         _require_suitable(job.plan, job.output)
         function = UserFunction.read(job.plan.spec.preprocessing_fn or "", FILES)
+        with _explained(function):
+            traced = trace(function, input_kinds(job.plan))
+        for op in traced.unportable if job.plan.spec.output.serving else ():
+            raise SpecError(f"{function.place_of(op.node)}: {op.complaint}")
         if earlier := job.plan.spec.fitted:
-            kept_function(earlier.dataset, function.digest, FILES)  # To refuse before any work starts.
+            stored = DatasetFiles.through(FILES, earlier.dataset)
+            kept = kept_function(stored, function, traced.digest)
+            if earlier.extend and kept.assets:
+                message = "--extend can't add tokens to its own vocabularies. Make them `vocabulary` steps, or omit it."
+                raise spec_error(job.plan.spec, ("preprocessing_fn",), message)
             once = parts.pipeline | beam.Impulse()
-            return once | "Describe" >> beam.Map(_describe_earlier, job, earlier.dataset, function.digest)
+            return once | "Describe" >> beam.Map(_describe_earlier, job, stored, kept, _scratch(job))
         # With a copy of its own, one phase of analysis doesn't stall Beam's local runner; see PatientFnApiRunner.
         batches = (
             parts | beam.Reshuffle() | "Train" >> beam.FlatMap(_train_batches, job, beam.pvalue.AsList(self.fitted))
         )
-        try:
-            with tft_beam.Context(f"{job.staging}/tft"):
-                folder, metadata = (batches, adapter_config(input_kinds(job.plan))) | tft_beam.AnalyzeDataset(function)
-        except (ValueError, TypeError) as error:
-            raise SpecError(f"{function.path}, {function.name}: {one_line(str(error))}") from None
+        with _explained(function), tft_beam.Context(_scratch(job)):
+            folder, metadata = (batches, adapter_config(input_kinds(job.plan))) | tft_beam.AnalyzeDataset(function)
         analyzed = beam.pvalue.AsSingleton(metadata.deferred_metadata)
-        return folder | "Describe" >> beam.Map(
-            _describe, job, analyzed, dict(metadata.asset_map or {}), function.digest
-        )
+        known = FittedFunction("", "", dict(metadata.asset_map or {}), function.digest, traced.digest)
+        return folder | "Describe" >> beam.Map(_describe, job, analyzed, known)
+
+
+def _scratch(job: Job) -> str:
+    """Returns a folder for tf.Transform, which can't load from a path that it takes for a pattern."""
+    if not re.search(r"\[.*\]|\\", job.staging):
+        return f"{job.staging}/tft"
+    if is_url(job.output):
+        message = f"tf.Transform can't work in {job.output}. Choose a name without brackets or backslashes."
+        raise spec_error(job.plan.spec, ("preprocessing_fn",), message)
+    folder = tempfile.mkdtemp(prefix="featmill-tft-")
+    atexit.register(shutil.rmtree, folder, ignore_errors=True)
+    return folder
+
+
+@contextmanager
+def _explained(function: UserFunction) -> Iterator[None]:
+    """Turns tf.Transform's complaint about what the function returns into a `SpecError`."""
+    try:
+        yield
+    except FeatmillError:
+        raise
+    except (ValueError, TypeError) as error:
+        raise SpecError(f"{function.path}, {function.name}: {one_line(str(error))}") from None
 
 
 class ApplyFunction(beam.PTransform):
@@ -111,13 +146,14 @@ def _train_batches(part: Part, job: Job, fitted: list[Fitted]) -> Iterator[pa.Re
             yield record_batch(columns, kinds, schema)
 
 
-def _describe(folder: str, job: Job, metadata: Any, assets: dict[str, str], digest: str) -> FittedFunction:
-    analyzed = FittedFunction(folder, schema_text(metadata.schema), assets, digest)
-    return LoadedFunction(analyzed, job.plan).described()
+def _describe(folder: str, job: Job, metadata: Any, known: FittedFunction) -> FittedFunction:
+    return LoadedFunction(replace(known, folder=folder, schema=schema_text(metadata.schema)), job.plan).described()
 
 
-def _describe_earlier(_: bytes, job: Job, earlier: str, digest: str) -> FittedFunction:
-    return LoadedFunction(kept_function(earlier, digest, FILES), job.plan).described()
+def _describe_earlier(_: bytes, job: Job, stored: DatasetFiles, kept: FittedFunction, scratch: str) -> FittedFunction:
+    folder = f"{scratch}/{uuid.uuid4().hex}"
+    copy_kept(stored, folder)
+    return LoadedFunction(replace(kept, folder=folder), job.plan).described()
 
 
 def _kinds(function: FittedFunction, job: Job, sizes: SplitSizes) -> RecordKinds:
@@ -136,11 +172,12 @@ def _apply(
 ) -> Iterator[Any]:
     plan, fits, assignment = job.plan, load_fits(job, fitted), part.load_assignment()
     writer, observer = RunWriter(job, part, sizes, kinds), Observer(job, part, sizes, kinds.by_split)
-    width = sum(kind.values_in_row for kind in (plan.kinds(fits) | function.kinds).values())
-    for rows_at, rows in part.load(job).slices(max(1, _VALUES_IN_BATCH // width)):
-        stepped, splits = encode(plan, part.given_split, rows, fits), assignment[rows_at]
-        columns = loaded_function(job, function).apply(stepped) | weights(plan, part.given_split, rows, splits)
-        yield from observer.raw(rows, splits, fits, stepped)
-        yield from writer.runs(rows, columns, splits)
-        yield from observer.written(rows, columns, splits)
+    width = sum(kind.values_in_row for kind in function.kinds.values())
+    for rows_at, batch in bounded_batches(plan, part.load(job), fits, width):
+        for split, rows, splits in plan.by_labeling(part.given_split, batch, assignment[rows_at]):
+            stepped = encode(plan, split, rows, fits)
+            columns = loaded_function(job, function).apply(stepped) | weights(plan, part.given_split, rows, splits)
+            yield from observer.raw(rows, splits, fits, stepped)
+            yield from writer.runs(rows, columns, splits)
+            yield from observer.written(rows, columns, splits)
     progress.count_rows(job.id, progress.ENCODED, part.rows)

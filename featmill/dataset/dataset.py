@@ -68,7 +68,7 @@ class Dataset:
         """A function from a dict of raw columns to a batch of features, as `load` gives it with the same options."""
         from featmill.serving.function import load
 
-        return load(self.path, self._manifest, decode=decode, lists=lists, pad_value=pad_value, nested=nested)
+        return load(self.stored, decode=decode, lists=lists, pad_value=pad_value, nested=nested)
 
     def load(self, split: str | Sequence[str] = "train", *arguments: Any, **options: Any) -> Any:
         """The same as `featmill.load` on this data set."""

@@ -4,14 +4,19 @@ Importing tf.Transform would take longer than all the rest, so only a `preproces
 """
 
 import json
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
-from typing import Any, NoReturn
+from typing import Any
 
+import pyarrow.compute as pc
 import tensorflow as tf
+from tensorflow.core.protobuf.saved_model_pb2 import SavedModel
 
 from featmill.encoding.schema import schema_text
+from featmill.errors import DataError, SpecError
 from featmill.plan.plan import Plan
 from featmill.plan.rows import Rows
 from featmill.serving import feeding
@@ -19,12 +24,18 @@ from featmill.serving.assets import asset_name, asset_table, write_asset
 from featmill.serving.forms import tft_form, tft_parsing, tft_schema, tft_spec, traced
 from featmill.serving.function import TRANSFORM_FN, serve
 from featmill.serving.graph import ServingGraph, require_real
-from featmill.serving.inputs import Interface
+from featmill.serving.inputs import Interface, ServingInput
+from featmill.serving.portability import has_text_ops, unportable_ops
+from featmill.serving.raw_values import NoFiles
 from featmill.serving.request import Exported, Request, Sample
+from featmill.serving.seconds import telling_seconds
 from featmill.serving.skew import FUNCTION_TOLERANCE, STEPS_TOLERANCE, require_no_skew
+from featmill.serving.user_function import one_line
 from featmill.spec.model import Spec
-from featmill.values.arrays import from_ipc
+from featmill.values.arrays import from_ipc, leaves, whole
 from featmill.values.tensors import Tensor, Tensors
+
+_YEAR_1971 = 365 * 86_400
 
 
 def export(request: Request, scratch: str) -> Exported:
@@ -36,13 +47,13 @@ def export(request: Request, scratch: str) -> Exported:
         return Exported(exporter.files(), exporter.facts())
 
 
-class _NoFiles:
-    """The build's file systems are Beam's, which an export doesn't import."""
-
-    def open(self, path: str) -> NoReturn:
-        raise RuntimeError(f"A step's TensorFlow form tried to read {path}. It must take what it needs from its fit.")
-
-    match = open
+@contextmanager
+def _writing_to(scratch: str) -> Iterator[None]:
+    try:
+        yield
+    except (OSError, tf.errors.OpError) as error:
+        found = f"Can't write the serving graph to the temporary folder {scratch}: {one_line(str(error))}"
+        raise DataError(f"{found} Make room there, or set TMPDIR to another folder.") from None
 
 
 class _Exporter:
@@ -54,11 +65,12 @@ class _Exporter:
         self._plan = Plan.of(Spec.load(json.loads(request.spec_json)))
         self._interface = Interface.of(self._plan, request.conventions)
         self._inputs = self._interface.inputs
-        self._files: Any = _NoFiles()
+        self._files = NoFiles()
         self._kinds = {feature.name: feature.kinds(request.fits)[-1] for feature in self._interface.features}
         self._vocabularies = {key: fit.vocabulary for key, fit in request.fits.items() if fit.vocabulary}
         self._model = model = tf.Module()
-        assets = {key: write_asset(vocabulary, scratch) for key, vocabulary in self._vocabularies.items()}
+        with _writing_to(scratch):
+            assets = {key: write_asset(vocabulary, scratch) for key, vocabulary in self._vocabularies.items()}
         used = (key for feature in self._interface.features for step in feature.steps for key in step.fit_keys)
         self._tables = {
             self._vocabularies[key].name: asset_table(self._vocabularies[key], assets[key])
@@ -68,7 +80,7 @@ class _Exporter:
         model.assets, model.tables = list(assets.values()), list(self._tables.values())
         flat_specs = {one.name: feeding.flat_specs(one) for one in self._inputs}
         model.encode = traced(self._encode, flat_specs)
-        self._function = None
+        self._function, self._has_text_ops = None, False
         if request.function:
             from featmill.serving.fitted_function import LoadedFunction
 
@@ -87,7 +99,7 @@ class _Exporter:
 
     def _transform(self, inputs: Mapping[str, Tensor]) -> dict[str, Tensor]:
         """Not a call of `encode`: tf.Transform must see which inputs each output needs. It makes up rows for those
-        that are left out, so nothing here may fail."""
+        that are left out, so nothing here may fail on a missing value or a 0."""
         given = {one.name: feeding.from_tensor(inputs[one.name], one, checked=False) for one in self._inputs}
         features, _ = self._features(given)
         if self._function:
@@ -124,7 +136,12 @@ class _Exporter:
             examples = tf.TensorSpec([None], tf.string, "examples")
             signatures["serving_default"] = traced(self._serve_examples, examples)
         options = tf.saved_model.SaveOptions(experimental_custom_gradients=False)
-        tf.saved_model.save(self._model, str(folder), signatures, options)
+        with _writing_to(self._scratch):
+            tf.saved_model.save(self._model, str(folder), signatures, options)
+        graph = SavedModel.FromString((folder / "saved_model.pb").read_bytes()).meta_graphs[0].graph_def
+        for op in unportable_ops(graph):
+            raise SpecError(f"In the serving graph, {op.complaint}")
+        self._has_text_ops = has_text_ops(graph)
         saved = (path for path in sorted(folder.rglob("*")) if path.is_file())
         transformed = self._function.schema() if self._function else tft_schema(self._kinds)
         assets = {vocabulary.name: asset_name(vocabulary) for vocabulary in self._vocabularies.values()}
@@ -136,12 +153,22 @@ class _Exporter:
             **(self._function.files() if self._function else {}),
         }
 
+    def _for_callers(self, column: ServingInput) -> ServingInput:
+        """Callers may give a time in seconds, unless the input's milliseconds are small enough to look like them."""
+        if column.type != "timestamp":
+            return column
+        key = self._interface.staged_as[column.name]
+        tables = (from_ipc(sample.rows) for sample in self._request.samples)
+        earliest = (pc.min(leaves(whole(table[key]))).as_py() for table in tables if key in table.column_names)
+        if any(seconds is not None and seconds < _YEAR_1971 for seconds in earliest):
+            return column
+        return replace(column, conventions=tuple(map(telling_seconds, column.conventions)))
+
     def facts(self) -> dict[str, Any]:
-        steps = (planned.step for feature in self._interface.features for planned in feature.steps)
-        derived = (step for column in self._plan.spec.derive.values() for step in column.steps)
         return {
             "inputs": [one.facts() for one in self._inputs],
+            "reading": {column.name: self._for_callers(column).reading_facts() for column in self._inputs},
             "labels": self._label_inputs,
-            "text_ops": any(getattr(step, "needs_text_ops", False) for step in (*steps, *derived)),
+            "text_ops": self._has_text_ops,
             "rows_checked": sum(len(sample.examples) for sample in self._request.samples),
         }

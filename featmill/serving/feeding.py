@@ -2,17 +2,25 @@
 
 import math
 from dataclasses import replace
+from functools import reduce
 from typing import Any
 
+import numpy as np
 import pyarrow as pa
 import tensorflow as tf
 
 from featmill.errors import OptionError
 from featmill.serving.forms import wholly_ragged
 from featmill.serving.inputs import ServingInput
+from featmill.serving.markers import marks_infinity
+from featmill.serving.seconds import are_not_seconds
+from featmill.serving.widening import widened
 from featmill.values.arrays import flags, list_lengths, open_gaps, plain
 from featmill.values.kinds import Shape
 from featmill.values.tensors import TF_TYPES, Tensor, Tensors, blank
+
+# A marker of these is a number in place of the value. It is looked for in tensors only, as the read value may equal it.
+_MARKED_BY_NUMBERS = ("bool", "timestamp")
 
 
 def from_arrow(values: pa.Array, column: ServingInput) -> Tensors:
@@ -41,7 +49,7 @@ def all_gaps(rows: Tensor, column: ServingInput) -> Tensors:
 
 
 def from_tensor(value: Tensor, column: ServingInput, checked: bool = True) -> Tensors:
-    """Takes a dense, ragged or sparse tensor. Without `checked` it adds no op that could fail on a wrong value."""
+    """Takes a dense, ragged or sparse tensor. Without `checked` it fails only on a time that is not in seconds."""
     if isinstance(value, tf.SparseTensor):
         if value.shape.rank != 2:
             raise OptionError("is sparse, and has other than two dimensions")
@@ -111,19 +119,48 @@ def _from_ragged_lists(value: Tensor, column: ServingInput, checked: bool) -> Te
 def _typed(values: Tensors, column: ServingInput, checked: bool) -> Tensors:
     """Only conversions that lose nothing. Integers may come as floats, since that is how pandas holds a gap."""
     given, due = values.leaves.dtype, TF_TYPES[column.type]
-    if given == due:
-        return values
     if given == tf.string and column.name != column.column and column.type in ("int", "float"):
-        values = without(values, tf.equal(values.leaves, ""))
-        return replace(values, leaves=tf.strings.to_number(tf.where(values.known, values.leaves, "0"), due))
-    if tf.string in (given, due) or (given == tf.bool and due != tf.int64):
+        return _from_text(values, column)
+    if given != due and (tf.string in (given, due) or (given == tf.bool and due != tf.int64)):
         raise OptionError(f"holds {given.name} values, where {due.name} is due")
+    if given in (tf.float16, tf.float32) and due == tf.float64:
+        return _widened(values, column)
     if given.is_floating and due != tf.float64:
-        values = without(values, tf.math.is_nan(values.leaves))
+        values = _missing_if_all_are(without(values, tf.math.is_nan(values.leaves)), column)
+    if column.type in _MARKED_BY_NUMBERS and column.markers and given != tf.bool:
+        markers = tf.constant(column.markers, tf.float64)
+        is_marker = tf.reduce_any(tf.equal(tf.cast(values.leaves, tf.float64)[:, None], markers), axis=1)
+        values = _missing_if_all_are(without(values, is_marker), column)
     leaves = tf.cast(values.leaves, due)
-    if checked and due != tf.float64:
+    if checked and due not in (given, tf.float64):
         _require(tf.equal(tf.cast(leaves, given), values.leaves), column, f"has a value that is no {column.type}")
+    if column.type == "timestamp":
+        complaint = "has a time that cannot be seconds since 1970, which is how a tensor must hold it"
+        _require(~are_not_seconds(leaves, column.conventions), column, complaint)
     return replace(values, leaves=leaves)
+
+
+def _widened(values: Tensors, column: ServingInput) -> Tensors:
+    """A marker with more digits than the tensor's type holds, such as netCDF's, is looked for as it is rounded."""
+    narrow = values.leaves
+    with np.errstate(over="ignore"):
+        rounded = np.array(column.markers, narrow.dtype.as_numpy_dtype)
+    for marker, as_held in zip(column.markers, rounded, strict=True):
+        if float(str(as_held)) != marker:
+            values = without(values, tf.equal(narrow, as_held))
+    return replace(values, leaves=widened(values.leaves))
+
+
+def _from_text(values: Tensors, column: ServingInput) -> Tensors:
+    """Returns the numbers in a column that the spec also reads as text. Any but plain digits fail the graph."""
+    texts = _trimmed(values.leaves)
+    markers = sorted({"", *(marker for of_file in column.conventions for marker in of_file.missing)})
+    values = without(values, tf.reduce_any(tf.equal(texts[:, None], markers), axis=1))
+    texts = tf.where(values.known, texts, "0")
+    if {of_file.decimal for of_file in column.conventions} == {","}:
+        texts = tf.strings.regex_replace(texts, r"\.", " (a point, where the decimal mark is a comma) ")
+        texts = tf.strings.regex_replace(texts, ",", ".")
+    return replace(values, leaves=tf.strings.to_number(texts, TF_TYPES[column.type]))
 
 
 def _require(holds: Tensor, column: ServingInput, complaint: str) -> None:
@@ -141,15 +178,24 @@ def as_read(values: Tensors, column: ServingInput) -> Tensors:
     """Trimmed, and with gaps for NaNs and markers, as the build's reader left the column."""
     leaves = values.leaves
     if column.trim:
-        leaves = tf.strings.regex_replace(leaves, r"\A[ \t\xa0]+|[ \t\xa0]+\z", "")
-    tests: list[Any] = [tf.equal(leaves, tf.constant(marker, leaves.dtype)) for marker in column.markers]
+        leaves = _trimmed(leaves)
+    markers = () if column.type in _MARKED_BY_NUMBERS else column.markers
+    tests = [tf.equal(leaves, tf.constant(marker, leaves.dtype)) for marker in markers]
     if leaves.dtype.is_floating:
-        tests.append(tf.math.is_nan(leaves))
+        tests.append(~tf.math.is_finite(leaves) if marks_infinity(column.conventions) else tf.math.is_nan(leaves))
     values = replace(values, leaves=leaves)
     if not tests:
         return values
-    values = without(values, tests[0] if len(tests) == 1 else tf.reduce_any(tests, axis=0))
-    if column.shape and None not in column.shape:  # A vector of nothing but NaN is missing as a whole.
+    return _missing_if_all_are(without(values, reduce(tf.logical_or, tests)), column)
+
+
+def _trimmed(texts: Tensor) -> Tensor:
+    return tf.strings.regex_replace(texts, r"\A[ \t\xa0]+|[ \t\xa0]+\z", "")
+
+
+def _missing_if_all_are(values: Tensors, column: ServingInput) -> Tensors:
+    """A vector of nothing but NaNs and markers is missing as a whole."""
+    if column.shape and None not in column.shape:
         known = tf.reshape(values.known, [-1, column.kind.values_in_row])
         return replace(values, present=tf.reduce_any(known, axis=1))
     return values

@@ -1,6 +1,7 @@
 """A `preprocessing_fn` after tf.Transform's analysis: what it takes, what it gives, and how that is stored."""
 
 import json
+import posixpath
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from typing import Any
@@ -14,13 +15,15 @@ from tensorflow_transform.tf_metadata.schema_utils import schema_as_feature_spec
 from tfx_bsl.tfxio.tensor_adapter import TensorAdapter, TensorAdapterConfig
 from tfx_bsl.tfxio.tensor_representation_util import InferTensorRepresentationsFromMixedSchema
 
+from featmill.dataset.manifest import listed_files
+from featmill.dataset.stored import DatasetFiles
 from featmill.encoding.entries import BYTES_LIST, FLOAT_LIST, INT64_LIST, flat_lists, list_field, row_length_names
 from featmill.encoding.schema import parse_schema
 from featmill.errors import DataError, SpecError, show
-from featmill.files import Files
 from featmill.plan.plan import Plan
 from featmill.serving.forms import tft_form, tft_schema, tft_spec, traced, wholly_ragged
 from featmill.serving.request import FittedFunction
+from featmill.serving.user_function import UserFunction
 from featmill.values.arrays import leaves, list_lengths, make_lists, offsets_of, plain
 from featmill.values.kinds import ARROW_TYPES, Kind, TypeName
 from featmill.values.tensors import Tensor
@@ -42,17 +45,30 @@ def input_kinds(plan: Plan) -> dict[str, Kind]:
     return {feature.name: feature.kinds({})[-1] for feature in plan.features}
 
 
-def kept_function(dataset: str, digest: str, files: Files) -> FittedFunction:
-    """The function as an earlier build analyzed it."""
-    try:
-        with files.open(f"{dataset}/{_KEPT}.json") as file:
-            kept = FittedFunction(f"{dataset}/{_KEPT}", **json.load(file))
-    except DataError:
+def kept_function(stored: DatasetFiles, function: UserFunction, trace_digest: str) -> FittedFunction:
+    """Returns the function as an earlier build analyzed it. Raises `SpecError` if it is now another function."""
+    if f"{_KEPT}.json" not in listed_files(stored.manifest):
         cause = "It was built without one, or with `output.serving: false`"
-        raise SpecError(f"{dataset} holds no analyzed preprocessing_fn. {cause}.") from None
-    if kept.digest != digest:
-        raise SpecError(f"The preprocessing_fn's file has changed since {dataset} was built. Restore it, or fit anew.")
-    return kept
+        raise SpecError(f"{stored.path} holds no analyzed preprocessing_fn. {cause}.")
+    kept = FittedFunction(f"{stored.path}/{_KEPT}", **json.loads(stored.read(f"{_KEPT}.json")))
+    advice = "Restore it, or build without --fitted."
+    if kept.digest != function.digest:
+        raise SpecError(f"The preprocessing_fn's file has changed since {stored.path} was built. {advice}")
+    if kept.trace_digest not in ("", trace_digest):
+        found = f"What the preprocessing_fn does has changed since {stored.path} was built, though its file has not"
+        causes = "a module that it imports, a file or setting that it reads, the features that it receives"
+        raise SpecError(f"{found}. The change is in {causes}, or TensorFlow's version. {advice}")
+    return replace(kept, trace_digest=trace_digest)
+
+
+def copy_kept(stored: DatasetFiles, folder: str) -> None:
+    """Copies the analyzed function, checked against the manifest, to a folder that all workers reach."""
+    for name in listed_files(stored.manifest):
+        if name.startswith(f"{_KEPT}/"):
+            path = folder + name.removeprefix(_KEPT)
+            tf.io.gfile.makedirs(posixpath.dirname(path))
+            with tf.io.gfile.GFile(path, "wb") as file:
+                file.write(stored.read(name))
 
 
 def adapter_config(kinds: Mapping[str, Kind]) -> Any:
@@ -123,6 +139,7 @@ class LoadedFunction:
         """What `kept_function` reads."""
         fitted = self._fitted
         facts = {"schema": fitted.schema, "assets": dict(fitted.assets), "digest": fitted.digest}
+        facts["trace_digest"] = fitted.trace_digest
         files = {f"{_KEPT}.json": json.dumps(facts).encode()}
         for folder, _, names in tf.io.gfile.walk(fitted.folder):
             for path in (f"{folder.rstrip('/')}/{name}" for name in names):

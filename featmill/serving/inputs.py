@@ -2,19 +2,22 @@
 
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import asdict, dataclass, replace
-from functools import reduce
+from dataclasses import asdict, dataclass, field, replace
 from typing import TYPE_CHECKING, Any, Self
 
-import pyarrow as pa
-
-from featmill.values.convert import Conventions, convert
-from featmill.values.kinds import NUMBERS, Kind, TypeName
+from featmill.serving.markers import Marker, common_markers, is_trimmed
+from featmill.serving.seconds import telling_seconds
+from featmill.values.convert import Conventions
+from featmill.values.images import MediaOptions
+from featmill.values.kinds import MEDIA, Kind, Shape, TypeName
 
 if TYPE_CHECKING:
     from featmill.plan.feature import PlannedFeature
     from featmill.plan.plan import Plan
     from featmill.plan.rows import Column
+
+# The manifest has these under `serving.reading`, since only a call outside a graph needs them.
+_READING = ("conventions", "item_shape", "item_dtype", "media")
 
 
 @dataclass(frozen=True)
@@ -27,6 +30,8 @@ class ServingInput:
         label_only: only labels are made from it.
         trim: the build removed white space from both ends.
         markers: the values that the build took for missing.
+        conventions: each way in which the input files spelled the column.
+        item_shape, item_dtype, media: how the build read an image or a tensor.
     """
 
     name: str
@@ -36,18 +41,60 @@ class ServingInput:
     required: bool = False
     label_only: bool = False
     trim: bool = False
-    markers: tuple[Any, ...] = ()
+    markers: tuple[Marker, ...] = ()
+    conventions: tuple[Conventions, ...] = ()
+    item_shape: Shape | None = None
+    item_dtype: str | None = None
+    media: MediaOptions = field(default_factory=MediaOptions)
 
     @property
     def kind(self) -> Kind:
-        return Kind(self.type, self.shape, optional=not self.required)
+        return Kind(self.type, self.shape, not self.required, item_shape=self.item_shape, item_dtype=self.item_dtype)
 
     def facts(self) -> dict[str, Any]:
-        return asdict(self)
+        return {key: value for key, value in asdict(self).items() if key not in _READING}
+
+    def reading_facts(self) -> dict[str, Any]:
+        if self.type in MEDIA:
+            return {"item_shape": self.item_shape, "item_dtype": self.item_dtype, "media": asdict(self.media)}
+        return {"conventions": [_changed_fields(of_file) for of_file in self.conventions]}
 
     @classmethod
-    def from_facts(cls, facts: Mapping[str, Any]) -> Self:
-        return cls(**{**facts, "shape": tuple(facts["shape"]), "markers": tuple(facts["markers"])})
+    def from_facts(cls, facts: Mapping[str, Any], reading: Mapping[str, Any]) -> Self:
+        conventions = tuple(Conventions(**_with_tuples(of_file)) for of_file in reading.get("conventions", ()))
+        nested = {"conventions": conventions, "media": MediaOptions(**reading.get("media", {}))}
+        return cls(**_with_tuples({**facts, **reading}) | nested)
+
+
+def _changed_fields(conventions: Conventions) -> dict[str, Any]:
+    defaults = asdict(Conventions())
+    return {key: value for key, value in asdict(conventions).items() if value != defaults[key]}
+
+
+def _with_tuples(facts: Mapping[str, Any]) -> dict[str, Any]:
+    return {key: tuple(value) if isinstance(value, list) else value for key, value in facts.items()}
+
+
+def saved_inputs(manifest: Mapping[str, Any]) -> list[ServingInput]:
+    """Returns the inputs of a data set's graph."""
+    reading = manifest["serving"].get("reading")
+    if reading is not None:
+        return [ServingInput.from_facts(facts, reading[facts["name"]]) for facts in manifest["serving"]["inputs"]]
+    inputs = (ServingInput.from_facts(facts, {}) for facts in manifest["serving"]["inputs"])
+    settings = [file.get("settings", {}) for file in manifest["inputs"]]
+    return [replace(column, conventions=_from_settings(column, settings)) for column in inputs]
+
+
+def _from_settings(column: ServingInput, settings: Iterable[Mapping[str, Any]]) -> tuple[Conventions, ...]:
+    """Returns as much of the conventions as a manifest without `serving.reading` tells."""
+    conventions = []
+    for of_file in settings:
+        time_format = of_file.get("time_format")
+        if isinstance(time_format, dict):
+            time_format = time_format.get(column.column)
+        decimal = of_file.get("decimal", ".")
+        conventions.append(telling_seconds(Conventions(decimal=decimal, time_format=time_format)))
+    return _distinct(conventions, column.type)
 
 
 @dataclass(frozen=True)
@@ -78,7 +125,7 @@ class Interface:
                 column.kind.shape,
                 required=column.key in required,
                 label_only=column.key not in needed,
-                **_spelling(column, [one.of(column.name) for one in conventions]),
+                **_reading(column, conventions),
             )
             for column in own
         }
@@ -122,19 +169,23 @@ def _required(features: Iterable["PlannedFeature"]) -> set[str]:
     return {column.key for part in parts if isinstance(part, InputColumn) for column in part.columns()}
 
 
-def _spelling(column: "Column", conventions: Sequence[Conventions]) -> dict[str, Any]:
-    """Where files of several formats were read, only what held for them all."""
+def _reading(column: "Column", conventions: Sequence[Conventions]) -> dict[str, Any]:
+    """Returns the fields of `ServingInput` that say how the build read the column."""
     kind = column.kind
-    if kind.shape or column.folder or not conventions:
+    if kind.type in MEDIA:
+        return {"item_shape": kind.item_shape, "item_dtype": kind.item_dtype, "media": column.media}
+    if column.folder:
         return {}
-    markers = reduce(set.intersection, (_markers(kind, one) for one in conventions))
-    return {"trim": kind.type == "string" and all(one.trim for one in conventions), "markers": tuple(sorted(markers))}
+    own = [replace(of_file.of(column.name), own=()) for of_file in conventions]
+    return {
+        "trim": is_trimmed(kind, own),
+        "markers": common_markers(kind, own),
+        "conventions": _distinct(own, kind.type),
+    }
 
 
-def _markers(kind: Kind, conventions: Conventions) -> set[Any]:
-    if kind.type == "string":
-        return {*conventions.missing, *([""] if conventions.empty_is_missing else [])}
-    if kind.type not in NUMBERS or not conventions.missing:
-        return set()
-    as_numbers = convert(pa.array(conventions.missing), Kind(kind.type), replace(conventions, missing=()))
-    return set(as_numbers.values.drop_null().to_pylist())
+def _distinct(conventions: Iterable[Conventions], type: TypeName) -> tuple[Conventions, ...]:
+    """Returns each once, in a fixed order. A file whose times needed no format has no say on how numbers are read."""
+    distinct = sorted(set(conventions), key=repr)
+    with_format = [of_file for of_file in distinct if of_file.time_format and type == "timestamp"]
+    return tuple(with_format or distinct)

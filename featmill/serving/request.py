@@ -36,6 +36,7 @@ class FittedFunction:
         schema: tf.Transform's schema of the outputs, as text.
         assets: the file in `assets/` of each vocabulary.
         digest: a hash of the function's name and of its file.
+        trace_digest: a hash of what it does, which also follows the modules and files that it takes values from.
         kinds: what is written.
         labels: those of `kinds` that are made from labels.
     """
@@ -44,6 +45,7 @@ class FittedFunction:
     schema: str
     assets: Mapping[str, str]
     digest: str
+    trace_digest: str = ""
     kinds: dict[str, Kind] = field(default_factory=dict)
     labels: tuple[str, ...] = ()
 

@@ -1,15 +1,17 @@
 """A user's `preprocessing_fn`, and errors that point at their line."""
 
 import hashlib
+import importlib
 import linecache
 import os
 import re
 import sys
 import traceback
 import types
+import uuid
 from collections.abc import Callable, Iterable, Mapping
-from dataclasses import dataclass
-from functools import cache
+from dataclasses import dataclass, field
+from functools import lru_cache
 from typing import Any, Self
 
 from featmill.errors import DataError, SpecError, listing, show, suggest
@@ -20,6 +22,8 @@ _MODULE = "featmill_preprocessing"
 _FAILED_OP = re.compile(r"\{\{node ([^}]+)\}\}|Detected at node '?([^\s']+)")
 # For the last function traced in this process, where in the user's file each op was made.
 _PLACES: dict[str, str] = {}
+# The modules beside a function's file that it has imported.
+_SIBLINGS: set[str] = set()
 
 
 @dataclass(frozen=True)
@@ -29,6 +33,8 @@ class UserFunction:
     path: str
     name: str
     source: bytes
+    # Each build imports the file anew, since a module beside it may have changed.
+    reading: str = field(default_factory=lambda: uuid.uuid4().hex)
 
     @classmethod
     def read(cls, reference: str, files: Files) -> Self:
@@ -59,6 +65,10 @@ class UserFunction:
                 _PLACES[operation.name] = place
         return outputs
 
+    def place_of(self, operation: str) -> str:
+        """Returns where in the file an op of the last trace was made."""
+        return _PLACES.get(operation) or f"{self.path}, {self.name}"
+
     def _place(self, frames: Iterable[Any]) -> str | None:
         lines = [frame.lineno for frame in frames if frame.filename == self.path]
         return self._line(lines[-1]) if lines else None
@@ -77,7 +87,7 @@ def one_line(message: str) -> str:
     return " ".join(message.split()).rstrip(".") + "."
 
 
-@cache
+@lru_cache(maxsize=1)
 def _imported(function: UserFunction) -> Callable[..., Any]:
     """The module stays out of `sys.modules`, so that its classes too are pickled whole for other workers."""
     path, module = function.path, types.ModuleType(_MODULE)
@@ -85,16 +95,29 @@ def _imported(function: UserFunction) -> Callable[..., Any]:
     linecache.cache[path] = (len(function.source), None, lines, path)
     module.__file__ = path
     folder = [] if is_url(path) else [os.path.dirname(path)]
+    while _SIBLINGS:
+        sys.modules.pop(_SIBLINGS.pop(), None)
+    before = set(sys.modules)
+    importlib.invalidate_caches()
     sys.modules[_MODULE], sys.path = module, [*sys.path, *folder]
     try:
         exec(compile(function.source, path, "exec"), vars(module))
     finally:
         sys.modules.pop(_MODULE, None)
         sys.path = sys.path[: len(sys.path) - len(folder)]
+        _SIBLINGS.update(name for name in sys.modules.keys() - before if _is_beside(name, path))
     if not callable(found := getattr(module, function.name, None)):
         defined = [name for name, value in vars(module).items() if isinstance(value, types.FunctionType)]
         raise SpecError(f"{path} has no function {show(function.name)}. {suggest(function.name, defined)}")
     return found
+
+
+def _is_beside(module: str, path: str) -> bool:
+    """Returns whether a module, or the package that holds it, is in the same folder as the file."""
+    top = module.partition(".")[0]
+    own = os.path.join(os.path.dirname(path), top)
+    file = getattr(sys.modules[module], "__file__", None) or ""
+    return file == f"{own}.py" or file.startswith(own + os.sep)
 
 
 def graph_error(error: BaseException) -> DataError | None:

@@ -84,6 +84,7 @@ def test_a_column_left_out_is_a_gap(awkward, serve):
         ({"id": [0.5] * 8}, SpecError, "'id' can't be read"),
         ({"token": tf.zeros(8)}, SpecError, "'token' holds float32 values, where string is due"),
         ({"token": "a"}, SpecError, "'token' is a single value"),
+        ({"weight": None}, SpecError, "'weight' is a single None"),
         ({"pair": np.zeros((8, 3))}, SpecError, r"'pair' has the shape \(8, 3\)"),
     ],
 )

@@ -1,0 +1,79 @@
+"""Traces a `preprocessing_fn` before any work starts: to refuse ops that can't be served, and to tell if it changed."""
+
+import hashlib
+import tempfile
+from collections.abc import Iterable, Iterator, Mapping
+from typing import NamedTuple
+
+import tensorflow as tf
+from tensorflow.core.framework.graph_pb2 import GraphDef
+from tensorflow.core.framework.node_def_pb2 import NodeDef
+from tensorflow.python.trackable import resource
+from tensorflow_transform import analyzer_nodes, impl_helper, nodes
+
+from featmill.serving.forms import tft_spec
+from featmill.serving.portability import UnportableOp, called_functions, unportable_ops
+from featmill.serving.user_function import UserFunction
+from featmill.values.kinds import Kind
+
+# These differ between two traces of the same function.
+_INCIDENTAL = ("shared_name", "token", "config_proto", "label")
+
+
+class Trace(NamedTuple):
+    """`digest` hashes what the function does: its ops, constants, tables and analyzers, wherever they are written."""
+
+    digest: str
+    unportable: list[UnportableOp]
+
+
+def trace(function: UserFunction, kinds: Mapping[str, Kind]) -> Trace:
+    specs, tracker = {name: tft_spec(kind) for name, kind in kinds.items()}, resource.ResourceTracker()
+    with tempfile.TemporaryDirectory(prefix="featmill-trace-") as scratch:
+        with resource.resource_tracker_scope(tracker):
+            graph, _, _ = impl_helper.trace_preprocessing_function(function, specs, False, scratch)
+        definition = graph.as_graph_def()
+        analyzers = [sink.future for sink in graph.get_collection(analyzer_nodes.TENSOR_REPLACEMENTS)]
+        node_hashes = _node_hashes(definition, scratch)
+        parts = [*node_hashes, *_table_hashes(tracker.resources), *_analyzer_hashes(analyzers)]
+    return Trace(_hash(sorted(parts)), list(unportable_ops(definition)))
+
+
+def _hash(parts: Iterable[object]) -> str:
+    return hashlib.sha256(repr(list(parts)).encode()).hexdigest()
+
+
+def _node_hashes(graph: GraphDef, scratch: str) -> list[str]:
+    """Hashes each node with all that leads to it. Names are left out, as they depend on the order of tracing."""
+    bodies = {function.signature.name: function.node_def for function in graph.library.function}
+
+    def own_hash(node: NodeDef) -> str:
+        values = (node.attr[key] for key in sorted(node.attr) if key not in _INCIDENTAL and not key.startswith("_"))
+        settings = [value.SerializeToString() for value in values if not value.func.name and not value.list.func]
+        # Until the analysis, a vocabulary is a stand-in file with a random name.
+        settings = [setting for setting in settings if scratch.encode() not in setting]
+        called = [sorted(map(own_hash, bodies[name])) for name in called_functions(node)]
+        return _hash([node.op, settings, called, node.attr.get("_user_specified_name", "") and node.name])
+
+    hashes: dict[str, str] = {}
+    for node in graph.node:
+        inputs = (name.partition(":") for name in node.input if not name.startswith("^"))
+        hashes[node.name] = _hash([own_hash(node), *((hashes.get(name), index) for name, _, index in inputs)])
+    return [hashes[node.name] for node in graph.node if node.op != "NoOp"]
+
+
+def _table_hashes(resources: Iterable[object]) -> Iterator[str]:
+    """The tables that were filled outside the graph, from a dict or from a file."""
+    for table in resources:
+        if isinstance(table, tf.lookup.StaticHashTable) and hasattr(table.resource_handle, "numpy"):
+            keys, values = (tensor.numpy().tolist() for tensor in table.export())
+            yield _hash(sorted(zip(keys, values, strict=True)))
+
+
+def _analyzer_hashes(results: Iterable[nodes.ValueNode]) -> Iterator[str]:
+    """The analyzers' options, such as `top_k`, which are not in the graph."""
+    for result in results:
+        definition = result.parent_operation.operation_def
+        options = {name: getattr(definition, name) for name in definition._fields if name not in _INCIDENTAL}
+        plain = {name: value for name, value in options.items() if isinstance(value, int | float | str)}
+        yield _hash([type(definition).__name__, plain, *_analyzer_hashes(result.parent_operation.inputs)])
