@@ -59,8 +59,13 @@ class JsonReader(Reader):
             fields = self._fields(file, chain(head, blocks))
         paths = fields.find(self.wanted, file.path, required=False)
         unseen = {name: tuple(name.split(".")) for name in self.wanted if name not in paths}
-        if unseen and isinstance(document, dict) and not form.orientation:
-            _refuse_wrapped_rows(file.path, document, fields, unseen)
+        if unseen and head and form.records in ("lines", "objects") and not form.orientation:
+            # A row may lack an optional key and still have one of that name in a list, as long as it has others.
+            needed = [
+                name for name in unseen if any(kind and not (kind.optional and paths) for kind in self.wanted[name])
+            ]
+            if document or not paths:
+                _refuse_wrapped_rows(file.path, parse_rows(head[0][1][:1])[0], fields, needed)
         is_lines = form.records == "lines" and not form.orientation
         settings = {"format": "jsonl" if is_lines else "json", "encoding": self.options.encoding}
         settings |= {"orientation": form.orientation} if form.orientation else {}
@@ -148,12 +153,12 @@ class JsonReader(Reader):
         return Fields(found)
 
 
-def _refuse_wrapped_rows(path: str, document: JsonObject, fields: Fields, unseen: Iterable[str]) -> None:
-    """Raises if a column that a file's only object lacks is a field of the objects of an array in it."""
+def _refuse_wrapped_rows(path: str, first: JsonObject, fields: Fields, unseen: Iterable[str]) -> None:
+    """Raises if a column that a file's first object lacks is a field of the objects of an array in it."""
     columns = set(map(loose_name, fields.columns))
-    for rows, name in product(_array_names(document), unseen):
+    for rows, name in product(_array_names(first) if isinstance(first, dict) else (), unseen):
         if loose_name(f"{rows}.{name}") in columns:
-            found = f"{path} is one object, and has {show(name)} only inside the array {show(rows)}"
+            found = f"{path} has {show(name)} only inside the array {show(rows)}"
             advice = f"If that array holds the rows, set `input.rows` to {show(rows)}."
             raise OptionNeededError(f"{found}. {advice}", {"rows": rows})
 

@@ -76,7 +76,8 @@ class ParquetReader(Reader):
                 )
                 yield parquet, stream
             except (pa.ArrowException, OSError, UnicodeDecodeError) as error:
-                detail = " ".join(str(error).split())[:200].rstrip(".")
-                raise DataError(
-                    f"{file.path} is cut short or damaged ({ascii(detail)[1:-1]}). Fetch it again."
-                ) from None
+                detail = ascii(" ".join(str(error).split())[:200].rstrip("."))[1:-1]
+                if isinstance(error, pa.ArrowNotImplementedError):
+                    advice = "Write it again with that column cast to a 64-bit, decimal or text type."
+                    raise DataError(f"{file.path} has a column that can't be read ({detail}). {advice}") from None
+                raise DataError(f"{file.path} is cut short or damaged ({detail}). Fetch it again.") from None

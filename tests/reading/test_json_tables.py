@@ -37,6 +37,8 @@ def test_rows_names_the_array(tmp_path, monkeypatch, indent, chunk_bytes):
 def test_every_page_of_an_api_gives_its_rows(tmp_path):
     pages = json_lines([{"data": ROWS[:2]}, {"data": []}, {"data": ROWS[2:]}])
     assert read_text(tmp_path, "a.jsonl", pages, XY, rows="data").columns == FRAME.to_dict("list")
+    with pytest.raises(DataError, match=r"input\.rows"):
+        read_text(tmp_path, "a.jsonl", pages, XY)
 
 
 @pytest.mark.parametrize(

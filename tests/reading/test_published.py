@@ -65,6 +65,8 @@ def test_parquet_columns_are_what_pyarrow_reads():
             gaps = {"steps": ["is_missing"]} if shape else {"optional": True}
             found = read(path, {field.name: {"type": type, "shape": shape, **gaps}})
             expected = list(map(as_featmill_has_it, column.to_pylist()))
+            if field.type == pa.float32():  # Read as the decimal that it stands for.
+                expected = [float(str(value)) for value in column.to_numpy()]
             if (path.stem, field.name) == ("nested_lists.snappy", "a"):  # A null among lists is an empty list.
                 expected = [[[inner or [] for inner in middle] for middle in row] for row in expected]
             assert found.columns[field.name] == expected, (path, field.name)

@@ -207,3 +207,11 @@ def test_a_code_keeps_the_zeros_that_the_sheet_shows(tmp_path):
     book.active["A2"].number_format = "00000"
     book.save(tmp_path / "t.xlsx")
     assert read(tmp_path / "t.xlsx", {"zip": "string"}).rows == [("00501",)]
+
+
+def test_a_type_that_arrow_lacks_is_not_called_damage(tmp_path):
+    import polars as pl
+
+    pl.DataFrame({"a": pl.Series([1], dtype=pl.Int128)}).write_parquet(tmp_path / "t.parquet")
+    with pytest.raises(DataError, match="has a column that can't be read"):
+        read(tmp_path / "t.parquet", {"a": "int"})
