@@ -78,7 +78,8 @@ def _count(unordered: list[Outcome], job: Job) -> Iterator[Any]:
         raise DataError("\n".join([str(error), *absent])) from None
     yield replace(ledger, warnings=(*ledger.warnings, *absent))
     if job.plan.spec.input.join:
-        yield Addition(manifest={"joined": job.plan.reader(job.plan.splits.given[0], job.files).joined_files()})
+        joined = job.plan.reader(job.plan.splits.given[0], job.files).joined_files()
+        yield Addition(manifest={"joined": joined}, warnings=tuple(_totals_warnings(joined, "joined file")))
 
     parts = [outcome.part for outcome in outcomes]
     accepted = {split: sum(part.rows for part in parts if part.given_split == split) for split in job.plan.splits.given}
@@ -131,9 +132,13 @@ def _input_warnings(inputs: list[dict[str, Any]]) -> Iterator[str]:
     if gappy := [facts for facts in inputs if facts["empty_rows"]]:
         lines = counted(sum(facts["empty_rows"] for facts in gappy), "line")
         yield f"Passed over {lines} of nothing but separators, first in {gappy[0]['path']}."
+    yield from _totals_warnings(inputs, "input file")
+
+
+def _totals_warnings(inputs: list[dict[str, Any]], noun: str) -> Iterator[str]:
     if with_totals := [facts for facts in inputs if "footer" in facts]:
         first = f"{show(with_totals[0]['footer'][0])} in {with_totals[0]['path']}"
-        yield f"Passed over the totals at the end of {counted(len(with_totals), 'input file')}, such as {first}."
+        yield f"Passed over the totals at the end of {counted(len(with_totals), noun)}, such as {first}."
 
 
 def row_counts(totals: Totals, sampled_out: Iterable[int]) -> Addition:

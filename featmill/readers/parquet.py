@@ -9,7 +9,7 @@ import pyarrow.parquet as pq
 
 from featmill.errors import DataError
 from featmill.readers.base import Block, InputFile, Layout, Piece, Reader, pieces_from, table_of
-from featmill.readers.nested import ANY_KEY, arrow_fields, arrow_leaves, column_at
+from featmill.readers.nested import ANY_KEY, Path, arrow_fields, arrow_leaves, column_at
 from featmill.readers.parquet_blocks import rows_in_block
 from featmill.readers.streams import refuse_other_format
 from featmill.startup import let_arrow_find_pandas
@@ -43,14 +43,7 @@ class ParquetReader(Reader):
         paths = {name: piece.layout.details[name] for name in self.wanted}
         with self._opened(piece.file) as (parquet, stream):
             let_arrow_find_pandas(pa.struct(parquet.schema_arrow))
-            wanted = set(paths.values())
-            on_the_way = {path[:end] for path in wanted for end in range(len(path))}
-            leaves = [
-                index
-                for index, leaf in enumerate(arrow_leaves(pa.struct(parquet.schema_arrow), with_keys=True))
-                if any(leaf[: end + 1] in wanted for end in range(len(leaf)))
-                or (ANY_KEY in leaf and leaf[: leaf.index(ANY_KEY)] in on_the_way)
-            ]
+            leaves = _leaves_to_read(parquet.schema_arrow, set(paths.values()))
             columns = [parquet.schema.column(index).path for index in leaves]
             groups = list(range(parquet.num_row_groups)[piece.start : piece.stop])
             rows = rows_in_block(parquet, stream, groups, leaves)
@@ -81,3 +74,16 @@ class ParquetReader(Reader):
                     advice = "Write it again with that column cast to a 64-bit, decimal or text type."
                     raise DataError(f"{file.path} has a column that can't be read ({detail}). {advice}") from None
                 raise DataError(f"{file.path} is cut short or damaged ({detail}). Fetch it again.") from None
+
+
+def _leaves_to_read(schema: pa.Schema, wanted: set[Path]) -> list[int]:
+    """The numbers of the stored columns on the wanted paths. Arrow loads a map or an extension type only whole."""
+    on_the_way = {path[:end] for path in wanted for end in range(len(path))}
+    extended = {(field.name,) for field in schema if "extension<" in str(field.type)}
+    read_whole = wanted | (extended & on_the_way)
+    return [
+        index
+        for index, leaf in enumerate(arrow_leaves(pa.struct(schema), with_keys=True))
+        if any(leaf[: end + 1] in read_whole for end in range(len(leaf)))
+        or (ANY_KEY in leaf and leaf[: leaf.index(ANY_KEY)] in on_the_way)
+    ]
