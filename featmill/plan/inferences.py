@@ -3,7 +3,7 @@
 These are part of the fit. With `fitted` they are the earlier build's, so that equal cells get equal values.
 """
 
-import re
+import ast
 from collections import defaultdict
 from collections.abc import Container, Iterator
 from contextlib import contextmanager
@@ -34,6 +34,7 @@ from featmill.values.kinds import TypeName
 # How many samples' worth of rows are searched for a column that the first rows lack, or have no value in.
 _SAMPLES_TO_SEARCH = 16
 _ROWS_TO_INFER_FROM = 1000
+_ORDERINGS = (ast.Lt, ast.LtE, ast.Gt, ast.GtE)
 
 
 def with_inferences(spec: Spec, input_files: list[InputFile], files: Files) -> Spec:
@@ -104,8 +105,9 @@ def _ordered_columns(spec: Spec, untyped: dict[str, Where]) -> set[str]:
     ordered = {name for name, where in untyped.items() if where == ("split", "order_by")}
     ordered |= {name for name, condition in spec.filter.items() if (condition.min, condition.max) != (None, None)}
     for feature in (*spec.derive.values(), *spec.features.values()):
-        if feature.compute and re.search("[<>]", feature.compute):
-            ordered |= set(columns_in(parse(feature.compute)))
+        for node in ast.walk(parse(feature.compute)) if feature.compute else ():
+            if isinstance(node, ast.Compare) and any(isinstance(operator, _ORDERINGS) for operator in node.ops):
+                ordered |= set(columns_in(node))
     return ordered
 
 

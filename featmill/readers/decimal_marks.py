@@ -49,7 +49,9 @@ class DecimalMarks:
         self.columns, self._conventions, self._earlier = columns, layout.conventions, earlier
         # Where commas part the cells, or tabs do, 1.234 is what it seems. Semicolons are a sign of decimal commas.
         self._likelier = "," if layout.settings.get("delimiter") == ";" or earlier == "," else "."
+        self._is_comma_separated = layout.settings.get("delimiter") == ","
         self._votes: Counter[str] = Counter()
+        self._with_decimal_commas: set[str] = set()
         self._either_way: dict[str, Counter[str]] = {".": Counter(), ",": Counter()}  # By mark and column.
         self._doubt: tuple[str, str] | None = None
 
@@ -77,6 +79,8 @@ class DecimalMarks:
         if known or by_point.all() or by_comma.all():
             self._votes["."] += int(weights[by_point & ~by_comma].sum())
             self._votes[","] += int(weights[by_comma & ~by_point].sum())
+        if (by_comma & ~by_point).any():
+            self._with_decimal_commas.add(name)
         for mark in ".,":
             in_doubt = text.filter(pc.match_substring_regex(text, either_way(mark)))
             self._either_way[mark][name] += len(in_doubt)
@@ -125,7 +129,11 @@ class DecimalMarks:
             return True
         if self._earlier and votes < _MANY and (fractions or thousands):
             return False
-        is_likelier = mark == self._likelier
-        settles_fractions = is_likelier or votes >= _SEVERAL or 4 * votes >= fractions
-        settles_thousands = thousands <= (4 if is_likelier else 1) * votes or votes >= max(_MANY, thousands / 10)
-        return settles_fractions and settles_thousands
+        if mark == self._likelier:
+            return 4 * votes >= thousands or votes >= max(_MANY, thousands / 10)
+        # Between commas, one column's quoted 2,5 says too little of another's 59.901.
+        of_points = (count for name, count in self._either_way["."].items() if name not in self._with_decimal_commas)
+        if mark == "," and self._is_comma_separated and max(of_points, default=0) >= _SEVERAL:
+            return False
+        settles_fractions = votes >= _SEVERAL or 4 * votes >= fractions
+        return settles_fractions and (votes > thousands or votes >= max(_MANY, thousands / 10))

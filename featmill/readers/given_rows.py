@@ -166,7 +166,7 @@ def _as_lists(array: np.ndarray) -> Any:
     if array.dtype in (np.float16, np.float32):
         array = widened(pa.array(array.ravel())).to_numpy().reshape(array.shape)
     elif array.dtype.kind == "M":
-        array = np.where(np.isnat(array), None, array.astype(str))
+        array = np.where(np.isnat(array), "", array.astype(str))
     elif array.dtype.kind == "m":
         array = array / np.timedelta64(1, "s")
     return array.tolist()

@@ -45,10 +45,10 @@ class JoinPlan:
 
 
 def plan_joins(
-    files: Files, joins: list[Join], wanted: Wanted, types: Mapping[str, TypeName] | None = None
+    files: Files, joins: list[Join], wanted: Wanted, types: Mapping[str, TypeName]
 ) -> tuple[Wanted, list[JoinPlan]]:
     """What is left for the input's files to give, and the joins needed. A key may come from an earlier join."""
-    left, plans, types = dict(wanted), [], types or {}
+    left, plans = dict(wanted), []
     for join in reversed(joins):
         table_files = _listed(files, join)
         if columns := _given_by(files, join, table_files, left):

@@ -35,9 +35,6 @@ class JoinedTable:
     columns: dict[str, tuple[pa.Array, Conventions]]
     facts: list[dict[str, Any]]
 
-    def added_to(self, batch: RawBatch) -> RawBatch:
-        return self._with_columns(*self._matched(batch))
-
     def added_in_parts(self, batch: RawBatch, limit: int) -> Iterator[RawBatch]:
         """Yields the batch with the table's columns, in parts to each of which they add about `limit` bytes at most."""
         batch, rows = self._matched(batch)
@@ -72,7 +69,7 @@ def load_table(
     wanted: Wanted,
 ) -> JoinedTable:
     """`keys` and `columns` lead from the names that the spec uses to the table's own."""
-    needed: dict[str, list[Kind | None]] = {own: [key and Kind(key.type)] for own, key in keys.values()}
+    needed: dict[str, list[Kind | None]] = {own: [Kind(key.type) if key else None] for own, key in keys.values()}
     for name, own in columns.items():
         needed.setdefault(own, []).extend(wanted[name])
     batches = _whole_table(read(needed))

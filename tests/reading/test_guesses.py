@@ -34,7 +34,7 @@ def read_cells(tmp_path, cells, type, delimiter=",", **options):
     return read(table(tmp_path / "t.csv", cells, delimiter), {"x": type}, **options)
 
 
-@pytest.mark.parametrize("count", [2, 40])
+@pytest.mark.parametrize("count", [1, 40])
 def test_one_decimal_comma_does_not_make_points_into_thousands(tmp_path, count):
     found = read_cells(tmp_path, [*LATITUDES[:count], "59,9"], "float")
     assert found.columns["x"] == list(map(float, LATITUDES[:count]))
@@ -48,6 +48,13 @@ def test_one_cell_does_not_settle_forty_against_what_their_file_suggests(tmp_pat
         if (mark, delimiter, stray) != (",", ";", "59,9"):
             with pytest.raises(DataError, match=r"too few.*`input\.decimal`"):
                 read_cells(tmp_path, [*cells, stray], "float", delimiter)
+
+
+def test_between_commas_one_columns_decimal_commas_do_not_make_anothers_points_thousands(tmp_path):
+    path = write(tmp_path / "t.csv", "x,y\n" + "".join(f'{cell},"2,5"\n' for cell in LATITUDES))
+    found = read(path, {"x": "float", "y": "float"})
+    assert (found.rows, len(found.rejects)) == ([], 40)
+    assert "input.decimal" in found.reasons[1]
 
 
 def test_one_stray_mark_does_not_unsettle_what_many_cells_tell(tmp_path):
