@@ -18,6 +18,8 @@ if TYPE_CHECKING:
     from featmill.values.tensors import Tensors
 
 _CURE = "Guard it, as in `a / b if b != 0 else 0`."
+# What the graph, which can't reject a row, gives for an integer that has no value.
+_NO_INTEGER = np.int64(-1)
 
 
 @dataclass(frozen=True)
@@ -69,7 +71,10 @@ class Cast(_Node):
         from featmill.values.tensors import TF_TYPES
 
         values = self.operands[0].serve(graph)
-        return replace(values, leaves=tf.cast(values.leaves, TF_TYPES[self.kind.type]))
+        cast = tf.cast(values.leaves, TF_TYPES[self.kind.type])
+        if values.leaves.dtype.is_floating and cast.dtype.is_integer:
+            cast = tf.where(tf.cast(cast, values.leaves.dtype) == values.leaves, cast, _NO_INTEGER)
+        return replace(values, leaves=cast)
 
 
 @dataclass(frozen=True)
@@ -105,9 +110,12 @@ class Operation(_Node):
         operator, tensors = OPERATORS[self.symbol], [one.serve(graph) for one in self.operands]
         operands = [comparable_tensor(one.leaves, self._compared_as) for one in tensors]
         known = tf.reduce_all([one.known for one in tensors], axis=0)
+        apply = getattr(tf.math, operator.tensorflow)
         if self.symbol in ("//", "%") and self.kind.type == "int":  # An integer 0 would stop the whole batch.
-            operands[1] = tf.where(operands[1] == 0, tf.ones_like(operands[1]), operands[1])
-        return tensors[0].single(getattr(tf.math, operator.tensorflow)(*operands), known)
+            by_zero = operands[1] == 0
+            result = apply(operands[0], tf.where(by_zero, tf.ones_like(operands[1]), operands[1]))
+            return tensors[0].single(tf.where(by_zero, _NO_INTEGER, result), known)
+        return tensors[0].single(apply(*operands), known)
 
 
 @dataclass(frozen=True)

@@ -59,7 +59,3 @@ class EarlierBuild:
         """Raises `SpecError` for the first change that would give a value another meaning than it had in the fit."""
         for change in Comparison(plan, self.plan).changes():
             raise spec_error(plan.spec, change.where, f"{change.what} in {self.folder}. {_ADVICE}")
-
-
-def leak_warnings(plan: Plan) -> tuple[str, ...]:
-    return ()

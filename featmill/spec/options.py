@@ -24,6 +24,8 @@ from featmill.errors import show, suggest
 from featmill.values.literals import SpelledFloat, exact_integer, literal_text, parse_literal
 
 MAX_NAMES_IN_RANGE = 100_000
+# Each of a range's names repeats its text.
+_LONGEST_RANGE = 500
 _RANGE = re.compile(r"\{(\d{1,18})\.\.(\d{1,18})\}")
 _SCALAR_SCHEMA = WithJsonSchema({"type": ["string", "number", "boolean"]})
 _DATASET_FOLDERS = ("metadata", "rejects", "stats", "transform_fn", "transformed_metadata", "vocab")
@@ -131,6 +133,8 @@ def expand_range(name: str) -> list[str]:
     first, last = int(found[1]), int(found[2])
     if not 0 <= last - first < MAX_NAMES_IN_RANGE or is_range(name[found.end() :]):
         raise ValueError(f"{show(name)} must have one range, counting up through at most {MAX_NAMES_IN_RANGE:,} names.")
+    if len(name) > _LONGEST_RANGE:
+        raise ValueError(f"{show(name)} is too long for a range, which has at most {_LONGEST_RANGE} characters.")
     width = len(found[1]) if found[1].startswith("0") else 0
     return [f"{name[: found.start()]}{number:0{width}}{name[found.end() :]}" for number in range(first, last + 1)]
 

@@ -1,6 +1,6 @@
 """Steps from text to text."""
 
-from typing import ClassVar, Literal, Self
+from typing import Literal, Self
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -51,7 +51,6 @@ class Normalize(ValueStep):
     shorthand = "form"
     accepts = ("string",)
     costly = True
-    needs_text_ops: ClassVar[bool] = True
 
     form: Literal["NFC", "NFD", "NFKC", "NFKD"] = "NFKC"
     """The K forms also replace variants, such as `ﬁ` by `fi` and a no-break space by a space."""

@@ -1,7 +1,7 @@
 """BERT's tokenizer. The build splits text at spaces, and gives TensorFlow only the distinct words."""
 
 from functools import lru_cache
-from typing import Any, ClassVar
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -35,7 +35,6 @@ class WordPiece(Tokenizer):
 
     keyword = "wordpiece"
     shorthand = "file"
-    needs_text_ops: ClassVar[bool] = True
 
     file: Path
     """The model's `vocab.txt`: a piece a line, with `##` before those that continue a word."""

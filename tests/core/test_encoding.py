@@ -5,6 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from featmill import DataError
+from featmill.encoding.buckets import members_of
 from featmill.encoding.examples import ExampleEncoder
 from featmill.encoding.sharding import POSITION, SplitShards
 from featmill.encoding.tfrecord import framed, gzip_member
@@ -88,4 +89,4 @@ def test_a_bucket_with_a_lost_or_repeated_record_is_not_written(positions):
     encoder = ExampleEncoder({"x": Kind("float")})
     rows = encoder.compact({"x": pa.array(np.zeros(len(positions)))}).append_column(POSITION, pa.array(positions))
     with pytest.raises(DataError, match="lost or repeated"):
-        list(SplitShards("train", 3, 100, 1, 1).members(0, rows, encoder, 1))
+        list(members_of(SplitShards("train", 3, 100, 1, 1), 0, [lambda: rows], 100))

@@ -14,7 +14,7 @@ from hypothesis import strategies as st
 
 from featmill import mapped_pickles
 from featmill.encoding.examples import ExampleEncoder
-from featmill.encoding.sharding import POSITION, SplitShards
+from featmill.encoding.sharding import POSITION, compressed_member
 from featmill.encoding.tfrecord import gzip_member
 from featmill.plan.rejects import REJECT_FIELDS, json_lines
 from featmill.summaries.moments import Moments
@@ -87,7 +87,7 @@ def test_only_records_that_would_not_shrink_are_stored(is_noise, level, is_store
     blobs = [draw.integers(0, 256 if is_noise else 16, 20_000, np.uint8).tobytes() for _ in range(20)]
     encoder = ExampleEncoder({"blob": Kind("bytes")})
     rows = encoder.compact({"blob": pa.array(blobs)}).append_column(POSITION, pa.array(range(20)))
-    (member,) = SplitShards("train", 20, 400_000, 1, 1).members(0, rows, encoder, level)
+    member = compressed_member(rows, encoder, level)
     assert all(blob in gzip.decompress(member) for blob in blobs)
     assert (member == gzip_member(gzip.decompress(member), 0)) == is_stored
 

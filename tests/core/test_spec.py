@@ -105,3 +105,8 @@ def test_each_resolved_spec_reads_back_the_same(tmp_path):
     for path in paths:
         spec = Spec.load(path)
         assert load(tmp_path, spec.to_yaml()).to_dict() == spec.to_dict()
+
+
+def test_a_range_cannot_repeat_a_long_text():
+    with pytest.raises(SpecError, match="too long for a range"):
+        Spec(features={"x": {"from": "a" * 500_000 + "{1..100000}", "type": "int"}})
