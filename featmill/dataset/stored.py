@@ -64,11 +64,11 @@ class DatasetFiles:
 
     def open(self, name: str, hashed: bool = True) -> BinaryIO:
         """Opens a listed file, and checks its size, a shard's trailer and, if `hashed`, its SHA-256."""
-        try:
-            file = self._opened(name)
-        except DataError:
+        if name not in self._listed:
+            raise DataError(f"The {MANIFEST} in {self.path} doesn't list {name}. {_ADVICE}")
+        if (file := self._opened(name)) is None:
             self.require_standing()
-            raise
+            raise DataError(f"{self.path}/{name} is missing. {_ADVICE}")
         try:
             fault = self._content_fault(name, file, hashed)
             self.require_standing()  # After opening, so that the file can't be one of a later data set.
@@ -99,11 +99,9 @@ class DatasetFiles:
 
     def fault(self, name: str) -> str | None:
         """The rest of a sentence on what is wrong with a listed file, or None if it is as it was written."""
-        (place,) = self._places([name])
-        if self._folder.size(place) is None:
-            fault: str | None = "is missing."
-        else:
-            with self._folder.open(place) as file:
+        fault: str | None = "is missing."
+        if (file := self._opened(name)) is not None:
+            with file:
                 fault = self._content_fault(name, file, hashed=True)
         if fault:
             self.require_standing()
@@ -125,14 +123,9 @@ class DatasetFiles:
     def _manifest_content(self, length: int | None = None) -> bytes | None:
         # The first place again, since a swap may have ended between the two looks.
         for place in (MANIFEST, f"{EARLIER}/{MANIFEST}", MANIFEST):
-            if self._folder.size(place) is None:
-                continue
-            try:
-                with self._folder.open(place) as file, explained(f"{self.path}/{place}"):
+            if (file := self._opened_at(place)) is not None:
+                with file, explained(f"{self.path}/{place}"):
                     return file.read(length) if length else file.read()
-            except DataError:
-                if self._folder.size(place) is not None:
-                    raise
         return None
 
     def _places(self, names: list[str]) -> list[str]:
@@ -140,10 +133,25 @@ class DatasetFiles:
             return names
         return [name if self._folder.size(f"{EARLIER}/{name}") is None else f"{EARLIER}/{name}" for name in names]
 
-    def _opened(self, name: str) -> BinaryIO:
-        if name not in self._listed:
-            raise DataError(f"The {MANIFEST} in {self.path} doesn't list {name}. {_ADVICE}")
-        return self._folder.open(*self._places([name]))
+    def _opened(self, name: str) -> BinaryIO | None:
+        """None if there is no such file. One that a swap moves meanwhile is opened again, at its new place."""
+        while True:
+            (place,) = self._places([name])
+            file = self._opened_at(place)
+            if self._places([name]) == [place]:
+                return file
+            if file is not None:
+                file.close()
+
+    def _opened_at(self, place: str) -> BinaryIO | None:
+        if self._folder.size(place) is None:
+            return None
+        try:
+            return self._folder.open(place)
+        except DataError:
+            if self._folder.size(place) is None:
+                return None
+            raise
 
     def _content_fault(self, name: str, file: BinaryIO, hashed: bool) -> str | None:
         """Leaves the file at its start if there is no fault."""

@@ -94,6 +94,7 @@ def test_a_kill_at_every_step_of_undoing(output, killed_in_the_swap, old, new):
 def test_a_cut_swap_serves_as_the_fit_of_another_build(cut_swap, source, old, tmp_path):
     spec = make_spec(source, "old") | {"fitted": {"dataset": str(cut_swap)}}
     assert shard_hashes(build(spec, tmp_path / "next")) == shard_hashes(old)
+    assert shard_hashes(build(spec, cut_swap, overwrite=True)) == shard_hashes(old)
 
 
 def test_a_cut_swap_whose_staged_files_are_lost_is_undone(cut_swap, old):

@@ -1,6 +1,7 @@
 """What is opened is what was written, and stays so."""
 
 import json
+import os
 import shutil
 from pathlib import Path
 
@@ -8,6 +9,7 @@ import pytest
 
 import featmill
 from featmill import DataError
+from featmill.dataset.folder import Folder
 from featmill.dataset.head import first_records
 from featmill.dataset.verify import find_faults
 from featmill.statistics import comparison
@@ -51,6 +53,20 @@ def test_the_epoch_after_an_overwrite_fails(occupied, new, loader, shuffle):
     publish_copy(new.path, occupied, True)
     with pytest.raises(DataError if loader == "numpy" else tf.errors.OpError, match="was replaced after it was opened"):
         next(iter(batches))
+
+
+def test_a_file_that_a_swap_moves_while_it_is_being_opened(occupied, old, monkeypatch):
+    stored, open_file = featmill.open(occupied).stored, Folder.open
+
+    def swap_first(folder, name):
+        if name == "spec.yaml":
+            for moved in ("manifest.json", name):
+                os.renames(occupied / moved, occupied / ".featmill-earlier" / moved)
+            (occupied / name).write_text("the next data set's")
+        return open_file(folder, name)
+
+    monkeypatch.setattr(Folder, "open", swap_first)
+    assert stored.read("spec.yaml") == Path(old.path, "spec.yaml").read_bytes()
 
 
 @pytest.mark.parametrize(
