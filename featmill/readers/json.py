@@ -149,6 +149,7 @@ class JsonReader(Reader):
                 break
         if reason:
             advice = "Each row must be a JSON object. If this is another format, rename it or set `input.format`."
+            advice += " For pandas' orientation `split`, remove `input.rows`." if self.options.rows else ""
             raise DataError(f"{file.path} has no row that can be read at its start; the first is {reason}. {advice}")
         return Fields(found)
 

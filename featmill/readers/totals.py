@@ -22,7 +22,7 @@ _TOTAL = (
     r"(grand |overall )?totals?|sum|(gesamt)?summe|gesamt(ergebnis)?|insgesamt|total g[eé]n[eé]ral|totale|totalt|totaal"
     r"|somme|suma|summa|soma|razem|celkem|i alt|yhteensä|toplam|итого|всего|合[计計]|总计|総計|합계"
 )
-_CLEAR_LABEL = re.compile(rf"\W*({_TOTAL})\W*(\(.*\)\W*)?", re.IGNORECASE)
+_CLEAR_LABEL = re.compile(rf"\W*({_TOTAL})\W*(\(.*\)\W*|\d+ (rows|records|items|lines)\W*)?", re.IGNORECASE)
 _MEAN_LABEL = re.compile(r"\W*(average|avg|mean)\W*", re.IGNORECASE)
 # These also begin ordinary text, so only the sums can show what they are.
 _POSSIBLE_LABEL = re.compile(rf"\W*({_TOTAL}|subtotal|all|overall)\b.*|.*\btotals?\W*", re.IGNORECASE | re.DOTALL)

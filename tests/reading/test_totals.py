@@ -38,6 +38,7 @@ def read_rows(request, tmp_path, monkeypatch):
         [["Total", None, SUM]],
         [[None, None, None], [None, "GRAND TOTAL:", round(SUM, 1)]],
         [["Summe", "alle", SUM]],
+        [["Total: 9 rows", None, SUM]],
         [["All", None, SUM]],
         [[None, None, SUM]],
         [["Total sales", None, SUM], ["Average", None, 7.4], ["Source: our books", None, None]],
