@@ -82,6 +82,8 @@ def load_table(
         blank = {"path": tally.file.path, "bytes": tally.file.size, "modified": tally.file.modified}
         blank |= {"rows": 0, "settings": tally.settings}
         facts.setdefault(tally.file.path, blank)["rows"] += tally.rows
+        if tally.footer:
+            facts[tally.file.path]["footer"] = list(tally.footer)
     require_alike(list(facts.values()))
     return JoinedTable(key_columns, all_keys, values, list(facts.values()))
 

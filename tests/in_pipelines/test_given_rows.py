@@ -153,6 +153,25 @@ def test_the_time_format_applies(time_format):
     assert read({"type": "timestamp"}, [{"v": "02/01/1970"}], time_format=time_format) == ([86400], [])
 
 
+def test_a_number_is_a_time_only_if_it_can_be_nothing_but_seconds():
+    rows = [{"v": count} for count in (1_700_000_000, 20240310, 36_633_600_000)]
+    assert read({"type": "timestamp"}, rows) == ([1_700_000_000], [1, 2])
+
+
+def test_a_column_has_one_currency_in_all_batches(tmp_path):
+    def build(prices, output):
+        spec = {"features": {"v": {"type": "float"}}, "split": {"sizes": {"train": 1}}, "output": QUICK}
+        with plain_pipeline() as pipeline:
+            pipeline | beam.Create([{"v": price} for price in prices]) | BuildDataset(spec, tmp_path / output)
+        return featmill.open(tmp_path / output)
+
+    data = build(["$1,200.50", 3], "dollars")
+    assert sorted(record["v"] for record in records(data)) == [[3], [1200.5]]
+    assert data.manifest["inputs"][0]["settings"] == {"currency": {"v": "$"}}
+    with pytest.raises(Exception, match=r"'\$', '€'.*input\.currency"):
+        build(["$1", "€2"], "both")
+
+
 def test_an_arrow_batch_must_have_the_column():
     with pytest.raises(DataError, match=r"no single column 'v'\. Its columns are 'w'"):
         read({"type": "int"}, [pa.record_batch({"w": [1]})])
