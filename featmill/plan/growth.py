@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterable, Iterator, Sequence
 
 import numpy as np
+import pyarrow as pa
 
 from featmill.expressions.nodes import Constant
 from featmill.plan.feature import Derived, PlannedFeature
@@ -15,7 +16,7 @@ from featmill.steps.lookup import Lookup
 from featmill.steps.ngrams import NGrams
 from featmill.steps.split import Split, Tokenizer
 from featmill.steps.text import Replace
-from featmill.values.extents import Extent, PerRow
+from featmill.values.extents import Extent, PerRow, measure
 from featmill.values.kinds import Kind
 
 Measure = Callable[[Column], Extent]
@@ -25,21 +26,21 @@ _TYPES_OF_BYTES = ("string", "bytes", "image", "tensor")
 _BYTES_FOR_EACH_MATCH = 8
 
 
-def source_extents(source: Source, measure: Measure) -> list[Extent]:
+def source_extents(source: Source, of_column: Measure) -> list[Extent]:
     """The extents of the values that `source` is worked out from, and last its own."""
     if isinstance(source, InputColumn):
-        return [measure(source.columns()[0])]
+        return [of_column(source.columns()[0])]
     if isinstance(source, Derived):
         feature = source.feature
-        before = source_extents(feature.source, measure)
+        before = source_extents(feature.source, of_column)
         return [*before, *step_extents(feature, before[-1], range(len(feature.steps)), {})]
     if isinstance(source, Constant):
         return [Extent(text=_longest([source.value]))]
     parts = source.parts if isinstance(source, Gathered) else getattr(source, "operands", ())
-    of_parts = [source_extents(part, measure) for part in parts]
+    of_parts = [source_extents(part, of_column) for part in parts]
     text = sum((extents[-1].text for extents in of_parts), 0.0)
     on_the_way = [extent for extents in of_parts if len(extents) > 1 for extent in extents]
-    return [*on_the_way, _fitted_to(source.kind, [], text)]
+    return [*on_the_way, _shaped_as(source.kind, [], text)]
 
 
 def step_extents(feature: PlannedFeature, extent: Extent, steps: range, fits: Fits) -> Iterator[Extent]:
@@ -50,10 +51,13 @@ def step_extents(feature: PlannedFeature, extent: Extent, steps: range, fits: Fi
         yield extent
 
 
-def as_converted(cells: Extent, kind: Kind) -> Extent:
+def converted_extent(cells: pa.Array | pa.ChunkedArray, kind: Kind) -> Extent:
     """The extent of cells once they are read as `kind`. An item of a list that is written as text takes two bytes."""
-    in_text = [cells.text / 2] * (len(kind.shape) - len(cells.items))
-    return _fitted_to(kind, [*cells.items, *in_text], cells.text)
+    if kind.type not in _TYPES_OF_BYTES and None not in kind.shape:
+        return _shaped_as(kind, [], 0.0)
+    given = measure(cells)
+    in_text = [given.text / 2] * (len(kind.shape) - len(given.items))
+    return _shaped_as(kind, [*given.items, *in_text], given.text)
 
 
 def _after(step: Step, before: Extent, kind: Kind) -> Extent:
@@ -72,13 +76,13 @@ def _after(step: Step, before: Extent, kind: Kind) -> Extent:
             items[step.axis] = np.minimum(items[step.axis], lists * step.length)
         elif isinstance(step, Prepend | Append):
             items[step.axis] = items[step.axis] + lists
-    after = _fitted_to(kind, items, text)
+    after = _shaped_as(kind, items, text)
     if kind.type in _TYPES_OF_BYTES and (literal_bytes := _longest(_literals(step))):
         return Extent(after.items, after.text + after.values * literal_bytes)
     return after
 
 
-def _fitted_to(kind: Kind, items: Sequence[PerRow], text: PerRow) -> Extent:
+def _shaped_as(kind: Kind, items: Sequence[PerRow], text: PerRow) -> Extent:
     """An extent of `kind`, in which `items` count wherever its shape leaves a length free."""
     counts: list[PerRow] = [1.0]
     for depth, size in enumerate(kind.shape):

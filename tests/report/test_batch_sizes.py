@@ -21,6 +21,8 @@ from featmill.plan.rows import Rows
 from featmill.plan.validation import validate
 from featmill.readers.base import RawBatch
 from featmill.readers.parquet_blocks import rows_in_block
+from featmill.readers.units import WorkUnit, list_files
+from featmill.transforms.files import FILES
 from featmill.values.arrays import leaves, plain
 from featmill.values.convert import Conventions
 from featmill.values.extents import bounded_slices, measure
@@ -169,6 +171,18 @@ def test_a_bucket_that_holds_all_the_large_records_is_written_a_little_at_a_time
     assert members == list(members_of(shards, 0, blocks, 10**9))
     with pytest.raises(DataError, match="667 records arrived where 1,000"):
         list(members_of(shards, 0, blocks[1:], 100_000))
+
+
+def test_a_join_that_repeats_a_long_text_is_cut_before_it_is_copied(tmp_path):
+    rows = write(tmp_path / "rows.csv", "key\n" + "0\n" * 500 + "1\n" * 500)
+    table = write(tmp_path / "table.csv", f"key,text\n0,short\n1,{'x' * 20_000}\n")
+    spec = Spec.load({"input": {"files": rows, "join": [{"files": table, "key": "key"}]}, "features": {"text": text()}})
+    (file,) = list_files(spec, FILES)
+    reader = Plan.of(spec).reader(file.split, FILES)
+    batches = list(reader.batches(WorkUnit((0,), file.split, (file,)), LIMIT))
+    assert max(batch.cells.nbytes for batch in batches) < 1.1 * LIMIT
+    assert [len(value) for batch in batches for value in batch.cells["text"].to_pylist()] == [5] * 500 + [20_000] * 500
+    assert sum(tally.rows for batch in batches for tally in batch.tallies) == 1000
 
 
 def test_rows_are_measured_whatever_their_arrow_type():
