@@ -86,7 +86,7 @@ def _measure_chunks(column: pa.ChunkedArray) -> Extent:
 
     def joined(*of_chunks: PerRow) -> PerRow:
         if not any(isinstance(amount, np.ndarray) for amount in of_chunks):
-            return float(np.max(of_chunks))
+            return max(map(float, of_chunks))
         pairs = zip(of_chunks, column.chunks, strict=True)
         return np.concatenate([np.broadcast_to(amount, len(chunk)) for amount, chunk in pairs])
 

@@ -179,7 +179,7 @@ def test_a_join_that_repeats_a_long_text_is_cut_before_it_is_copied(tmp_path):
     spec = Spec.load({"input": {"files": rows, "join": [{"files": table, "key": "key"}]}, "features": {"text": text()}})
     (file,) = list_files(spec, FILES)
     reader = Plan.of(spec).reader(file.split, FILES)
-    batches = list(reader.batches(WorkUnit((0,), file.split, (file,)), LIMIT))
+    batches = list(reader.batches(WorkUnit((file,)), LIMIT))
     assert max(batch.cells.nbytes for batch in batches) < 1.1 * LIMIT
     assert [len(value) for batch in batches for value in batch.cells["text"].to_pylist()] == [5] * 500 + [20_000] * 500
     assert sum(tally.rows for batch in batches for tally in batch.tallies) == 1000
