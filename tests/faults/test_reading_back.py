@@ -26,7 +26,9 @@ USES = {
     "serving_fn": lambda data: data.serving_fn(),
     "head": lambda data: list(first_records(data.stored, "train", 1)),
     "verify": lambda data: list(find_faults(data.stored)),
-    "compare": lambda data: comparison.compare(data, featmill.open(RELEASED), "train", comparison.Limits(0.1, 0.1)),
+    "compare": lambda data: comparison.compare(
+        data, featmill.open(RELEASED), "train", comparison.Limits(0.1, 0.1, oov_rise=0.1)
+    ),
 }
 
 
