@@ -105,7 +105,7 @@ class DecimalMarks:
 
     def _in_doubt(self, mark: str) -> int:
         """Returns the most cells of any one column whose value depends on what this mark is."""
-        return max(self._either_way[mark].values(), default=0)
+        return int(max(self._either_way[mark].values(), default=0))
 
     def _choice(self) -> Mark | None:
         """Returns None where the file must be refused."""

@@ -11,7 +11,7 @@ import pyarrow.compute as pc
 from featmill.errors import DataError, show
 from featmill.readers.count_units import Counts, are_small, clear_unit
 from featmill.readers.date_orders import DATE_START, Dates
-from featmill.values.arrays import bytes_and_offsets, leaves, plain, whole
+from featmill.values.arrays import bytes_and_offsets, is_list, plain, whole
 from featmill.values.convert import Conventions, convert, filled_text
 from featmill.values.kinds import Kind
 from featmill.values.time_counts import EXCEL, SECONDS, TICKS_IN_SECOND
@@ -27,7 +27,7 @@ class TimeForm:
 
 def time_text(cells: pa.Array | pa.ChunkedArray, conventions: Conventions) -> pa.Array:
     """Returns the single values of a column as text, without the missing ones and typed times."""
-    column = plain(leaves(whole(cells)))
+    column = _single_values(whole(cells))
     if pa.types.is_temporal(column.type) or is_time(column.type):
         return pa.array([], pa.string())
     if column.type != pa.string():
@@ -53,7 +53,7 @@ class TimeForms:
 
     def see(self, cells: pa.Table) -> None:
         for name, known in self.columns.items():
-            column = plain(leaves(whole(cells[name])))
+            column = _single_values(whole(cells[name]))
             if not known and not _are_dates(column):
                 continue
             text = time_text(column, self._conventions.of(name))
@@ -116,6 +116,13 @@ class TimeForms:
 
     def _refusal(self, name: str, found: str, choices: str) -> DataError:
         return DataError(f"{self._path}, column {show(name)}: {found}. Set `input.time_format` to {choices}.")
+
+
+def _single_values(column: pa.Array) -> pa.Array:
+    """Returns what lists of any depth hold. A map stays as it is, and `convert` rejects it."""
+    if is_list(column) and not pa.types.is_map(column.type):
+        return _single_values(column.flatten())
+    return plain(column)
 
 
 def _are_dates(column: pa.Array) -> bool:

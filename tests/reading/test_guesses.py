@@ -1,7 +1,9 @@
 """What is inferred from a sample: a few cells can't turn it, it is checked later, and it is part of the fit."""
 
+import json
 from datetime import UTC, datetime
 
+import pyarrow as pa
 import pytest
 
 from featmill import Spec
@@ -11,7 +13,7 @@ from featmill.readers.spelling_across_files import require_alike
 from featmill.readers.streams import CHUNK_BYTES
 from featmill.transforms.job import FILES
 from tests.building import AS_GIVEN, build, column, write
-from tests.reading.tables import json_lines, read
+from tests.reading.tables import json_lines, parquet_bytes, read
 
 NOW = 1_700_000_000
 LATITUDES = [f"59.{901 + 2 * row}" for row in range(40)]
@@ -134,6 +136,18 @@ def test_files_beyond_the_sample_are_checked_too(first, second, option):
     require_alike([facts[0], facts[0]])
     with pytest.raises(DataError, match=f"`input.{option}`"):
         require_alike(facts)
+
+
+def test_points_that_nothing_confirms_are_recorded_as_assumed(tmp_path):
+    (settings,) = json.loads(json.dumps(read_cells(tmp_path, LATITUDES, "float").settings))
+    assert (settings["decimal"], settings["decimal_assumed"]) == (".", True)
+
+
+def test_a_map_is_passed_over_in_the_search_for_times(tmp_path):
+    maps = pa.array([[("a", 1)], None], pa.map_(pa.string(), pa.int64()))
+    path = write(tmp_path / "t.parquet", parquet_bytes(pa.table({"x": [1, 2], "m": maps})))
+    assert read(path, {"x": "int"}, sections={"filter": {"m": {"present": True}}}).rows == [(1,)]
+    assert list(read(path, {"m": "timestamp"}).reasons) == [1]
 
 
 def test_markers_of_one_column(tmp_path):
