@@ -9,7 +9,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from featmill.drafting.draft import Entry
-from featmill.drafting.profiles import MOSTLY, Profile, name_words, share_matching
+from featmill.drafting.profiles import Profile, is_nearly_all, name_words, share_matching
 from featmill.drafting.samples import Sample
 from featmill.errors import listing
 from featmill.values.arrays import flags
@@ -17,7 +17,7 @@ from featmill.values.convert import Conventions, convert, filled_text
 from featmill.values.kinds import Kind
 
 _DAY = 86_400
-_TIME_WORDS = {"time", "timestamp", "ts", "date", "datetime", "epoch", "at", "created", "updated", "modified"}
+_TIME_WORDS = {"t", "time", "timestamp", "ts", "date", "datetime", "epoch", "at", "created", "updated", "modified"}
 _UNIT_WORDS = {"s", "sec", "seconds", "ms", "millis", "us", "micros", "ns", "nanos", "utc", "unix"}
 _EPOCH_SECONDS = (3e8, 4e9)  # 1979 to 2096.
 _TICKS = {"epoch": 1, "epoch_ms": 10**3, "epoch_us": 10**6, "epoch_ns": 10**9}
@@ -48,10 +48,14 @@ def century(sample: Sample) -> Entry | None:
 
 
 def numbers_as_times(profiles: list[Profile]) -> tuple[list[Profile], dict[str, str]]:
-    """The profiles, with times in place of numbers that are named and sized as times; and those columns' formats."""
+    """The profiles, with times in place of numbers that are named and sized as times; and the formats to state.
+
+    The unit of a count since 1970 is left for the build to find, since it then rejects a cell in another unit.
+    """
     result, formats = [], {}
     for profile in profiles:
-        if time_format := _time_format(profile):
+        time_format = _time_format(profile)
+        if time_format and time_format not in _TICKS:
             formats[profile.name] = time_format
         result.append(_as_time(profile, time_format) if time_format else profile)
     return result, formats
@@ -65,19 +69,23 @@ def _time_format(profile: Profile) -> str | None:
         return None
     if profile.kind == Kind("int") and (pattern := _DIGIT_PATTERNS.get(len(str(int(np.median(profile.numbers)))))):
         seconds = _as_time(profile, pattern).numbers
-        if ((seconds >= _YEARS[0]) & (seconds < _YEARS[1])).sum() >= MOSTLY * len(profile.present):
+        if is_nearly_all(((seconds >= _YEARS[0]) & (seconds < _YEARS[1])).sum(), len(profile.present)):
             return pattern
-    for unit, ticks in _TICKS.items():
-        seconds = profile.numbers / ticks
-        # One cell in another unit would be read as a time of 1970, so all must fit.
-        if ((seconds > _EPOCH_SECONDS[0]) & (seconds < _EPOCH_SECONDS[1])).all():
-            return unit
-    return None
+    low, high = _EPOCH_SECONDS
+    fitting = {
+        unit: ((profile.numbers / ticks > low) & (profile.numbers / ticks < high)).sum()
+        for unit, ticks in _TICKS.items()
+    }
+    unit = max(fitting, key=fitting.__getitem__)
+    are_times = is_nearly_all(sum(fitting.values()), len(profile.present))
+    return unit if are_times and 2 * fitting[unit] > len(profile.present) else None
 
 
 def _as_time(profile: Profile, time_format: str) -> Profile:
     cells = profile.values if time_format in _TICKS else pc.cast(profile.values, pa.string())
-    converted = convert(cells, Kind("timestamp"), Conventions(time_format=time_format))
+    converted = convert(
+        cells, Kind("timestamp"), Conventions(time_format=time_format, checks_unit=time_format in _TICKS)
+    )
     lost = np.flatnonzero(flags(converted.values.is_null()) & flags(profile.values.is_valid()))
     unreadable, fault = np.union1d(profile.unreadable_rows, lost), profile.fault or next(iter(converted.bad), "")
     return replace(profile, kind=Kind("timestamp"), values=converted.values, unreadable_rows=unreadable, fault=fault)

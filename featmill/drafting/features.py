@@ -224,7 +224,7 @@ def _words_among_numbers(profile: Profile) -> str:
     if profile.kind != Kind("string") or len(profile.distinct) < _FEWEST_TO_JUDGE:
         return ""
     words = profile.distinct.filter(pc.invert(pc.match_substring_regex(profile.distinct, _NUMBER)))
-    return listing(words.to_pylist()) if len(words) <= _MOST_ODD_WORDS else ""
+    return listing(words.to_pylist()) if 0 < len(words) <= _MOST_ODD_WORDS else ""
 
 
 def _may_be_dates(profile: Profile) -> bool:

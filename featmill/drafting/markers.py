@@ -10,7 +10,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from featmill.drafting.draft import Entry
-from featmill.drafting.profiles import MOSTLY, Profile, share_matching
+from featmill.drafting.profiles import Profile, is_nearly_all, share_matching
 from featmill.drafting.samples import Cells, Sample
 from featmill.values.arrays import flags, leaves, plain
 from featmill.values.convert import convert, filled_text
@@ -135,7 +135,7 @@ def _holds_numbers_or_times(parts: list[Cells], markers: list[str]) -> bool:
             readable[kind.type] += len(others) - convert(others, kind, part.conventions).values.null_count
             if readable[kind.type] == cells:
                 break
-    return cells > 0 and max(readable.values()) >= MOSTLY * cells
+    return cells > 0 and is_nearly_all(max(readable.values()), cells)
 
 
 def _is_missing_like(word: str, cells: pa.Array, lacking: list[np.ndarray]) -> bool:

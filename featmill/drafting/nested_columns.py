@@ -14,8 +14,10 @@ from featmill.values.arrays import flags, whole
 
 _ROWS_PARSED = 1000
 _SEARCHES_FOR_NEW_KEYS = 5
-# A record or a map with more keys than this holds data in its keys, and is no set of columns.
+# A map with more keys than this holds data in its keys, and is no set of columns.
 _MOST_KEYS = 2000
+_MOST_RARE_KEYS = 200
+_RARE = 0.01
 _ANY_KEY = r'"\s*:'
 # A path through a single value rejects its row, so fields are drafted only where nearly all rows have the record.
 _MOST_SINGLE_VALUES = 0.05
@@ -36,10 +38,20 @@ def json_columns(batches: list[RawBatch]) -> list[str]:
     single = {path for path, form in fields if form == "single"}
     holders = {path for path, form in fields if form == "record"}
     leaves = {path for path in single & holders if _is_often_single(usual[path, "single"], usual[path, "record"])}
-    leaves |= {path for path, _ in fields if path not in holders}
+    leaves |= {path for path, _ in fields if path not in holders} | _keyed_by_data(usual)
     paths = (path for path, _ in fields if path in leaves)
     named = (".".join(path) for path in paths if not any(path[:end] in leaves for end in range(1, len(path))))
     return list(dict.fromkeys(named))
+
+
+def _keyed_by_data(counts: Counter[tuple[Path, str]]) -> set[Path]:
+    """The records that have many keys in all, and few of them in any row."""
+    keys, uses = Counter[Path](), Counter[Path]()
+    for (path, _), rows in counts.items():
+        keys[path[:-1]] += 1
+        uses[path[:-1]] += rows
+    many = (path for path in keys if path and keys[path] > _MOST_RARE_KEYS)
+    return {path for path in many if uses[path] < _RARE * keys[path] * counts[path, "record"]}
 
 
 def _is_often_single(single: int, records: int) -> bool:

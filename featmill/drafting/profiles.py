@@ -19,7 +19,8 @@ from featmill.values.kinds import Kind
 from featmill.values.loose import JSON_TEXT
 
 # Where at least this share of a column's cells are numbers or times, the others are mistakes.
-MOSTLY = 0.98
+_MOSTLY = 0.98
+_FEWEST_TO_SPARE_ONE = 20
 _FEWEST_DISTINCT_TO_OVERRULE = 10
 _QUICK_LOOK = 1000
 _DEEPEST_LISTS = 3
@@ -223,7 +224,7 @@ def _kind(cells: pa.Array, conventions: Conventions, is_typed: bool) -> Kind | N
         if 2 * convert(first, Kind(type), conventions).values.null_count >= len(first):
             continue
         readable = filled.filter(convert(filled, Kind(type), conventions).values.is_valid())
-        if len(readable) >= MOSTLY * len(filled) and len(readable.unique()) >= _FEWEST_DISTINCT_TO_OVERRULE:
+        if is_nearly_all(len(readable), len(filled)) and len(readable.unique()) >= _FEWEST_DISTINCT_TO_OVERRULE:
             return infer_kind(readable.unique(), conventions)
     return kind
 
@@ -239,6 +240,11 @@ def _common(kinds: list[Kind | None]) -> Kind | None:
     if len(types) == 1:
         return kind
     return replace(kind, type="float" if types == {"int", "float"} else "bytes" if "bytes" in types else "string")
+
+
+def is_nearly_all(count: int, total: int) -> bool:
+    """Whether the rest are few enough to be mistakes: 2%, or one among 20."""
+    return count >= _MOSTLY * total or (total - count == 1 and total >= _FEWEST_TO_SPARE_ONE)
 
 
 def name_words(name: str) -> list[str]:

@@ -122,11 +122,11 @@ def vector_feature(vector: Vector, scope: Scope) -> Entry:
 
 def as_ranges(entries: list[Entry]) -> Iterator[Entry]:
     """The features, with one range in place of each long run of numbered ones that are drafted alike."""
-    for (feature, left_out), group in groupby(entries, key=lambda entry: (entry.value, entry.left_out)):
+    for (feature, _), group in groupby(entries, key=lambda entry: (entry.value, entry.left_out)):
         alike = {entry.key: entry for entry in group}
         for names in numbered_runs(list(alike)):
             if len(names) >= _SHORTEST and "from" not in feature and (pattern := range_of(names)):
-                note = f"{len(names):,} columns, the first {'is ' * left_out}{alike[names[0]].note or 'as typed'}"
+                note = "; the first: ".join(filter(None, [f"{len(names):,} columns", alike[names[0]].note]))
                 yield replace(alike[names[0]], key=pattern, note=note)
             else:
                 yield from map(alike.__getitem__, names)
