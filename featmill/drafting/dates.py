@@ -1,5 +1,6 @@
 """Finds times that need an option to be read, and chooses the parts of a time that a network gets."""
 
+import re
 from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any
@@ -25,7 +26,9 @@ _DIGIT_PATTERNS = {8: "%Y%m%d", 10: "%Y%m%d%H", 12: "%Y%m%d%H%M", 14: "%Y%m%d%H%
 _YEARS = (-2_208_988_800, 4_133_980_800)  # 1900 to 2100.
 # With no `century_from`, 35 is the last year of this century that two digits can mean. This changes no such year.
 _CENTURY_FROM = 1936
-_MAY_HAVE_SHORT_YEAR = r"^\w{1,9}[-/. ]\w{1,9}[-/., ]+(3[6-9]|[45]\d|6[0-8])($|[ T,])"
+_FIRST_CELLS = 8
+_THREE_PARTS = re.compile(r"\s*\w+[-/. ]\w+[-/., ]+\d")
+_MAY_HAVE_SHORT_YEAR = r"^\s*\w{1,9}[-/. ]\w{1,9}[-/., ]+(3[6-9]|[45]\d|6[0-8])($|[ T,])"
 # Ids that no real value has.
 _MISSING_PART = {"hour": 24, "weekday": 7, "month": 0}
 
@@ -34,9 +37,7 @@ def century(sample: Sample) -> Entry | None:
     """`century_from`, if a column of dates has years of two digits that can't be read without it."""
     for name, parts in sample.columns.items():
         for part in parts:
-            if part.values.type != pa.string() or not len(first := part.values.drop_null()[:1]):
-                continue
-            if first[0].as_py().strip().isdecimal() or not share_matching(part.values, _MAY_HAVE_SHORT_YEAR):
+            if not _may_be_dates(part.values) or not share_matching(part.values, _MAY_HAVE_SHORT_YEAR):
                 continue
             cells = filled_text(part.values, part.conventions).drop_null().unique()
             conventions = replace(part.conventions, time_format=part.conventions.time_format or "day_first")
@@ -45,6 +46,13 @@ def century(sample: Sample) -> Entry | None:
                 note = f"so the years 36 to 99 in {listing([name])} are 1936 to 1999, and 00 to 35 are 2000 to 2035"
                 return Entry("century_from", _CENTURY_FROM, note, guessed=True)
     return None
+
+
+def _may_be_dates(cells: pa.Array) -> bool:
+    """Tells most other columns from dates by their first cells, which is quick."""
+    if cells.type != pa.string():
+        return False
+    return any(_THREE_PARTS.match(cell) for cell in cells.drop_null()[:_FIRST_CELLS].to_pylist())
 
 
 def numbers_as_times(profiles: list[Profile]) -> tuple[list[Profile], dict[str, str]]:

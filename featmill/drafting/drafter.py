@@ -24,8 +24,8 @@ from featmill.drafting.markers import Markers, add_number_markers, text_markers
 from featmill.drafting.masks import is_mask_name
 from featmill.drafting.profiles import Profile, profile_columns
 from featmill.drafting.rejects import allow_for_rejects
-from featmill.drafting.samples import SAMPLE_BYTES, Sample, take_sample
-from featmill.drafting.vectors import WIDE, Vector, as_ranges, gather, vector_feature
+from featmill.drafting.samples import SAMPLE_BYTES, WIDE, Sample, take_sample
+from featmill.drafting.vectors import Vector, as_ranges, gather, vector_feature
 from featmill.errors import DataError, counted, listing
 from featmill.files import FileInfo, Files
 from featmill.readers.base import OptionNeededError
@@ -66,7 +66,7 @@ def draft_spec(
         label = _label_of_files(label, [profile.name for profile in profiles])
     target = draft_label(find_label(label, profiles), scope) if label else None
     _add_features(draft, profiles, target, scope)
-    kept = set(filter(None, [scope.main_column, target and target.profile.name]))
+    kept = set(filter(None, [scope.main_column, target.profile.name if target else None]))
     allow_for_rejects(draft, sample, profiles, kept, files)
     if folder is not None:
         entries[0] = replace(entries[0], value=relative_to(folder, entries[0].value))

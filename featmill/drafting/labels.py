@@ -66,6 +66,10 @@ def draft_label(column: Profile, scope: Scope) -> Label:
             steps = [{"label": options}]
         elif repeats and classes <= MAX_CLASSES and len(profile.of_split("train").unique()) == classes:
             steps = ["label"]
+        elif unseen := set(profile.distinct.to_pylist()).difference(profile.of_split("train").unique().to_pylist()):
+            checks.append(
+                f"{show(profile.name)} gets no `label` step, as train's sample lacks {listing(sorted(unseen))}"
+            )
         checks += _doubtful_classes(profile)
     entry = named(profile, feature | ({"steps": steps} if steps else {}), note, scope)
     return Label(entry, profile, has_classes and repeats, unlabeled, checks)

@@ -10,9 +10,10 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from featmill.drafting.draft import Entry
+from featmill.drafting.nested_columns import holds_records
 from featmill.drafting.profiles import Profile, is_nearly_all, share_matching
 from featmill.drafting.samples import Cells, Sample
-from featmill.values.arrays import flags, leaves, plain
+from featmill.values.arrays import flags, is_list, leaves, plain
 from featmill.values.convert import convert, filled_text
 from featmill.values.kinds import Kind
 
@@ -75,8 +76,9 @@ def text_markers(sample: Sample) -> Markers:
         is_numeric = _holds_numbers_or_times(sample.columns[name], odd)
         for word in usual:
             (beside_numbers if is_numeric else beside_text).setdefault(word, []).append(name)
+        is_tokens = any(is_list(part.values) for part in sample.columns[name])
         signs = set(_matching(distinct, _PUNCTUATION)) - set(odd)
-        has_categories = len(distinct) <= _MOST_CATEGORIES and not signs
+        has_categories = len(distinct) <= _MOST_CATEGORIES and not signs and not is_tokens
         for word in odd:
             if is_numeric or (has_categories and word in _BESIDE_CATEGORIES):
                 markers.add(word, name)
@@ -110,7 +112,7 @@ def _columns_with(sample: Sample, pattern: str) -> dict[str, pa.Array]:
 def _text(part: Cells) -> pa.Array:
     """The cells that are text, also those inside lists; nulls for a column of another type."""
     cells = plain(part.values)
-    if pa.types.is_list(cells.type) and cells.type.value_type in (pa.string(), pa.large_string()):
+    if is_list(cells) and not holds_records(cells.type):
         cells = leaves(cells)
     if cells.type == pa.string():
         return cells

@@ -9,7 +9,7 @@ import pyarrow.compute as pc
 
 from featmill.readers.base import RawBatch
 from featmill.readers.json_blocks import parse_rows
-from featmill.readers.nested import Path, arrow_leaves
+from featmill.readers.nested import ANY_KEY, Path, arrow_leaves
 from featmill.values.arrays import flags, whole
 
 _ROWS_PARSED = 1000
@@ -90,6 +90,17 @@ def _with_other_keys(records: pa.Array, keys: set[str]) -> pa.Array:
     return records.filter(flags(pc.match_substring_regex(others, _ANY_KEY)))
 
 
+def holds_records(type: pa.DataType) -> bool:
+    """Whether the type is a record or a map, or lists of those."""
+    if pa.types.is_map(type) or pa.types.is_struct(type) or pa.types.is_union(type):
+        return True
+    return pa.types.is_nested(type) and holds_records(type.value_type)
+
+
+def _up_to_a_map(path: Path) -> str:
+    return ".".join(path[: path.index(ANY_KEY)] if ANY_KEY in path else path)
+
+
 def map_columns(batches: list[RawBatch]) -> dict[str, list[str]]:
     """For each column that is a map with few keys, the names of its values, as `column.key`."""
     found: dict[str, dict[str, None]] = {}
@@ -97,7 +108,7 @@ def map_columns(batches: list[RawBatch]) -> dict[str, list[str]]:
         for field in batch.cells.schema:
             if pa.types.is_map(field.type) and not pa.types.is_nested(field.type.key_type):
                 keys = whole(batch.cells[field.name]).keys.unique()[: _MOST_KEYS + 1].to_pylist()
-                paths = (path for key in keys for path, _ in arrow_leaves(field.type.item_type, (field.name, str(key))))
+                paths = (path for key in keys for path in arrow_leaves(field.type.item_type, (field.name, str(key))))
                 if all(isinstance(key, str | int) for key in keys):
-                    found.setdefault(field.name, {}).update(dict.fromkeys(map(".".join, paths)))
+                    found.setdefault(field.name, {}).update(dict.fromkeys(map(_up_to_a_map, paths)))
     return {name: list(names) for name, names in found.items() if 0 < len(names) <= _MOST_KEYS}

@@ -11,7 +11,8 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from featmill.drafting.samples import Cells, Sample
+from featmill.drafting.nested_columns import holds_records
+from featmill.drafting.samples import WIDE, Cells, Sample
 from featmill.readers.inference import infer_kind
 from featmill.values.arrays import flags, is_list, leaves, numbers, plain
 from featmill.values.convert import Conventions, Converted, convert, filled_text, is_present
@@ -24,8 +25,6 @@ _FEWEST_TO_SPARE_ONE = 20
 _FEWEST_DISTINCT_TO_OVERRULE = 10
 _QUICK_LOOK = 1000
 _DEEPEST_LISTS = 3
-# In a table this wide, neighbouring columns are judged together, which takes a fraction of the time.
-_WIDE = 256
 _FEWEST_TOGETHER = 4
 _TEXT_TYPES = (pa.string(), pa.large_string(), pa.binary(), pa.large_binary())
 # In these, whoever wrote a number as text meant it as a name.
@@ -84,13 +83,13 @@ def profile_columns(sample: Sample, markers: dict[str, tuple[str, ...]]) -> list
     is_typed = sample.batches[0][1].tallies[0].settings.get("format") in _TYPED_FORMATS
     paths = [file.path for file, rows in sample.rows_by_file.items() if rows]
     columns = {name: _marked(parts, markers[name]) for name, parts in sample.columns.items()}
-    if len(columns) <= _WIDE:
+    if len(columns) <= WIDE:
         return [_profile(name, parts, paths, is_typed) for name, parts in columns.items()]
     profiles: list[Profile] = []
     for _, group in groupby(columns.items(), key=lambda column: _layout(column[1])):
         alike = list(group)
-        for start in range(0, len(alike), _WIDE):
-            profiles += _profile_together(alike[start : start + _WIDE], paths, is_typed)
+        for start in range(0, len(alike), WIDE):
+            profiles += _profile_together(alike[start : start + WIDE], paths, is_typed)
     return profiles
 
 
@@ -161,7 +160,7 @@ def _is_bad(converted: Converted) -> np.ndarray:
 
 def _column_kind(parts: list[Cells], is_typed: bool) -> Kind | None:
     """The kind that reads the column in every file, or its usual rows where they are nested differently."""
-    if any(_holds_records(part.values.type) for part in parts):
+    if any(holds_records(part.values.type) for part in parts):
         return None
     cells = [(part.values, part.conventions) for part in parts]
     filled = [(values, conventions) for values, conventions in cells if values.null_count < len(values)] or cells[:1]
@@ -177,12 +176,6 @@ def _column_kind(parts: list[Cells], is_typed: bool) -> Kind | None:
     groups = [(pa.concat_arrays(arrays), conventions) for (conventions, _), arrays in alike.items()]
     groups = [group for group in groups if _has_values(*group)] or groups[:1]
     return _common([_kind(values, conventions, is_typed) for values, conventions in groups]) if groups else None
-
-
-def _holds_records(type: pa.DataType) -> bool:
-    if pa.types.is_map(type) or pa.types.is_struct(type) or pa.types.is_union(type):
-        return True
-    return pa.types.is_nested(type) and _holds_records(type.value_type)
 
 
 def _depth(values: pa.Array) -> int:

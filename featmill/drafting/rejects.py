@@ -7,8 +7,7 @@ from dataclasses import replace
 from featmill.drafting.draft import Draft, Entry, in_force
 from featmill.drafting.features import MOST_REJECTS
 from featmill.drafting.profiles import Profile
-from featmill.drafting.samples import Sample
-from featmill.drafting.vectors import WIDE
+from featmill.drafting.samples import WIDE, Sample
 from featmill.errors import DataError, counted
 from featmill.files import Files
 from featmill.plan.plan import Plan

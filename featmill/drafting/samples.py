@@ -1,5 +1,6 @@
 """A bounded sample of the input's rows."""
 
+import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -8,17 +9,23 @@ from typing import Any, TypeVar
 
 import pyarrow as pa
 
-from featmill.drafting.nested_columns import json_columns, map_columns
+from featmill.drafting.nested_columns import holds_records, json_columns, map_columns
 from featmill.files import Files
-from featmill.readers.base import InputFile, RawBatch
+from featmill.readers.base import InputFile, Layout, RawBatch
 from featmill.readers.file_rows import FileRows
 from featmill.readers.units import WorkUnit, list_files
 from featmill.spec.inputs import Input
 from featmill.spec.model import Spec
-from featmill.values.arrays import whole
+from featmill.values.arrays import bytes_and_offsets, leaves, plain, whole
 from featmill.values.convert import Conventions
+from featmill.values.kinds import Kind
+from featmill.values.text_cells import cast_if_clean
 
 SAMPLE_BYTES = 64 << 20
+# Past this many columns, like ones are judged together and share a line of the draft.
+WIDE = 256
+_DEEPEST_MAPS = 3
+_TEXT_TYPES = (pa.string(), pa.large_string())
 _MOST_FILES = 24
 # A folder of images has a row in each file.
 _MOST_WHOLE_FILES = 500
@@ -105,19 +112,46 @@ def take_sample(options: dict[str, Any], files: Files, size: int) -> Sample:
     share, checked = size // len(chosen), input_of(options)
 
     def read(file: InputFile, names: list[str]) -> tuple[list[RawBatch], bool]:
-        return _first_batches(FileRows(files, checked, dict.fromkeys(names, (None,))), file, share)
+        wanted: dict[str, tuple[Kind | None]] = dict.fromkeys(names, (None,))
+        format = layouts[file].settings.get("format")
+        if format in ("parquet", "delta") or (format == "csv" and len(names) > WIDE):
+            # A reader searches each column of unknown type for its spelling, which is slow, and of no use for most.
+            wanted = dict.fromkeys(names, (Kind("string"),))
+            batches, reached_end = _first_batches(FileRows(files, checked, wanted), file, share)
+            if not (spelled := _with_a_spelling(batches)):
+                return batches, reached_end
+            wanted |= dict.fromkeys(spelled, (None,))
+        return _first_batches(FileRows(files, checked, wanted), file, share)
 
-    names = {file: _column_names(FileRows(files, checked, {}), file, share) for file in chosen}
+    reader = FileRows(files, checked, {})
+    layouts = {file: reader.whole(file).layout for file in chosen}
+    names = {file: _column_names(layouts[file], reader, file, share) for file in chosen}
     found = {file: read(file, names[file]) for file in chosen}
-    if keys := map_columns([batch for batches, _ in found.values() for batch in batches]):
-        found = {file: read(file, [key for name in names[file] for key in keys.get(name, [name])]) for file in chosen}
+    for _ in range(_DEEPEST_MAPS):
+        if keys := map_columns([batch for batches, _ in found.values() for batch in batches]):
+            names = {file: [key for name in names[file] for key in keys.get(name, [name])] for file in chosen}
+            found = {file: read(file, names[file]) for file in chosen}
     is_whole = len(chosen) == len(listed) and all(reached_end for _, reached_end in found.values())
     return Sample([(file, batch) for file, (batches, _) in found.items() for batch in batches], is_whole)
 
 
-def _column_names(reader: FileRows, file: InputFile, size: int) -> list[str]:
+def _with_a_spelling(batches: list[RawBatch]) -> set[str]:
+    """The columns of text that have digits, and are not plain numbers."""
+    found = set()
+    for batch in batches:
+        has_semicolons = batch.tallies[0].settings.get("delimiter") == ";"
+        for name, column in zip(batch.cells.column_names, batch.cells.columns, strict=True):
+            if holds_records(column.type) or (cells := plain(leaves(whole(column)))).type not in _TEXT_TYPES:
+                continue
+            text = bytes_and_offsets(cells)[0].tobytes()
+            is_in_doubt = has_semicolons and b"." in text
+            if re.search(rb"\d", text) and (is_in_doubt or cast_if_clean(cells, pa.float64()) is None):
+                found.add(name)
+    return found
+
+
+def _column_names(layout: Layout, reader: FileRows, file: InputFile, size: int) -> list[str]:
     """The columns that have a name of their own. Nested fields are named `a.b`."""
-    layout = reader.whole(file).layout
     columns = list(layout.columns)
     if layout.settings.get("format") in ("json", "jsonl"):
         columns = json_columns(_first_batches(reader, file, size)[0]) or columns

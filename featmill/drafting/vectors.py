@@ -10,12 +10,11 @@ import numpy as np
 from featmill.drafting.draft import Entry
 from featmill.drafting.features import Scope, is_code, unused
 from featmill.drafting.profiles import Profile
+from featmill.drafting.samples import WIDE
 from featmill.spec.options import expand_range, is_range
 from featmill.values.kinds import Kind
 
 _SHORTEST = 32
-# Past this many columns a draft with a line for each is of no use, so columns are gathered wherever they can be.
-WIDE = 256
 # Columns whose sizes differ by more than this factor measure different things, and are scaled apart.
 _SAME_SCALE = 20
 
@@ -110,12 +109,12 @@ def vector_feature(vector: Vector, scope: Scope) -> Entry:
     columns = vector.columns
     sizes = np.array([np.abs(profile.numbers.astype(np.float64)).max() for profile in columns])
     low, high = np.quantile(sizes, [0.25, 0.9])
-    if isinstance(vector.source, list):
-        stem, zscore = "numbers", {"zscore": {"per_position": True}}
-    else:
+    stem, is_per_position = "numbers", True
+    if isinstance(vector.source, str):
         stem = re.sub(r"[_. -]*\{\d+\.\.\d+\}", "", vector.source).strip("_-. ") or "values"
-        zscore = {"zscore": {"per_position": True}} if high > _SAME_SCALE * low > 0 else None
-    steps = [zscore or "zscore", *[{"fill": 0}] * any(map(scope.may_lack, columns))]
+        is_per_position = high > _SAME_SCALE * low > 0
+    zscore = {"zscore": {"per_position": True}} if is_per_position else "zscore"
+    steps = [zscore, *[{"fill": 0}] * any(map(scope.may_lack, columns))]
     feature = {"from": vector.source, "type": "float", "shape": [len(columns)], "steps": steps}
     return Entry(unused(stem, scope), feature, f"{len(columns):,} columns as one vector")
 

@@ -197,6 +197,12 @@ def test_numbers_that_are_times(name, spell, tmp_path):
     assert [record[name] for record in raw_records(spec)] == [time.value // 10**9 for time in times]
 
 
+def test_a_count_in_another_unit_is_a_reject(tmp_path):
+    spec, text = draft(csv_of(tmp_path, time=[1_700_000_000_000 + n * 10**8 for n in ROWS] + [1_700_000_004]))
+    assert "time_hour" in spec["features"]
+    assert "1 of 61 rows would be rejected" in text
+
+
 def test_maps_give_a_column_for_each_key(tmp_path):
     counts = pa.map_(pa.string(), pa.int64())
     columns = {

@@ -154,9 +154,6 @@ def test_the_draft_builds_with_the_right_rows_and_values(path, read, options, tm
     drafted = spec["features"] | {name: feature for name, (feature, _) in left_out(text).items()}
     assert set(expected) <= set(drafted)
     types = {name: drafted[name]["type"] for name in expected}
-    if path == "parquet/nested_lists.snappy.parquet":
-        assert "has null in place of a list" in left_out(text)["a"][1]
-        del types["a"]
     for name in types:
         raw = {key: value for key, value in drafted[name].items() if key != "steps"}
         has_inner_gaps = any(None in cell for cell in expected[name] if isinstance(cell, list))
