@@ -103,7 +103,8 @@ def many_shards(folder: Path, share: float) -> dict[str, Any]:
 def one_hot_wide(folder: Path, share: float) -> dict[str, Any]:
     """200,000 rows, one-hot over 10,000 ids"""
     _write(_table(int(200_000 * share)), folder / "a.csv")
-    return {"features": {"token": {"type": "string", "steps": [{"hash": 10_000}, "one_hot"]}}}
+    token = {"type": "string", "steps": [{"hash": 10_000}, "one_hot"]}
+    return {"features": {"token": token}, "output": {"serving": False}}
 
 
 def embeddings(folder: Path, share: float) -> dict[str, Any]:
