@@ -4,9 +4,10 @@ A list is too long for `pad` whichever ids a vocabulary gives its tokens, and -2
 the missing values. So the steps run on as much as is known without the fit, with a null for the rest.
 """
 
-from functools import lru_cache
+import threading
 
 import pyarrow as pa
+from cachetools import LRUCache, cached
 
 from featmill.files import Files
 from featmill.plan.earlier import EarlierBuild
@@ -48,7 +49,7 @@ def check_past_fits(plan: Plan, feature: PlannedFeature, values: pa.Array, rows:
             return
 
 
-@lru_cache(maxsize=8)
+@cached(LRUCache(maxsize=8), key=lambda plan, key, files: (plan, key), lock=threading.Lock())
 def _word_pieces(plan: Plan, key: str, files: Files) -> Fit:
     """A fit that gives the real one's ids. Those come from a file, and `train` adds only their counts."""
     earlier = EarlierBuild.of(plan.spec, files)

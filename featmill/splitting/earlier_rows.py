@@ -117,7 +117,8 @@ def place_files(
     """The rounds with one more for the new files, and each file's place in them. `rows` counts the accepted rows."""
     require_unchanged(rounds, files)
     paths, by_path = find_old_files(rounds, files, rows), {file.path: file for file in files}
-    all_rounds, placements = [], {}
+    all_rounds: list[Round] = []
+    placements: dict[str, Placement] = {}
     for round in rounds:
         round_files = list(round.files)
         for index, old in enumerate(round.files):
@@ -162,7 +163,7 @@ def _new_counts(split: Split, new_rows: int, old: list[tuple[int, Placement]]) -
     for rows, placed in old:
         for name, count in placed.counts.items():
             lacking[name] -= Fraction(rows * count, sum(placed.counts.values()))
-    return apportion({name: float(max(count, 0)) for name, count in lacking.items()}, new_rows)
+    return apportion({name: max(float(count), 0.0) for name, count in lacking.items()}, new_rows)
 
 
 def cannot_keep_splits(cause: str) -> DataError:
