@@ -11,13 +11,15 @@ from tensorflow.core.framework.node_def_pb2 import NodeDef
 from tensorflow.python.trackable import resource
 from tensorflow_transform import analyzer_nodes, impl_helper, nodes
 
+from featmill.errors import SpecError
 from featmill.serving.forms import tft_spec
 from featmill.serving.portability import UnportableOp, called_functions, unportable_ops
 from featmill.serving.user_function import UserFunction
 from featmill.values.kinds import Kind
+from featmill.values.tensors import Tensor
 
 # These differ between two traces of the same function.
-_INCIDENTAL = ("shared_name", "token", "config_proto", "label")
+_INCIDENTAL = ("shared_name", "token", "config_proto", "label", "vocab_filename")
 
 
 class Trace(NamedTuple):
@@ -31,20 +33,29 @@ def trace(function: UserFunction, kinds: Mapping[str, Kind]) -> Trace:
     specs, tracker = {name: tft_spec(kind) for name, kind in kinds.items()}, resource.ResourceTracker()
     with tempfile.TemporaryDirectory(prefix="featmill-trace-") as scratch:
         with resource.resource_tracker_scope(tracker):
-            graph, _, _ = impl_helper.trace_preprocessing_function(function, specs, False, scratch)
+            graph, inputs, outputs = impl_helper.trace_preprocessing_function(function, specs, False, scratch)
         definition = graph.as_graph_def()
         analyzers = [sink.future for sink in graph.get_collection(analyzer_nodes.TENSOR_REPLACEMENTS)]
-        node_hashes = _node_hashes(definition, scratch)
-        parts = [*node_hashes, *_table_hashes(tracker.resources), *_analyzer_hashes(analyzers)]
+        features = {tensor.op.name: f"{name}:{at}" for name in inputs for at, tensor in enumerate(_flat(inputs[name]))}
+        node_hashes = _node_hashes(definition, features, scratch)
+        parts = [*node_hashes.values(), *_table_hashes(tracker.resources), *_analyzer_hashes(analyzers)]
+    if not isinstance(outputs, Mapping) or any(output is None for output in tf.nest.flatten(outputs)):
+        raise SpecError(f"{function.path}, {function.name}: it must return a dict of tensors by name.")
+    for name, output in outputs.items():
+        parts.append(_hash([name, *((node_hashes[tensor.op.name], tensor.value_index) for tensor in _flat(output))]))
     return Trace(_hash(sorted(parts)), list(unportable_ops(definition)))
+
+
+def _flat(tensor: Tensor) -> list[Tensor]:
+    return list(tf.nest.flatten(tensor, expand_composites=True))
 
 
 def _hash(parts: Iterable[object]) -> str:
     return hashlib.sha256(repr(list(parts)).encode()).hexdigest()
 
 
-def _node_hashes(graph: GraphDef, scratch: str) -> list[str]:
-    """Hashes each node with all that leads to it. Names are left out, as they depend on the order of tracing."""
+def _node_hashes(graph: GraphDef, features: Mapping[str, str], scratch: str) -> dict[str, str]:
+    """Hashes each node with all that leads to it. Only the inputs go by name, as other names depend on the order."""
     bodies = {function.signature.name: function.node_def for function in graph.library.function}
 
     def own_hash(node: NodeDef) -> str:
@@ -53,13 +64,14 @@ def _node_hashes(graph: GraphDef, scratch: str) -> list[str]:
         # Until the analysis, a vocabulary is a stand-in file with a random name.
         settings = [setting for setting in settings if scratch.encode() not in setting]
         called = [sorted(map(own_hash, bodies[name])) for name in called_functions(node)]
-        return _hash([node.op, settings, called, node.attr.get("_user_specified_name", "") and node.name])
+        return _hash([node.op, settings, called])
 
     hashes: dict[str, str] = {}
     for node in graph.node:
         inputs = (name.partition(":") for name in node.input if not name.startswith("^"))
-        hashes[node.name] = _hash([own_hash(node), *((hashes.get(name), index) for name, _, index in inputs)])
-    return [hashes[node.name] for node in graph.node if node.op != "NoOp"]
+        sources = [(hashes.get(name), index) for name, _, index in inputs]
+        hashes[node.name] = _hash([own_hash(node), features.get(node.name), sources])
+    return {node.name: hashes[node.name] for node in graph.node if node.op != "NoOp"}
 
 
 def _table_hashes(resources: Iterable[object]) -> Iterator[str]:

@@ -62,7 +62,7 @@ class ServingInput:
     @classmethod
     def from_facts(cls, facts: Mapping[str, Any], reading: Mapping[str, Any]) -> Self:
         conventions = tuple(Conventions(**_with_tuples(of_file)) for of_file in reading.get("conventions", ()))
-        nested = {"conventions": conventions, "media": MediaOptions(**reading.get("media", {}))}
+        nested: dict[str, Any] = {"conventions": conventions, "media": MediaOptions(**reading.get("media", {}))}
         return cls(**_with_tuples({**facts, **reading}) | nested)
 
 

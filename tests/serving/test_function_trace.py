@@ -52,6 +52,16 @@ def test_python_is_found_at_any_depth(tmp_path, result, op):
     assert found.complaint.startswith(f"the op {op} ")
 
 
+def test_a_function_must_return_a_dict(tmp_path):
+    with pytest.raises(SpecError, match="must return a dict"):
+        traced(tmp_path, "return x")
+
+
+def test_the_order_of_its_lines_is_no_change(tmp_path):
+    body = "return {{name: tft.compute_and_apply_vocabulary(inputs['s'] + name) for name in {}}}"
+    assert traced(tmp_path, body.format("'ab'")).digest == traced(tmp_path, body.format("'ba'")).digest
+
+
 def test_the_build_names_the_op_the_line_and_the_fix(tmp_path):
     spec = spec_with(tmp_path, preprocessing_fn=function_file(tmp_path, f"return {{'y': {IN_PYTHON}}}"))
     with pytest.raises(SpecError, match=r"user.py, line 6: .*op PyFunc \(tf.numpy_function\).*`output.serving: false`"):
@@ -101,6 +111,8 @@ def test_the_digest_follows_what_the_function_does(tmp_path):
 
     first = digest("first")
     assert digest("moved", f"# A comment.\n{HELPER}") == first
+    renamed = USING_HELPER.replace("{'y'", "{'z'")
+    assert traced(tmp_path / "first", renamed, "import helper").digest != first
     assert digest("setting", shift=2) != first
     changes = [("x * 2", "x * 3"), ("x * 2, lambda: x", "x, lambda: x * 2"), ('"d"', '"e"'), ("top_k=5", "top_k=6")]
     for number, change in enumerate(changes):
