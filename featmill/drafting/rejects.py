@@ -80,6 +80,9 @@ def _rejects(draft: Draft, sample: Sample, profiles: list[Profile], files: Files
         }
         features = content["features"]
         checked = {name: features[name] for name in features if not clean.issuperset(_columns(name, features[name]))}
+        is_unbroken = all(batch.places["broken"].null_count == len(batch) for _, batch in sample.batches)
+        if is_unbroken and not checked and "labels" not in content:
+            return sample.rows, []
         content["features"] = checked | {name: features[name] for name in content.get("labels", [])} or {
             "any": {"value": 0}
         }
