@@ -170,7 +170,7 @@ def test_every_feature_suits_a_network(tmp_path):
     data = build(spec | AS_GIVEN, tmp_path / "out")
     times[3] = pd.NaT
     assert column(data, "at_hour") == times.dt.hour.fillna(24).tolist()
-    assert column(data, "at_weekday") == times.dt.weekday.fillna(7).tolist()
+    assert column(data, "at_weekday") == times.dt.day_of_week.fillna(7).tolist()
     assert column(data, "at_month") == times.dt.month.fillna(0).tolist()
     years = times.dt.year
     assert column(data, "at_year") == pytest.approx(((years - years.mean()) / years.std(ddof=0)).fillna(0), abs=1e-6)
