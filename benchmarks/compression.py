@@ -17,7 +17,7 @@ import featmill
 from benchmarks import make_clicks
 from benchmarks.measure import featmill_build, measure, print_table
 from benchmarks.reference import SPEC
-from featmill.encoding.tfrecord import gzip_member
+from featmill.shards.tfrecord import gzip_member
 
 _MEMBER_BYTES = 2 << 20
 

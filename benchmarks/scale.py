@@ -19,9 +19,9 @@ from benchmarks.measure import ROOT, print_table
 from featmill import Spec
 from featmill.pipelines.run import prepare_for, run_job
 from featmill.pipelines.runners.config import choose_runner
+from featmill.staging.job import Job
 from featmill.statistics import sampling
-from featmill.transforms import shuffle
-from featmill.transforms.job import Job
+from featmill.transforms.exchange import shuffle
 
 
 def staged_and_shuffled(rows: int, folder: Path) -> None:

@@ -26,7 +26,7 @@ spec = Spec.load(sys.argv[1])
 with export_process(spec):
     from featmill.pipelines.build_dataset import prepare_job
     from featmill.pipelines.run import run_job
-    from featmill.transforms.job import Tuning
+    from featmill.staging.job import Tuning
     run_job(prepare_job(spec, sys.argv[2], True, Tuning(statistics=sys.argv[3] == "with")), workers=2)
 """
 

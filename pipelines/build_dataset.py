@@ -5,17 +5,17 @@ from typing import Any
 
 import apache_beam as beam
 
-from featmill.dataset.manifest import Manifest
 from featmill.errors import SpecError
+from featmill.manifest.contents import Manifest
 from featmill.plan.preflight import preflight
+from featmill.publishing.new_job import new_job, output_folder
 from featmill.spec.model import Spec, SpecLike
+from featmill.staging.job import Job, Tuning
+from featmill.storage.beam_files import BeamFiles
 from featmill.transforms.build_stages import BuildStages, settled
-from featmill.transforms.files import BeamFiles
-from featmill.transforms.job import Job, Tuning
-from featmill.transforms.new_job import new_job, output_folder
-from featmill.transforms.order_rows import OrderRows, job_for_rows
-from featmill.transforms.plan_work import PlanWork
-from featmill.transforms.validate_records import ValidateRecords
+from featmill.transforms.reading.order_rows import OrderRows, job_for_rows
+from featmill.transforms.reading.plan_work import PlanWork
+from featmill.transforms.reading.validate_units import ValidateUnits
 
 
 class BuildDataset(beam.PTransform):
@@ -60,4 +60,4 @@ class RunJob(beam.PTransform):
 
     def expand(self, start: Any) -> beam.PCollection[Manifest]:
         job = settled(self.job, start.pipeline)
-        return start | (self.first or beam.Impulse()) | PlanWork(job) | ValidateRecords(job) | BuildStages(job)
+        return start | (self.first or beam.Impulse()) | PlanWork(job) | ValidateUnits(job) | BuildStages(job)

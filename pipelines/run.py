@@ -7,20 +7,20 @@ from apache_beam.io.filesystems import FileSystems
 
 from featmill.dataset.dataset import Dataset
 from featmill.errors import DataError, system_failure
-from featmill.files import require_utf8
 from featmill.pipelines.build_dataset import prepare_job
-from featmill.pipelines.cli.terminal import notice
 from featmill.pipelines.failures import user_error
 from featmill.pipelines.runners.base import Runner
 from featmill.pipelines.runners.config import choose_runner
 from featmill.pipelines.runners.direct import Direct
 from featmill.pipelines.runners.staged_spec import has_published
+from featmill.pipelines.terminal import notice
+from featmill.publishing.output_folder import claimed
 from featmill.serving.process import export_process
 from featmill.spec.model import Spec, SpecLike
-from featmill.spec.options import absolute
 from featmill.spec.overrides import with_fitted
-from featmill.transforms.job import Job, Tuning
-from featmill.transforms.output_folder import claimed
+from featmill.staging.job import Job, Tuning
+from featmill.storage.base import require_utf8
+from featmill.storage.paths import absolute
 
 
 def build(

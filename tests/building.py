@@ -32,7 +32,7 @@ def build(spec, output, workers=1, overwrite=False, **tuning):
     """
     from featmill.pipelines.build_dataset import prepare_job
     from featmill.pipelines.run import run_job
-    from featmill.transforms.job import Tuning
+    from featmill.staging.job import Tuning
 
     spec = Spec.load(spec)
     unasked = dict.fromkeys({"serving", "report"} - spec.output.model_fields_set, False)

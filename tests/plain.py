@@ -6,12 +6,12 @@ import numpy as np
 import pyarrow as pa
 
 from featmill import Spec
-from featmill.files import FileInfo
+from featmill.columns.rows import Rows
 from featmill.plan.execution import encode, summarize
 from featmill.plan.plan import Plan
-from featmill.plan.rows import Rows
 from featmill.plan.validation import validate
 from featmill.readers.base import RawBatch
+from featmill.storage.base import FileInfo
 from featmill.values.convert import Conventions
 
 

@@ -4,24 +4,24 @@ from dataclasses import replace
 
 import apache_beam as beam
 
-from featmill.dataset.manifest import Manifest
-from featmill.transforms.check_balance import CheckBalance
-from featmill.transforms.count_records import CountRecords
-from featmill.transforms.describe_dataset import DescribeDataset
-from featmill.transforms.encode_and_export import EncodeAndExport
-from featmill.transforms.export_serving import FinishExport
-from featmill.transforms.fit_features import FitFeatures
-from featmill.transforms.job import Job
-from featmill.transforms.keep_splits import KeepSplits
-from featmill.transforms.number_records import NumberRecords
-from featmill.transforms.number_rows import NumberRows, row_counts
-from featmill.transforms.parts import Outcome, Part
-from featmill.transforms.publish import Publish
-from featmill.transforms.sample_records import SampleRecords
-from featmill.transforms.shuffle_records import ShuffleRecords
-from featmill.transforms.split_records import SplitRecords
-from featmill.transforms.write_buckets import WriteBuckets
-from featmill.transforms.write_metadata import WriteMetadata
+from featmill.manifest.contents import Manifest
+from featmill.staging.job import Job
+from featmill.staging.parts import Outcome, Part
+from featmill.transforms.fitting.fit_parts import FitParts
+from featmill.transforms.reading.number_rows import NumberRows, row_counts
+from featmill.transforms.splitting.check_balance import CheckBalance
+from featmill.transforms.splitting.keep_splits import KeepSplits
+from featmill.transforms.splitting.sample_train import SampleTrain
+from featmill.transforms.splitting.size_splits import SizeSplits
+from featmill.transforms.splitting.split_parts import SplitParts
+from featmill.transforms.writing.compress_shards import CompressShards
+from featmill.transforms.writing.count_expansions import CountExpansions
+from featmill.transforms.writing.describe_dataset import DescribeDataset
+from featmill.transforms.writing.encode_and_export import EncodeAndExport
+from featmill.transforms.writing.export_serving import FinishExport
+from featmill.transforms.writing.publish import Publish
+from featmill.transforms.writing.shuffle_records import ShuffleRecords
+from featmill.transforms.writing.write_metadata import WriteMetadata
 
 _RUNNERS_THAT_SHUFFLE_IN_MEMORY = ("Direct", "FnApi", "Prism")
 
@@ -44,33 +44,33 @@ class BuildStages(beam.PTransform):
     def expand(self, outcomes: beam.PCollection[Outcome]) -> beam.PCollection[Manifest]:
         job = self.job
         rows = outcomes | NumberRows(job)
-        split = SplitRecords(job, rows["totals"])
+        split = SplitParts(job, rows["totals"])
         parts = rows["parts"] | split
         additions = [rows["additions"], split.additions]
         rule = job.plan.splits.divider
         if job.plan.spec.fitted and rule and len(rule.names) > 1:
             parts, kept = parts | KeepSplits(job)
             additions.append(kept)
-        records = parts | NumberRecords(job)
+        records = parts | SizeSplits(job)
         if rule and rule.kept_together:
             additions.append(records["parts"] | CheckBalance(job))
 
         parts = fitted_on = records["parts"]
-        fitted = parts | FitFeatures(job, rows["totals"])
+        fitted = parts | FitParts(job, rows["totals"])
         if job.plan.splits.sample:
-            sampled = parts | SampleRecords(job)
+            sampled = parts | SampleTrain(job)
             parts = sampled["parts"]
             additions.append(sampled["additions"])
         if job.plan.expanding:
-            parts = parts | CountRecords(job, fitted)
+            parts = parts | CountExpansions(job, fitted)
         if parts is not records["parts"]:
-            records = parts | "Renumber" >> NumberRecords(job)
+            records = parts | "Renumber" >> SizeSplits(job)
         parts, sizes = records["parts"], records["sizes"]
         sampled_out = beam.pvalue.AsIter(parts | "Sampled out" >> beam.Map(_sampled_out))
 
         encoded = parts | EncodeAndExport(job, fitted, sizes, fitted_on)
         shuffled = encoded["runs"] | ShuffleRecords(job, sizes)
-        written = shuffled["buckets"] | WriteBuckets(job, sizes, encoded["kinds"], shuffled["sharding"])
+        written = shuffled["buckets"] | CompressShards(job, sizes, encoded["kinds"], shuffled["sharding"])
         if "order" in encoded:
             additions.append(encoded["order"] | FinishExport(job, written))
         additions += [

@@ -7,20 +7,20 @@ from typing import Any
 import apache_beam as beam
 import pyarrow as pa
 
-import featmill.transforms.batch_coder  # noqa: F401 (registers the coder)
+import featmill.staging.batch_coder  # noqa: F401 (registers the coder)
+from featmill.columns.rows import Problems
 from featmill.errors import DataError, SpecError, show
 from featmill.plan.plan import Plan
 from featmill.plan.preflight import preflight
 from featmill.plan.rejects import REJECT_FIELDS
-from featmill.plan.rows import Problems
 from featmill.plan.validation import validate
-from featmill.readers.units import WorkUnit
+from featmill.readers.listing.units import WorkUnit
+from featmill.runtime import progress
 from featmill.spec.model import Spec
-from featmill.transforms import progress
-from featmill.transforms.input_changes import unchanged
-from featmill.transforms.job import FILES, Job, Tuning
-from featmill.transforms.plan_work import PlanWork
-from featmill.transforms.validate_records import bounded
+from featmill.staging.job import FILES, Job, Tuning
+from featmill.storage.changes import unchanged
+from featmill.transforms.reading.plan_work import PlanWork
+from featmill.transforms.reading.validate_units import bounded
 from featmill.values.arrays import plain
 
 _REJECTS = "rejects"

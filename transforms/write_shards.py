@@ -7,12 +7,12 @@ from typing import Any
 import apache_beam as beam
 import pyarrow as pa
 
-import featmill.transforms.batch_coder  # noqa: F401 (registers the coder)
-from featmill.dataset.manifest import Manifest
+import featmill.staging.batch_coder  # noqa: F401 (registers the coder)
 from featmill.errors import SpecError, show, suggest
+from featmill.manifest.contents import Manifest
 from featmill.spec.model import Spec
 from featmill.transforms.build_stages import BuildStages, settled
-from featmill.transforms.order_rows import OrderRows, job_for_rows
+from featmill.transforms.reading.order_rows import OrderRows, job_for_rows
 
 _TYPES = {
     "int": (pa.types.is_integer,),

@@ -1,1 +1,1 @@
-"""A data set that has been built: its manifest, and reading it back. Nothing here imports Beam."""
+"""What `featmill.open` gives, and the commands that look into it. Nothing here imports Beam."""

@@ -5,9 +5,9 @@ from collections.abc import Sequence
 from functools import cached_property
 from typing import Any
 
-from featmill.dataset.manifest import SCHEMA, Manifest, kind_from_facts
-from featmill.dataset.stored import DatasetFiles
 from featmill.errors import SpecError, show, suggest
+from featmill.manifest.contents import SCHEMA, Manifest, kind_from_facts
+from featmill.manifest.stored import DatasetFiles
 from featmill.vocabulary.storage import read_token_ids
 from featmill.vocabulary.vocabulary import Vocabulary
 
@@ -40,7 +40,7 @@ class Dataset:
     @cached_property
     def schema(self) -> Any:
         """The records' `Schema`, a TensorFlow Metadata message."""
-        from featmill.encoding.schema import parse_schema
+        from featmill.shards.schema import parse_schema
 
         return parse_schema(self.stored.read(SCHEMA).decode())
 
@@ -83,7 +83,7 @@ class Dataset:
         """
         from featmill.loading.numpy_batches import load_numpy
 
-        return load_numpy(self, split, *arguments, **options)
+        return load_numpy(self.stored, split, *arguments, **options)
 
     def __repr__(self) -> str:
         return f"<Dataset {self.path!r}: {', '.join(f'{name} {count:,}' for name, count in self.splits.items())}>"

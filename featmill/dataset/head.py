@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 
 from featmill.dataset.dataset import named
-from featmill.dataset.manifest import kinds_of
-from featmill.dataset.records import decode_examples, shaped, shard_records
-from featmill.dataset.stored import DatasetFiles
+from featmill.loading.records import decode_examples, shaped, shard_records
+from featmill.manifest.contents import kinds_of
+from featmill.manifest.stored import DatasetFiles
 from featmill.values.images import image_facts
 from featmill.values.kinds import Kind
 from featmill.values.tensor_bytes import parse_tensor

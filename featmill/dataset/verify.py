@@ -9,12 +9,12 @@ import numpy as np
 import pyarrow as pa
 from tensorflow_metadata.proto.v0 import schema_pb2
 
-from featmill.dataset.folder import Folder
-from featmill.dataset.manifest import SCHEMA, Manifest, listed_files
-from featmill.dataset.records import decode_examples, shard_records
-from featmill.dataset.stored import DatasetFiles
-from featmill.encoding.schema import parse_schema
 from featmill.errors import DataError, show
+from featmill.loading.records import decode_examples, shard_records
+from featmill.manifest.contents import SCHEMA, Manifest, listed_files
+from featmill.manifest.stored import DatasetFiles
+from featmill.shards.schema import parse_schema
+from featmill.storage.folder import Folder
 from featmill.values.arrays import leaves, list_lengths, numbers
 
 _ARROW_TYPES = {schema_pb2.INT: pa.int64(), schema_pb2.FLOAT: pa.float32(), schema_pb2.BYTES: pa.large_binary()}

@@ -11,15 +11,15 @@ from typing import Any
 
 from featmill.drafting.named_splits import Source, is_folder, split_by_names, split_in
 from featmill.errors import SpecError, counted, listing
-from featmill.files import FileInfo, Files
-from featmill.readers.lake_tables import delta_entry, live_files
-from featmill.readers.streams import split_suffixes
+from featmill.readers.formats.whole_files import FilesReader
+from featmill.readers.listing.lake_tables import delta_entry, live_files
 from featmill.readers.table import READERS
-from featmill.readers.whole_files import FilesReader
 from featmill.spec.inputs import ReaderOptions
 from featmill.spec.model import Spec
-from featmill.spec.options import is_url
 from featmill.spec.overrides import with_inputs
+from featmill.storage.base import FileInfo, Files
+from featmill.storage.paths import is_url
+from featmill.storage.streams import split_suffixes
 
 _PAPERWORK = re.compile(r"(readme|licen[cs]e|citation|changelog)\b.*|.*\.(md|pbtxt|ya?ml|html?|pdf|crc|py|ipynb)", re.I)
 _MOST_STEPS_UP = 2

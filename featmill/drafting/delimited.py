@@ -14,13 +14,13 @@ from featmill.drafting.features import MOST_REJECTS
 from featmill.drafting.profiles import share_matching
 from featmill.drafting.samples import Sample, input_files, input_of, readable_rows, spread
 from featmill.errors import DataError, counted, show
-from featmill.files import Files
+from featmill.joins.input_reader import InputReader
+from featmill.options import expand_ranges
 from featmill.readers.base import InputFile, Layout, OptionNeededError, RawBatch
-from featmill.readers.batches import InputReader
 from featmill.readers.file_rows import FileRows
-from featmill.readers.units import WorkUnit
+from featmill.readers.listing.units import WorkUnit
 from featmill.spec.inputs import Input
-from featmill.spec.options import expand_ranges
+from featmill.storage.base import Files
 from featmill.values.arrays import bytes_and_offsets, whole
 from featmill.values.convert import Conventions, convert, filled_text
 from featmill.values.kinds import Kind

@@ -27,8 +27,8 @@ from featmill.drafting.rejects import allow_for_rejects
 from featmill.drafting.samples import SAMPLE_BYTES, WIDE, Sample, take_sample
 from featmill.drafting.vectors import Vector, as_ranges, gather, vector_feature
 from featmill.errors import DataError, counted, listing
-from featmill.files import FileInfo, Files
 from featmill.readers.base import OptionNeededError
+from featmill.storage.base import FileInfo, Files
 from featmill.values.kinds import Kind
 
 _FEWEST_TO_SPLIT = 20

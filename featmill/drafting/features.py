@@ -15,7 +15,7 @@ from featmill.drafting.images import image_feature, mask_feature
 from featmill.drafting.masks import is_mask_name
 from featmill.drafting.profiles import Profile, name_words, share_matching
 from featmill.errors import counted, listing, show
-from featmill.spec.options import is_range
+from featmill.options import is_range
 from featmill.values.arrays import leaves
 from featmill.values.convert import EXACT_IN_FLOAT
 from featmill.values.kinds import Kind

@@ -10,15 +10,15 @@ from featmill.drafting.arguments import Sources
 from featmill.drafting.draft import Entry
 from featmill.drafting.masks import pair_masks
 from featmill.drafting.samples import input_of, spread
-from featmill.encoding.tfrecord import frame_header
 from featmill.errors import SpecError, counted
-from featmill.files import FileInfo, Files
 from featmill.readers.base import InputFile
-from featmill.readers.json import JsonReader
-from featmill.readers.npy import open_arrays
-from featmill.readers.streams import as_utf8, read_chunks, split_suffixes
+from featmill.readers.formats.npy import open_arrays
+from featmill.readers.json.reader import JsonReader
 from featmill.readers.table import READERS, reader_for
+from featmill.shards.tfrecord import frame_header
 from featmill.spec.inputs import ReaderOptions
+from featmill.storage.base import FileInfo, Files
+from featmill.storage.streams import as_utf8, read_chunks, split_suffixes
 
 _HEAD_BYTES = 1 << 18
 _DELIMITERS = "\t,;|"

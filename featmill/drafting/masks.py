@@ -7,7 +7,7 @@ from os.path import commonprefix
 
 from featmill.drafting.profiles import name_words
 from featmill.errors import counted, listing
-from featmill.files import FileInfo, Files
+from featmill.storage.base import FileInfo, Files
 
 _MASK_WORD = re.compile(r"masks?|labels?|annotations?|annot|anns?|seg|segs|segmentations?|segmaps?|gt|trimaps?|truths?")
 _IMAGE_WORD = re.compile(r"images?|imgs?|frames?|inputs?")

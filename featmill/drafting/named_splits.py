@@ -6,8 +6,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from itertools import takewhile
 
-from featmill.files import FileInfo, Files
 from featmill.spec.splits import USUAL_NAMES
+from featmill.storage.base import FileInfo, Files
 
 _SPLIT_WORDS = {name: name for name in USUAL_NAMES} | {"training": "train", "testing": "test"}
 # Among more files than this, a few with such a word in their names have it by chance.

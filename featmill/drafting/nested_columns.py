@@ -8,7 +8,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from featmill.readers.base import RawBatch
-from featmill.readers.json_blocks import parse_rows
+from featmill.readers.json.blocks import parse_rows
 from featmill.readers.nested import ANY_KEY, Path, arrow_leaves
 from featmill.values.arrays import flags, whole
 

@@ -9,13 +9,13 @@ from featmill.drafting.features import MOST_REJECTS
 from featmill.drafting.profiles import Profile
 from featmill.drafting.samples import WIDE, Sample
 from featmill.errors import DataError, counted
-from featmill.files import Files
+from featmill.options import as_list, expand_ranges
 from featmill.plan.plan import Plan
 from featmill.plan.rejects import Reason, merge_tallies, tally
 from featmill.plan.validation import validate
-from featmill.readers.units import WorkUnit
+from featmill.readers.listing.units import WorkUnit
 from featmill.spec.model import Spec
-from featmill.spec.options import as_list, expand_ranges
+from featmill.storage.base import Files
 
 # What a draft allows for the rows that it hasn't seen.
 _UNSEEN_REJECTS = 0.01

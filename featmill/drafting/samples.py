@@ -10,12 +10,12 @@ from typing import Any, TypeVar
 import pyarrow as pa
 
 from featmill.drafting.nested_columns import holds_records, json_columns, map_columns
-from featmill.files import Files
 from featmill.readers.base import InputFile, Layout, RawBatch
 from featmill.readers.file_rows import FileRows
-from featmill.readers.units import WorkUnit, list_files
+from featmill.readers.listing.units import WorkUnit, list_files
 from featmill.spec.inputs import Input
 from featmill.spec.model import Spec
+from featmill.storage.base import Files
 from featmill.values.arrays import bytes_and_offsets, leaves, plain, whole
 from featmill.values.convert import Conventions
 from featmill.values.kinds import Kind

@@ -11,7 +11,7 @@ from featmill.drafting.draft import Entry
 from featmill.drafting.features import Scope, is_code, unused
 from featmill.drafting.profiles import Profile
 from featmill.drafting.samples import WIDE
-from featmill.spec.options import expand_range, is_range
+from featmill.options import expand_range, is_range
 from featmill.values.kinds import Kind
 
 _SHORTEST = 32

@@ -5,11 +5,11 @@ from collections.abc import Callable, Sequence
 from functools import reduce
 from itertools import pairwise
 
+from featmill.columns.sources import Source
 from featmill.errors import OptionError, show, suggest
 from featmill.expressions.nodes import Cast, Choice, Connective, Constant, Operation
 from featmill.expressions.operators import OPERATORS
 from featmill.expressions.syntax import column_name
-from featmill.plan.sources import Source
 from featmill.values.kinds import Kind, TypeName
 from featmill.values.literals import parse_literal
 

@@ -7,9 +7,9 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from featmill.columns.rows import Column, Problems, Rows
+from featmill.columns.sources import Graph, Source
 from featmill.expressions.operators import OPERATORS, is_whole
-from featmill.plan.rows import Column, Problems, Rows
-from featmill.plan.sources import Graph, Source
 from featmill.steps.comparing import comparable, comparable_tensor
 from featmill.values.arrays import flags, numbers, plain, with_gaps_of
 from featmill.values.kinds import ARROW_TYPES, Kind

@@ -8,12 +8,12 @@ from typing import Any
 
 import tensorflow as tf
 
-from featmill.encoding.tfrecord import frame_header
 from featmill.errors import DataError, SpecError, show
 from featmill.loading.options import TensorReading
 from featmill.loading.selection import LOOK_UP_THREADS, Mixing
 from featmill.loading.tensor_records import RecordFiles, file_records, tensorflow_opens
-from featmill.spec.options import absolute, is_url
+from featmill.shards.tfrecord import frame_header
+from featmill.storage.paths import absolute, is_url
 
 Patterns = str | os.PathLike[str] | Sequence[str | os.PathLike[str]]
 
@@ -98,7 +98,7 @@ def feature_spec(schema: Any) -> dict[str, Any]:
 def _read_schema(path: str) -> Any:
     from google.protobuf import text_format
 
-    from featmill.encoding.schema import parse_schema
+    from featmill.shards.schema import parse_schema
 
     try:
         with tf.io.gfile.GFile(path) as file:

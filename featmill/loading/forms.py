@@ -4,8 +4,8 @@ from typing import Any
 
 import numpy as np
 
-from featmill.encoding.entries import BYTES_LIST, FLOAT_LIST, INT64_LIST, list_field
 from featmill.loading.options import Reading
+from featmill.shards.entries import BYTES_LIST, FLOAT_LIST, INT64_LIST, list_field
 from featmill.values.kinds import Kind, Shape
 
 _STORED_TYPES = {BYTES_LIST: object, FLOAT_LIST: np.float32, INT64_LIST: np.int64}

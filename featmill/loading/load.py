@@ -2,26 +2,33 @@
 
 import os
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, Protocol, runtime_checkable
 
 import tensorflow as tf
 
-from featmill.dataset.dataset import Dataset
-from featmill.dataset.folder import Folder
-from featmill.dataset.manifest import EARLIER, MANIFEST
 from featmill.errors import SpecError, show
-from featmill.globs import Glob
 from featmill.loading.foreign import Patterns, feature_spec, foreign_files, matching_files
 from featmill.loading.options import Target, TensorReading
 from featmill.loading.selection import Selection
 from featmill.loading.tensor_batches import all_epochs
 from featmill.loading.tensor_parsing import Parser
 from featmill.loading.tensor_records import RecordFiles, shard_files
-from featmill.spec.options import is_url
+from featmill.manifest.contents import EARLIER, MANIFEST
+from featmill.manifest.stored import DatasetFiles
+from featmill.storage.folder import Folder
+from featmill.storage.globs import Glob
+from featmill.storage.paths import is_url
+
+
+@runtime_checkable
+class Opened(Protocol):
+    """What `featmill.open` gives."""
+
+    stored: DatasetFiles
 
 
 def load(
-    dir_or_patterns: Patterns | Dataset,
+    dir_or_patterns: Patterns | Opened,
     split: str | Sequence[str] = "train",
     batch_size: int | None = None,
     shuffle: bool = False,
@@ -60,14 +67,12 @@ def load(
     reading = TensorReading.of(
         batch_size=batch_size, shuffle=shuffle, seed=seed, epochs=epochs, label=label, weight=weight, **options
     )
-    if schema is None and isinstance(dir_or_patterns, str | os.PathLike) and _is_folder(os.fspath(dir_or_patterns)):
-        dir_or_patterns = Dataset(dir_or_patterns)
-    if isinstance(dir_or_patterns, Dataset):
+    if isinstance(dir_or_patterns, Opened):
         if schema is not None:
             raise SpecError("`schema` is for files given by pattern. A data set has its own.")
-        if isinstance(split, list | tuple):
-            return [_load_split(dir_or_patterns, name, reading) for name in split]
-        return _load_split(dir_or_patterns, split, reading)  # type: ignore[arg-type]
+        return _load_splits(dir_or_patterns.stored, split, reading)
+    if schema is None and isinstance(dir_or_patterns, str | os.PathLike) and _is_folder(os.fspath(dir_or_patterns)):
+        return _load_splits(DatasetFiles.at(dir_or_patterns), split, reading)
     if schema is None and not reading.raw:
         found = matching_files(dir_or_patterns)[0]
         advice = f"Give the folder that holds {MANIFEST}, or for other TFRecords give `schema`"
@@ -87,7 +92,13 @@ def _is_folder(path: str) -> bool:
     return any(folder.size(name) is not None for name in (MANIFEST, f"{EARLIER}/{MANIFEST}"))
 
 
-def _load_split(data: Dataset, split: str, options: TensorReading) -> Any:
+def _load_splits(data: DatasetFiles, splits: str | Sequence[str], options: TensorReading) -> Any:
+    if isinstance(splits, list | tuple):
+        return [_load_split(data, name, options) for name in splits]
+    return _load_split(data, splits, options)  # type: ignore[arg-type]
+
+
+def _load_split(data: DatasetFiles, split: str, options: TensorReading) -> Any:
     if options.compression not in (None, "GZIP"):
         raise SpecError("`compression` is for files given by pattern. A data set's shards are always GZIP.")
     selection = Selection.of(data, split, options)

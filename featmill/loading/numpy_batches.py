@@ -9,19 +9,19 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from featmill.dataset.dataset import Dataset
 from featmill.loading.arranging import MASK, arranged, check_names, nest
 from featmill.loading.numpy_parsing import ArrayParser
 from featmill.loading.options import Reading, Target
 from featmill.loading.selection import Selection
 from featmill.loading.slices import Piece
+from featmill.manifest.stored import DatasetFiles
 
 # Records are parsed in runs of whole batches of about this size, which spreads the cost of each call.
 _RUN_BYTES = 2 << 20
 
 
 def load_numpy(
-    data: Dataset,
+    data: DatasetFiles,
     split: str | Sequence[str] = "train",
     batch_size: int | None = None,
     shuffle: bool = False,

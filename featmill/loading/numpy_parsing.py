@@ -8,13 +8,13 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from featmill.dataset.records import decode_examples
-from featmill.encoding.entries import row_length_names
-from featmill.encoding.examples import ExampleEncoder
 from featmill.errors import DataError, SpecError, show
 from featmill.loading.arranging import padding, to_parse
 from featmill.loading.forms import is_decoded, lacks_only_channels, loaded_shape, stored_type
 from featmill.loading.options import Reading
+from featmill.loading.records import decode_examples
+from featmill.shards.entries import row_length_names
+from featmill.shards.examples import ExampleEncoder
 from featmill.values.arrays import bytes_and_offsets, flags, list_lengths, offsets_of
 from featmill.values.images import image_facts, to_pillow
 from featmill.values.kinds import Kind, Shape

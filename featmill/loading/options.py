@@ -7,7 +7,7 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, StrictBool, ValidationError, model_validator
 
 from featmill.errors import SpecError, show, suggest
-from featmill.spec.options import as_list
+from featmill.options import as_list
 
 Target = str | list[str] | dict[str, str]
 PadValue = int | float | str | bytes

@@ -7,14 +7,13 @@ from typing import Self
 
 import pyarrow as pa
 
-from featmill.dataset.dataset import Dataset
-from featmill.dataset.manifest import kinds_of
-from featmill.dataset.records import shard_records
-from featmill.dataset.stored import DatasetFiles
 from featmill.errors import SpecError, counted, listing, show
 from featmill.loading.arranging import asked_for
 from featmill.loading.options import Reading
+from featmill.loading.records import shard_records
 from featmill.loading.slices import Piece, sliced, total, worker_share
+from featmill.manifest.contents import kinds_of
+from featmill.manifest.stored import DatasetFiles
 from featmill.values.kinds import Kind
 
 # A store answers each look-up in tens of milliseconds, and a split may have thousands of shards.
@@ -51,7 +50,7 @@ class Selection:
     mixing: Mixing
 
     @classmethod
-    def of(cls, data: Dataset, split: str, options: Reading) -> Self:
+    def of(cls, data: DatasetFiles, split: str, options: Reading) -> Self:
         chosen = sliced(data.manifest["splits"], split)
         splits = list(dict.fromkeys(piece.split for piece in chosen))
         unlabeled = [name for name in splits if name in data.manifest["unlabeled"]]
@@ -64,8 +63,8 @@ class Selection:
             raise SpecError(f"{found}, so `drop_remainder` would leave nothing. Lower `batch_size`.")
         record_bytes = max(piece.shard["bytes"] // piece.shard["records"] + 1 for piece in chosen)
         kinds = kinds_of(data.manifest, (unlabeled or splits)[0])
-        _check_shards(data.stored, pieces)
-        return cls(data.stored, pieces, kinds, Mixing.of(options, record_bytes))
+        _check_shards(data, pieces)
+        return cls(data, pieces, kinds, Mixing.of(options, record_bytes))
 
     @property
     def records(self) -> int:

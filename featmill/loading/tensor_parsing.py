@@ -8,10 +8,10 @@ from typing import Any, Self
 import numpy as np
 import tensorflow as tf
 
-from featmill.encoding.entries import row_length_names
 from featmill.loading.arranging import padding, to_parse
 from featmill.loading.forms import is_decoded, loaded_shape, stored_type
 from featmill.loading.options import Reading
+from featmill.shards.entries import row_length_names
 from featmill.values.kinds import Kind, Shape
 
 

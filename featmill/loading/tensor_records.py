@@ -6,11 +6,11 @@ from typing import Any
 
 import tensorflow as tf
 
-from featmill.dataset.manifest import MANIFEST
-from featmill.dataset.stored import DatasetFiles
 from featmill.loading.options import TensorReading
 from featmill.loading.selection import Mixing, Selection
-from featmill.spec.options import is_url
+from featmill.manifest.contents import MANIFEST
+from featmill.manifest.stored import DatasetFiles
+from featmill.storage.paths import is_url
 
 _IDENTITY_LINES = 3
 

@@ -8,11 +8,11 @@ import difflib
 from collections.abc import Iterable, Iterator, Sequence
 
 from featmill.errors import counted, listing, show
-from featmill.files import Files
 from featmill.plan.plan import Plan
 from featmill.readers.base import FileTally, InputFile, Layout, missing_column
+from featmill.readers.listing.units import WorkUnit
 from featmill.readers.sample import SAMPLE_BYTES
-from featmill.readers.units import WorkUnit
+from featmill.storage.base import Files
 
 _MOST_BYTES_TO_SEARCH = 64 << 20
 _BYTES_TO_OPEN = 64 << 10

@@ -7,11 +7,11 @@ from functools import cache
 import numpy as np
 import pyarrow as pa
 
+from featmill.columns.rows import Column, Rows
+from featmill.columns.sources import Fits
 from featmill.plan.feature import PlannedFeature
 from featmill.plan.growth import converted_extent, source_extents, step_extents
 from featmill.plan.plan import Plan
-from featmill.plan.rows import Column, Rows
-from featmill.plan.sources import Fits
 from featmill.readers.base import RawBatch
 from featmill.readers.batch_cuts import cut_batch
 from featmill.values.extents import Extent, PerRow, bounded_slices, measure

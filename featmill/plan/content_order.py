@@ -9,8 +9,8 @@ from collections.abc import Iterator, Mapping, Sequence
 import numpy as np
 import pyarrow as pa
 
-from featmill.hashing import fingerprint64, hash_tokens, mix, seeded_key
 from featmill.values.arrays import flags, is_list, list_lengths, numbers, offsets_of, plain, whole
+from featmill.values.hashing import fingerprint64, hash_tokens, mix, seeded_key
 
 _HASHES = ("content hash 0", "content hash 1")
 _TOKEN_HASHES = (hash_tokens, fingerprint64)

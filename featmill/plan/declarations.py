@@ -5,10 +5,10 @@ from dataclasses import replace
 
 from featmill.errors import show
 from featmill.expressions.syntax import columns_in, parse
+from featmill.options import expand_range, expand_ranges, is_range
 from featmill.plan.media import media_kind
 from featmill.spec.features import Feature
 from featmill.spec.model import Spec, spec_error
-from featmill.spec.options import expand_range, expand_ranges, is_range
 from featmill.spec.yaml_text import Where
 from featmill.values.kinds import Kind, TypeName
 

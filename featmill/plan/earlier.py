@@ -4,15 +4,15 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Self
 
-from featmill.dataset.manifest import SPEC, Manifest
-from featmill.dataset.stored import DatasetFiles
 from featmill.errors import DataError
-from featmill.files import Files
+from featmill.manifest.contents import SPEC, Manifest
+from featmill.manifest.stored import DatasetFiles
 from featmill.plan.changes import Comparison
 from featmill.plan.plan import Plan
 from featmill.spec.model import Spec, spec_error
 from featmill.spec.yaml_text import parse_yaml
 from featmill.steps.base import Fit
+from featmill.storage.base import Files
 from featmill.vocabulary.storage import read_token_ids
 
 _ADVICE = "Keep it as it was (that data set's spec.yaml has it), or build without --fitted."

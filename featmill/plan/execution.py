@@ -5,12 +5,12 @@ from collections.abc import Iterator
 import numpy as np
 import pyarrow as pa
 
+from featmill.columns.rows import Problems, Rows
+from featmill.columns.sources import Fits
 from featmill.plan.batch_sizes import batches_of_records, batches_to_encode, batches_to_fit
 from featmill.plan.learners import observe
 from featmill.plan.plan import Plan
 from featmill.plan.rejects import require_no_problems
-from featmill.plan.rows import Problems, Rows
-from featmill.plan.sources import Fits
 from featmill.summaries.base import Summary
 
 

@@ -8,8 +8,8 @@ from typing import TYPE_CHECKING
 import numpy as np
 import pyarrow as pa
 
-from featmill.plan.rows import Column, Problems, Rows
-from featmill.plan.sources import Fits, Graph, Source
+from featmill.columns.rows import Column, Problems, Rows
+from featmill.columns.sources import Fits, Graph, Source
 from featmill.spec.checks import Check
 from featmill.spec.yaml_text import Where
 from featmill.steps.base import Context, GapStep, RecordStep, Step

@@ -4,9 +4,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from featmill.columns.rows import Problems, Rows
+from featmill.columns.sources import Source
 from featmill.plan.feature import check_values
-from featmill.plan.rows import Problems, Rows
-from featmill.plan.sources import Source
 from featmill.spec.checks import Condition
 from featmill.spec.yaml_text import Where
 from featmill.values.arrays import flags

@@ -5,10 +5,10 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 import numpy as np
 import pyarrow as pa
 
+from featmill.columns.rows import Column
+from featmill.columns.sources import Fits, Gathered, InputColumn, Source
 from featmill.expressions.nodes import Constant
 from featmill.plan.feature import Derived, PlannedFeature
-from featmill.plan.rows import Column
-from featmill.plan.sources import Fits, Gathered, InputColumn, Source
 from featmill.steps.base import Step
 from featmill.steps.fill import Fill
 from featmill.steps.lists import Append, ListStep, Pad, Prepend, Truncate

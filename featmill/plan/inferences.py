@@ -13,20 +13,20 @@ from itertools import islice
 import pyarrow as pa
 
 from featmill.expressions.syntax import columns_in, parse
-from featmill.files import Files
+from featmill.joins.input_reader import InputReader
+from featmill.joins.plans import plan_joins
 from featmill.plan.earlier import EarlierBuild
 from featmill.plan.plan import Plan
 from featmill.plan.planner import Planner
 from featmill.readers.base import InputFile, MissingColumnError, RawBatch
-from featmill.readers.batches import InputReader
 from featmill.readers.inference import common_type, infer_type, infer_usual_type
-from featmill.readers.join_plans import plan_joins
+from featmill.readers.listing.units import WorkUnit
 from featmill.readers.sample import SAMPLE_BYTES
-from featmill.readers.spelling_across_files import as_earlier, surveyed
-from featmill.readers.units import WorkUnit
+from featmill.readers.spelling.across_files import as_earlier, surveyed
 from featmill.spec.model import Spec, spec_error
 from featmill.spec.overrides import with_input_options
 from featmill.spec.yaml_text import Where
+from featmill.storage.base import Files
 from featmill.values.arrays import whole
 from featmill.values.convert import filled_text, is_present
 from featmill.values.kinds import TypeName

@@ -9,16 +9,16 @@ from itertools import chain
 import numpy as np
 import pyarrow as pa
 
+from featmill.columns.rows import Problems, Rows
+from featmill.columns.sources import Fits
 from featmill.errors import show
-from featmill.files import Files
-from featmill.hashing import item_tickets
 from featmill.plan.feature import PlannedFeature, PlannedStep, positions
-from featmill.plan.rows import Problems, Rows
-from featmill.plan.sources import Fits
 from featmill.spec.model import Spec, mistakes_at, spec_error
 from featmill.steps.base import Fit, FitContext, Observed, Step
+from featmill.storage.base import Files
 from featmill.summaries.base import Summary
 from featmill.values.arrays import is_list, leaf_rows, leaves
+from featmill.values.hashing import item_tickets
 from featmill.values.kinds import Kind
 from featmill.vocabulary.tokens import TokenIds
 

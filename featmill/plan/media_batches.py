@@ -5,11 +5,11 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from featmill.files import Files
+from featmill.columns.rows import Column
 from featmill.plan.feature import PlannedFeature
-from featmill.plan.rows import Column
 from featmill.readers.base import RawBatch
 from featmill.readers.batch_cuts import cut_batch
+from featmill.storage.base import Files
 from featmill.values.arrays import leaf_rows
 from featmill.values.contents import BadValueError, content_size, in_threads, read_content
 from featmill.values.images import decoded_bytes

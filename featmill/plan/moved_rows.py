@@ -2,12 +2,12 @@
 
 from collections.abc import Mapping, Sequence
 
-from featmill.files import FileInfo
 from featmill.plan.changes import Comparison
 from featmill.plan.plan import Plan
 from featmill.spec.splits import Split
 from featmill.splitting.by_cutoffs import ByCutoffs
 from featmill.splitting.earlier_rows import Round, cannot_keep_splits, require_unchanged
+from featmill.storage.base import FileInfo
 
 
 def require_same_rule(new: Plan, old: Plan) -> None:

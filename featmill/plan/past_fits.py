@@ -9,15 +9,15 @@ import threading
 import pyarrow as pa
 from cachetools import LRUCache, cached
 
-from featmill.files import Files
+from featmill.columns.rows import Problems, Rows
 from featmill.plan.earlier import EarlierBuild
 from featmill.plan.feature import PlannedFeature
 from featmill.plan.plan import Plan
-from featmill.plan.rows import Problems, Rows
 from featmill.steps.base import Fit, GapStep, ValueStep
 from featmill.steps.fill import Fill
 from featmill.steps.lists import ListStep
 from featmill.steps.wordpiece import WordPiece
+from featmill.storage.base import Files
 from featmill.summaries.counts import Counts
 from featmill.values.arrays import flags, leaves, null_where, plain, rows_with, with_leaves
 from featmill.values.kinds import ARROW_TYPES

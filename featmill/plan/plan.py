@@ -7,20 +7,20 @@ from typing import Self
 
 import numpy as np
 
+from featmill.columns.rows import Column, Rows
+from featmill.columns.sources import Fits, InputColumn, Source
 from featmill.errors import show, suggest
-from featmill.files import Files
+from featmill.joins.input_reader import InputReader
+from featmill.options import expand_ranges
 from featmill.plan.feature import Derived, PlannedFeature
 from featmill.plan.filters import PlannedFilter
 from featmill.plan.learners import Learner, plan_learners
 from featmill.plan.planner import Planner
-from featmill.plan.rows import Column, Rows
-from featmill.plan.sources import Fits, InputColumn, Source
-from featmill.readers.batches import InputReader
 from featmill.spec.model import Spec, spec_error
-from featmill.spec.options import expand_ranges
 from featmill.spec.yaml_text import Where
 from featmill.splitting.plan import SplitPlan, plan_splits
 from featmill.steps.vocabulary import Vocabulary
+from featmill.storage.base import Files
 from featmill.values.kinds import Kind
 
 

@@ -1,13 +1,13 @@
 """Holds a spec against the first of its input, so that a mistake shows before any work starts."""
 
 from featmill.errors import show, suggest
-from featmill.files import Files
 from featmill.plan.absent_columns import check_before_reading
 from featmill.plan.inferences import blaming_the_spec, with_inferences
 from featmill.plan.plan import Plan
 from featmill.readers.base import InputFile, Layout, missing_column
-from featmill.readers.units import list_files
+from featmill.readers.listing.units import list_files
 from featmill.spec.model import Spec, spec_error
+from featmill.storage.base import Files
 
 
 def preflight(spec: Spec, files: Files) -> tuple[Plan, list[InputFile]]:

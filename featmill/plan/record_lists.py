@@ -5,9 +5,9 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from featmill.columns.rows import Problems, Rows
 from featmill.errors import show
 from featmill.plan.feature import PlannedFeature
-from featmill.plan.rows import Problems, Rows
 from featmill.values.arrays import flags, list_lengths
 
 _CURE = "Mend the row; or, if these lists are not of the same records, name the features without a shared prefix."

@@ -10,8 +10,8 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from featmill.columns.rows import Problem, Problems, Rows
 from featmill.errors import DataError, counted, show
-from featmill.plan.rows import Problem, Problems, Rows
 from featmill.values.arrays import bytes_and_offsets, plain, whole
 
 REJECT_FIELDS = ("file", "record", "feature", "reason", "value", "raw")

@@ -3,9 +3,9 @@
 import hashlib
 
 from featmill.errors import DataError
-from featmill.files import Files, require_utf8
 from featmill.plan.plan import Plan
 from featmill.spec.model import spec_error
+from featmill.storage.base import Files, require_utf8
 
 _CHUNK_BYTES = 4 << 20
 _DIGEST_CHARACTERS = 16

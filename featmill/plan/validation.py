@@ -6,13 +6,13 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from featmill.files import Files
+from featmill.columns.rows import PATH, RECORD, Column, Problems, Rows
 from featmill.plan.past_fits import check_past_fits
 from featmill.plan.plan import Plan
 from featmill.plan.record_lists import check_record_lists
 from featmill.plan.rejects import rejects_table
-from featmill.plan.rows import PATH, RECORD, Column, Problems, Rows
 from featmill.readers.base import RawBatch
+from featmill.storage.base import Files
 from featmill.values.arrays import flags, null_where, whole
 from featmill.values.convert import convert
 from featmill.values.media import convert_media

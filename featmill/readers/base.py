@@ -11,8 +11,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from featmill.errors import DataError, show, suggest
-from featmill.files import FileInfo, Files
 from featmill.spec.inputs import ReaderOptions
+from featmill.storage.base import FileInfo, Files
 from featmill.values.arrays import whole as one_array
 from featmill.values.convert import Conventions
 from featmill.values.kinds import Kind

@@ -9,8 +9,6 @@ from typing import BinaryIO
 import numpy as np
 import pyarrow as pa
 
-from featmill.files import FileInfo, Files
-from featmill.readers.aligned import aligned_reader
 from featmill.readers.base import (
     Block,
     FileTally,
@@ -24,12 +22,14 @@ from featmill.readers.base import (
     loose_name,
     table_of,
 )
-from featmill.readers.folders import folder_values
-from featmill.readers.spelling import decide_spelling
-from featmill.readers.streams import split_suffixes
+from featmill.readers.formats.aligned import aligned_reader
+from featmill.readers.listing.folders import folder_values
+from featmill.readers.listing.units import WorkUnit
+from featmill.readers.spelling.of_file import decide_spelling
 from featmill.readers.table import reader_for
-from featmill.readers.units import WorkUnit
 from featmill.spec.inputs import ReaderOptions
+from featmill.storage.base import FileInfo, Files
+from featmill.storage.streams import split_suffixes
 
 FILE_COLUMN = "_file"
 # The least that a row counts for, whatever its cells: later stages hold several arrays with an entry for each row.

@@ -12,8 +12,8 @@ import pyarrow as pa
 from featmill.errors import DataError, show
 from featmill.readers.base import RawBatch, Wanted
 from featmill.readers.nested import pick, reach
-from featmill.readers.spelling import with_options
-from featmill.readers.time_forms import TimeForm
+from featmill.readers.spelling.of_file import with_options
+from featmill.readers.spelling.time_forms import TimeForm
 from featmill.spec.inputs import ReaderOptions
 from featmill.values.convert import Conventions
 from featmill.values.floats import widened

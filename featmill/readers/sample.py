@@ -2,11 +2,11 @@
 
 from collections import Counter
 
-from featmill.files import Files
 from featmill.readers.base import InputFile, RawBatch
 from featmill.readers.file_rows import FileRows
-from featmill.readers.units import WorkUnit
+from featmill.readers.listing.units import WorkUnit
 from featmill.spec.inputs import ReaderOptions
+from featmill.storage.base import Files
 
 SAMPLE_BYTES = 4 << 20
 

@@ -3,19 +3,19 @@
 import posixpath
 
 from featmill.errors import SpecError
-from featmill.files import Files
-from featmill.readers.avro import AvroReader
 from featmill.readers.base import Reader, Wanted
-from featmill.readers.csv import CsvReader
-from featmill.readers.json import JsonReader
-from featmill.readers.npy import NpyReader
-from featmill.readers.parquet import ParquetReader
-from featmill.readers.streams import name_in_zip, split_suffixes
-from featmill.readers.text import TextReader
-from featmill.readers.tfrecord import TfRecordReader
-from featmill.readers.whole_files import FilesReader
-from featmill.readers.xlsx import XlsxReader
+from featmill.readers.csv.reader import CsvReader
+from featmill.readers.formats.avro import AvroReader
+from featmill.readers.formats.npy import NpyReader
+from featmill.readers.formats.parquet import ParquetReader
+from featmill.readers.formats.text import TextReader
+from featmill.readers.formats.tfrecord import TfRecordReader
+from featmill.readers.formats.whole_files import FilesReader
+from featmill.readers.formats.xlsx import XlsxReader
+from featmill.readers.json.reader import JsonReader
 from featmill.spec.inputs import ReaderOptions
+from featmill.storage.base import Files
+from featmill.storage.streams import name_in_zip, split_suffixes
 
 READERS: dict[str, type[Reader]] = {
     "csv": CsvReader,

@@ -6,11 +6,11 @@ from dataclasses import dataclass, replace
 from itertools import chain, islice, pairwise
 
 from featmill.errors import DataError
-from featmill.files import Files
 from featmill.readers.base import InputFile, OptionNeededError, Piece, even_pieces
-from featmill.readers.csv_records import Dialect, Scan
+from featmill.readers.csv.records import Dialect, Scan
 from featmill.readers.limits import MAX_RECORD_BYTES, record_too_large
-from featmill.readers.streams import (
+from featmill.storage.base import Files
+from featmill.storage.streams import (
     CHUNK_BYTES,
     as_utf8,
     encoding_error,

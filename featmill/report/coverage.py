@@ -8,7 +8,7 @@ from typing import BinaryIO
 import numpy as np
 import pyarrow.parquet
 
-from featmill.dataset.manifest import Manifest
+from featmill.manifest.contents import Manifest
 
 _SHARES = (0.5, 0.9, 0.99)
 

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator
 from itertools import islice
 from typing import Any, BinaryIO
 
-from featmill.dataset.manifest import Manifest
+from featmill.manifest.contents import Manifest
 
 _EXAMPLES = 3
 # A reason that first occurs later is shown with the one example that the manifest has.

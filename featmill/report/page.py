@@ -8,7 +8,7 @@ from typing import Any, BinaryIO
 
 import jinja2
 
-from featmill.dataset.manifest import Manifest
+from featmill.manifest.contents import Manifest
 from featmill.plan.plan import Plan
 from featmill.report.cards import cards
 from featmill.report.coverage import coverage

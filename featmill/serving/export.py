@@ -15,10 +15,9 @@ import pyarrow.compute as pc
 import tensorflow as tf
 from tensorflow.core.protobuf.saved_model_pb2 import SavedModel
 
-from featmill.encoding.schema import schema_text
+from featmill.columns.rows import Rows
 from featmill.errors import DataError, SpecError
 from featmill.plan.plan import Plan
-from featmill.plan.rows import Rows
 from featmill.serving import feeding
 from featmill.serving.assets import asset_name, asset_table, write_asset
 from featmill.serving.forms import tft_form, tft_parsing, tft_schema, tft_spec, traced
@@ -31,6 +30,7 @@ from featmill.serving.request import Exported, Request, Sample
 from featmill.serving.seconds import telling_seconds
 from featmill.serving.skew import FUNCTION_TOLERANCE, STEPS_TOLERANCE, require_no_skew
 from featmill.serving.user_function import one_line
+from featmill.shards.schema import schema_text
 from featmill.spec.model import Spec
 from featmill.values.arrays import from_ipc, leaves, whole
 from featmill.values.tensors import Tensor, Tensors

@@ -15,15 +15,15 @@ from tensorflow_transform.tf_metadata.schema_utils import schema_as_feature_spec
 from tfx_bsl.tfxio.tensor_adapter import TensorAdapter, TensorAdapterConfig
 from tfx_bsl.tfxio.tensor_representation_util import InferTensorRepresentationsFromMixedSchema
 
-from featmill.dataset.manifest import listed_files
-from featmill.dataset.stored import DatasetFiles
-from featmill.encoding.entries import BYTES_LIST, FLOAT_LIST, INT64_LIST, flat_lists, list_field, row_length_names
-from featmill.encoding.schema import parse_schema
 from featmill.errors import DataError, SpecError, show
+from featmill.manifest.contents import listed_files
+from featmill.manifest.stored import DatasetFiles
 from featmill.plan.plan import Plan
 from featmill.serving.forms import tft_form, tft_schema, tft_spec, traced, wholly_ragged
 from featmill.serving.request import FittedFunction
 from featmill.serving.user_function import UserFunction
+from featmill.shards.entries import BYTES_LIST, FLOAT_LIST, INT64_LIST, flat_lists, list_field, row_length_names
+from featmill.shards.schema import parse_schema
 from featmill.values.arrays import leaves, list_lengths, make_lists, offsets_of, plain
 from featmill.values.kinds import ARROW_TYPES, Kind, TypeName
 from featmill.values.tensors import Tensor

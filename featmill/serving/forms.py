@@ -5,9 +5,9 @@ from typing import Any
 
 import tensorflow as tf
 
-from featmill.encoding.entries import row_length_names
-from featmill.encoding.schema import make_schema
 from featmill.loading.forms import stored_type
+from featmill.shards.entries import row_length_names
+from featmill.shards.schema import make_schema
 from featmill.values.kinds import Kind
 from featmill.values.tensors import Tensor
 

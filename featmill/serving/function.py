@@ -11,10 +11,10 @@ from typing import Any
 import pyarrow as pa
 import tensorflow as tf
 
-from featmill.dataset.manifest import Manifest, kinds_of
-from featmill.dataset.stored import DatasetFiles
 from featmill.errors import DataError, OptionError, SpecError, listing, show
 from featmill.loading.options import Reading
+from featmill.manifest.contents import Manifest, kinds_of
+from featmill.manifest.stored import DatasetFiles
 from featmill.serving import feeding
 from featmill.serving.inputs import ServingInput, saved_inputs
 from featmill.serving.loaded_form import as_loaded

@@ -6,11 +6,11 @@ from typing import Any
 
 import tensorflow as tf
 
-from featmill.files import Files
-from featmill.plan.rows import Column
-from featmill.plan.sources import Fits
+from featmill.columns.rows import Column
+from featmill.columns.sources import Fits
 from featmill.serving.feeding import as_read
 from featmill.serving.inputs import Interface
+from featmill.storage.base import Files
 from featmill.values.kinds import Kind
 from featmill.values.tensors import TF_TYPES, Tensor, Tensors
 from featmill.vocabulary.tables import ids_by, text_keys

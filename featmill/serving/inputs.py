@@ -12,9 +12,9 @@ from featmill.values.images import MediaOptions
 from featmill.values.kinds import MEDIA, Kind, Shape, TypeName
 
 if TYPE_CHECKING:
+    from featmill.columns.rows import Column
     from featmill.plan.feature import PlannedFeature
     from featmill.plan.plan import Plan
-    from featmill.plan.rows import Column
 
 # The manifest has these under `serving.reading`, since only a call outside a graph needs them.
 _READING = ("conventions", "item_shape", "item_dtype", "media")
@@ -162,7 +162,7 @@ def _origin(column: "Column", columns: Mapping[str, "Column"]) -> str:
 
 
 def _required(features: Iterable["PlannedFeature"]) -> set[str]:
-    from featmill.plan.sources import Gathered, InputColumn
+    from featmill.columns.sources import Gathered, InputColumn
 
     strict = (feature.source for feature in features if not feature.kind.optional)
     parts = (part for source in strict for part in (source.parts if isinstance(source, Gathered) else [source]))

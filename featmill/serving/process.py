@@ -6,8 +6,8 @@ import threading
 from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
-from featmill.child_process import ChildProcess
 from featmill.errors import FeatmillError
+from featmill.runtime.child_process import ChildProcess
 
 if TYPE_CHECKING:
     from featmill.serving.request import Exported, Request

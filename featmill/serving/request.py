@@ -8,8 +8,8 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from featmill.plan.rows import Rows
-from featmill.plan.sources import Fits
+from featmill.columns.rows import Rows
+from featmill.columns.sources import Fits
 from featmill.values.arrays import flags
 from featmill.values.convert import Conventions
 from featmill.values.kinds import Kind

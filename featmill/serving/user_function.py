@@ -15,8 +15,8 @@ from functools import lru_cache
 from typing import Any, Self
 
 from featmill.errors import DataError, SpecError, listing, show, suggest
-from featmill.files import Files
-from featmill.spec.options import is_url
+from featmill.storage.base import Files
+from featmill.storage.paths import is_url
 
 _MODULE = "featmill_preprocessing"
 _FAILED_OP = re.compile(r"\{\{node ([^}]+)\}\}|Detected at node '?([^\s']+)")

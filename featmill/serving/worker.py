@@ -6,9 +6,9 @@ import shutil
 import tempfile
 import traceback
 
-from featmill.child_process import Parent
 from featmill.errors import FeatmillError
-from featmill.startup import keep_pandas_from_arrow, without
+from featmill.runtime.child_process import Parent
+from featmill.runtime.startup import keep_pandas_from_arrow, without
 
 # TensorFlow imports these if it can, which takes seconds.
 _UNUSED = ("pandas", "keras.src", "tf_keras.src", "scipy", "h5py", "jax", "googleapiclient")

@@ -6,27 +6,16 @@ from typing import Annotated, Any, Self
 
 import pyarrow as pa
 import pyarrow.compute as pc
-from pydantic import AfterValidator, Field, model_validator
+from pydantic import Field, model_validator
 
 from featmill.errors import OptionError, listing, show
-from featmill.spec.options import Count, Options, Scalar, Text
+from featmill.options import Count, Options, Pattern, Scalar
 from featmill.values.arrays import list_lengths
 from featmill.values.kinds import INT64_RANGE, Kind
 from featmill.values.literals import exact_integer, literal_array, literal_text, parse_literal
 
 # Why a value fails, and the function that marks the values which do.
 Rule = tuple[str, Callable[[pa.Array], pa.Array]]
-
-
-def _check_pattern(pattern: str) -> str:
-    try:
-        pc.match_substring_regex(pa.array([""]), pattern)
-    except pa.ArrowInvalid as error:
-        raise ValueError(f"{show(pattern)} is not an RE2 pattern ({error}).") from None
-    return pattern
-
-
-Pattern = Annotated[Text, AfterValidator(_check_pattern)]
 
 
 def _length(values: pa.Array) -> pa.Array:

@@ -5,8 +5,8 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import AfterValidator, BeforeValidator, Discriminator, Field, Tag, field_validator, model_validator
 
 from featmill.expressions.syntax import parse
+from featmill.options import Name, Names, Options, Path, PositiveCount, Scalar, Text, as_list, expand_range
 from featmill.spec.checks import Check
-from featmill.spec.options import Name, Names, Options, Path, PositiveCount, Scalar, Text, as_list, expand_range
 from featmill.steps.table import AnyStep
 from featmill.values.kinds import TypeName
 

@@ -5,7 +5,8 @@ from typing import Annotated
 from pydantic import AfterValidator, ValidationInfo
 
 from featmill.errors import show
-from featmill.spec.options import Name, absolute
+from featmill.options import Name
+from featmill.storage.paths import absolute
 
 
 def _anchored(reference: str, info: ValidationInfo) -> str:

@@ -4,7 +4,7 @@ from typing import Annotated, Any
 
 from pydantic import BeforeValidator, Discriminator, Field, Tag
 
-from featmill.spec.options import Glob, Name, Options, SplitName, as_list
+from featmill.options import Glob, Name, Options, SplitName, as_list
 
 Globs = Annotated[list[Glob], Field(min_length=1), BeforeValidator(as_list, json_schema_input_type=list[Glob] | Glob)]
 

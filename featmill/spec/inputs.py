@@ -16,8 +16,8 @@ from pydantic import (
 )
 
 from featmill.errors import show
+from featmill.options import Count, Integer, Name, Names, Options, Text, as_list, expand_ranges
 from featmill.spec.input_files import Globs, InputFiles, Patterns
-from featmill.spec.options import Count, Integer, Name, Names, Options, Text, as_list, expand_ranges
 from featmill.values.kinds import TypeName
 from featmill.values.times import KEYWORDS, expression_of
 

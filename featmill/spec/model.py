@@ -10,11 +10,11 @@ from pydantic import Field, PrivateAttr, ValidationError
 from pydantic_core import ErrorDetails
 
 from featmill.errors import OptionError, SpecError, show, suggest
+from featmill.options import Integer, Name, Names, Options
 from featmill.spec.checks import Condition
 from featmill.spec.features import Feature
 from featmill.spec.function_path import FunctionPath
 from featmill.spec.inputs import Input
-from featmill.spec.options import Integer, Name, Names, Options
 from featmill.spec.outputs import Earlier, Output, Rejects
 from featmill.spec.splits import Sample, Split
 from featmill.spec.yaml_text import Where, dump_yaml, parse_yaml

@@ -8,7 +8,7 @@ from typing import Annotated, Any, Self
 from pydantic import AfterValidator, ByteSize, Discriminator, Field, Tag, model_validator
 
 from featmill.errors import OptionError, show
-from featmill.spec.options import DATASET_ENTRIES, Options, Path, SplitName, Text
+from featmill.options import DATASET_ENTRIES, Options, Path, SplitName, Text
 
 MAX_SHARDS = 99_999
 DEFAULT_SHARD_SIZE = 256_000_000

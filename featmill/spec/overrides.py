@@ -8,9 +8,10 @@ from typing import Any
 from pydantic import TypeAdapter, ValidationError
 
 from featmill.errors import SpecError
+from featmill.options import SplitName
 from featmill.spec.model import Spec
-from featmill.spec.options import SplitName, absolute
 from featmill.spec.outputs import Earlier
+from featmill.storage.paths import absolute
 
 
 def with_input_options(spec: Spec, **options: Any) -> Spec:

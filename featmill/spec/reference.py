@@ -7,8 +7,8 @@ from typing import Any, get_args
 
 from pydantic.fields import FieldInfo
 
+from featmill.options import Options
 from featmill.spec.model import Spec
-from featmill.spec.options import Options
 from featmill.steps.base import Step
 from featmill.steps.table import STEP_GROUPS
 

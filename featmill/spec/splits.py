@@ -7,7 +7,7 @@ from typing import Annotated, Any, Self
 from pydantic import BeforeValidator, Field, PlainValidator, WithJsonSchema, field_validator, model_validator
 
 from featmill.errors import show
-from featmill.spec.options import Name, Names, Number, Options, Scalar, SplitName, Text, expand_ranges, key_error
+from featmill.options import Name, Names, Number, Options, Scalar, SplitName, Text, expand_ranges, key_error
 from featmill.spec.yaml_text import Where
 from featmill.values.literals import literal_text
 

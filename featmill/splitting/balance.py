@@ -6,8 +6,8 @@ from datetime import UTC, datetime
 
 import numpy as np
 
+from featmill.columns.rows import Rows
 from featmill.errors import counted, listing, show
-from featmill.plan.rows import Rows
 from featmill.splitting.base import Key, Rule
 from featmill.splitting.keys import key_hashes, show_key
 from featmill.splitting.sizes import apportion

@@ -7,11 +7,11 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pyarrow as pa
 
+from featmill.columns.rows import Problems, Rows
+from featmill.columns.sources import InputColumn, Source
 from featmill.errors import OptionError, counted, show
-from featmill.plan.rows import Problems, Rows
-from featmill.plan.sources import InputColumn, Source
+from featmill.options import expand_ranges
 from featmill.spec.model import mistakes_at
-from featmill.spec.options import expand_ranges
 from featmill.spec.splits import Split
 from featmill.spec.yaml_text import Where
 from featmill.splitting.ranks import Census, Ranks

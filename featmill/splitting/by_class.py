@@ -4,9 +4,8 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from featmill.columns.rows import Rows
 from featmill.errors import counted, listing
-from featmill.hashing import mix, seeded_key
-from featmill.plan.rows import Rows
 from featmill.spec.splits import Split
 from featmill.splitting.base import Placed, RankedRule, keys_of
 from featmill.splitting.class_shares import ClassShares
@@ -14,6 +13,7 @@ from featmill.splitting.keys import key_hashes
 from featmill.splitting.permutation import permute_each
 from featmill.splitting.ranks import Census, Ranks
 from featmill.splitting.sizes import apportion, splits_at
+from featmill.values.hashing import mix, seeded_key
 
 if TYPE_CHECKING:
     from featmill.plan.planner import Planner

@@ -4,8 +4,8 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from featmill.columns.rows import Problems, Rows
 from featmill.errors import OptionError, listing, show
-from featmill.plan.rows import Problems, Rows
 from featmill.spec.model import mistakes_at
 from featmill.spec.splits import USUAL_NAMES, Split
 from featmill.splitting.base import Key, LocalRule

@@ -4,8 +4,8 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from featmill.columns.rows import Rows
 from featmill.errors import OptionError, show
-from featmill.plan.rows import Rows
 from featmill.spec.model import mistakes_at
 from featmill.spec.splits import Split
 from featmill.splitting.base import LocalRule, time_key

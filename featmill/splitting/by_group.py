@@ -5,13 +5,13 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from featmill.columns.rows import Rows
 from featmill.errors import listing
-from featmill.hashing import mix, seeded_key
-from featmill.plan.rows import Rows
 from featmill.spec.splits import Split
 from featmill.splitting.base import LocalRule, keys_of
 from featmill.splitting.keys import key_hashes
 from featmill.splitting.sizes import quotas
+from featmill.values.hashing import mix, seeded_key
 
 if TYPE_CHECKING:
     from featmill.plan.planner import Planner

@@ -4,8 +4,8 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from featmill.columns.rows import Rows
 from featmill.errors import counted, show
-from featmill.plan.rows import Rows
 from featmill.spec.splits import Split
 from featmill.splitting.base import Placed, RankedRule, time_key
 from featmill.splitting.keys import ordinals

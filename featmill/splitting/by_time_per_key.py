@@ -4,8 +4,8 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from featmill.columns.rows import Rows
 from featmill.errors import counted, listing
-from featmill.plan.rows import Rows
 from featmill.spec.splits import REST, Split
 from featmill.splitting.base import Placed, RankedRule, keys_of, time_key
 from featmill.splitting.keys import key_hashes, ordinals

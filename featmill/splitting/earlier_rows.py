@@ -11,12 +11,12 @@ from fractions import Fraction
 
 import numpy as np
 
-from featmill.dataset.manifest import Manifest
 from featmill.errors import DataError, counted
-from featmill.files import FileInfo
+from featmill.manifest.contents import Manifest
 from featmill.spec.splits import Split
 from featmill.splitting.permutation import permute
 from featmill.splitting.sizes import apportion
+from featmill.storage.base import FileInfo
 
 ROUNDS = "split_rounds"
 ADVICE = (

@@ -7,8 +7,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from featmill.errors import OptionError, show
-from featmill.hashing import hash_tokens, mix
 from featmill.values.arrays import numbers, plain
+from featmill.values.hashing import hash_tokens, mix
 from featmill.values.kinds import TypeName
 from featmill.values.literals import literal_array, literal_text
 

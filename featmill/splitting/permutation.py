@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from featmill.hashing import mix, seeded_key
+from featmill.values.hashing import mix, seeded_key
 
 _ROUNDS = 6
 # With fewer values than this, six rounds reach only some of the permutations, and not evenly.

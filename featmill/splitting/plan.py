@@ -5,9 +5,9 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from featmill.columns.rows import Problems, Rows
+from featmill.columns.sources import Source
 from featmill.errors import DataError, show
-from featmill.plan.rows import Problems, Rows
-from featmill.plan.sources import Source
 from featmill.spec.model import Spec, spec_error
 from featmill.spec.splits import Split
 from featmill.spec.yaml_text import Where

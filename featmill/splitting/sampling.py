@@ -4,12 +4,12 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from featmill.hashing import mix, seeded_key
-from featmill.plan.rows import Rows
+from featmill.columns.rows import Rows
 from featmill.spec.model import mistakes_at
 from featmill.spec.splits import Sample
 from featmill.splitting.base import Key
 from featmill.splitting.keys import distinct_literals, positions_in
+from featmill.values.hashing import mix, seeded_key
 
 if TYPE_CHECKING:
     from featmill.plan.planner import Planner

@@ -6,8 +6,8 @@ from dataclasses import dataclass
 from typing import Self
 
 from featmill.dataset.dataset import Dataset
-from featmill.dataset.manifest import SPEC
 from featmill.errors import DataError, show
+from featmill.manifest.contents import SPEC
 from featmill.plan.plan import Plan
 from featmill.spec.model import Spec
 from featmill.spec.yaml_text import parse_yaml

@@ -8,7 +8,6 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from featmill.hashing import fingerprint64, hash_tokens, mix
 from featmill.values.arrays import (
     flags,
     is_list,
@@ -20,6 +19,7 @@ from featmill.values.arrays import (
     plain,
     with_gaps_of,
 )
+from featmill.values.hashing import fingerprint64, hash_tokens, mix
 
 _SALT = np.uint64(0x9E3779B97F4A7C15)
 _GAP = np.uint64(0x6A09E667F3BCC909)

@@ -9,8 +9,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from featmill.dataset.dataset import Dataset
-from featmill.dataset.manifest import kind_from_facts
 from featmill.errors import SpecError, show, suggest
+from featmill.manifest.contents import kind_from_facts
 from featmill.statistics.build_drift import (
     JENSEN_SHANNON,
     L_INFINITY,

@@ -6,10 +6,10 @@ from dataclasses import dataclass, replace
 import numpy as np
 import pyarrow as pa
 
+from featmill.columns.rows import RECORD, Problems, Rows
+from featmill.columns.sources import Fits
 from featmill.plan.feature import PlannedFeature
 from featmill.plan.plan import Plan
-from featmill.plan.rows import RECORD, Problems, Rows
-from featmill.plan.sources import Fits
 from featmill.statistics.association import list_samples
 from featmill.statistics.coding import Coded, RowHasher
 from featmill.statistics.oov import Lookups, StepLookups, count_lookups, summed

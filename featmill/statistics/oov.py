@@ -8,9 +8,9 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from featmill.columns.rows import Problems, Rows
+from featmill.columns.sources import Fits
 from featmill.plan.feature import PlannedFeature
-from featmill.plan.rows import Problems, Rows
-from featmill.plan.sources import Fits
 from featmill.statistics.sampling import Batch
 from featmill.steps.subsample import Subsample
 from featmill.steps.vocabulary import Vocabulary

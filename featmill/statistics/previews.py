@@ -6,9 +6,9 @@ from typing import TYPE_CHECKING
 import numpy as np
 import pyarrow as pa
 
-from featmill.hashing import item_tickets
 from featmill.statistics.sampling import Drawn, SplitRows
 from featmill.values.arrays import leaf_rows, leaves
+from featmill.values.hashing import item_tickets
 from featmill.values.images import to_pillow
 from featmill.values.kinds import Kind
 from featmill.values.tensor_bytes import parse_tensor

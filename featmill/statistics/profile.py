@@ -8,7 +8,6 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from featmill.hashing import item_tickets
 from featmill.statistics.coding import Coded, hash_values, is_text
 from featmill.statistics.oov import Lookups, summed
 from featmill.statistics.previews import THUMBNAILS, previews
@@ -26,6 +25,7 @@ from featmill.values.arrays import (
     plain,
     with_leaves,
 )
+from featmill.values.hashing import item_tickets
 from featmill.values.kinds import Kind
 
 _NUMBER = Described(Kind("int"), "number")

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Self
 
-from featmill.dataset.manifest import Manifest
+from featmill.manifest.contents import Manifest
 from featmill.plan.plan import Plan
 from featmill.statistics.oov import Lookups
 

@@ -9,8 +9,8 @@ import numpy as np
 import pyarrow as pa
 
 from featmill.errors import DataError, show
-from featmill.files import Files
-from featmill.spec.options import Options
+from featmill.options import Options
+from featmill.storage.base import Files
 from featmill.summaries.base import Summary
 from featmill.values.arrays import flags, leaves, map_distinct, numbers, open_gaps, rows_with, with_leaves
 from featmill.values.kinds import Kind, TypeName

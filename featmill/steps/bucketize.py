@@ -5,7 +5,7 @@ import numpy as np
 import pyarrow as pa
 from pydantic import Field, model_validator
 
-from featmill.spec.options import Number
+from featmill.options import Number
 from featmill.steps.base import Context, Fit, FitContext, Observed, Positional, Tensor, ValueStep
 from featmill.steps.comparing import comparable, comparable_limits, comparable_tensor
 from featmill.steps.rounding import is_rounding_noise, noise_warning

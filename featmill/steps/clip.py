@@ -4,7 +4,7 @@ import numpy as np
 import pyarrow as pa
 from pydantic import model_validator
 
-from featmill.spec.options import Number
+from featmill.options import Number
 from featmill.steps.base import Context, Fit, Tensor, ValueStep
 from featmill.values.arrays import numbers, with_gaps_of
 from featmill.values.kinds import INT64_RANGE, NUMBERS, Kind

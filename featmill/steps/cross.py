@@ -6,10 +6,10 @@ import pyarrow as pa
 from pydantic import Field
 
 from featmill.errors import OptionError
-from featmill.hashing import fingerprint64
-from featmill.spec.options import Names, PositiveCount, expand_ranges
+from featmill.options import Names, PositiveCount, expand_ranges
 from featmill.steps.base import Context, Fit, RowStep
 from featmill.values.arrays import flags, map_distinct, numbers
+from featmill.values.hashing import fingerprint64
 from featmill.values.kinds import Kind
 
 if TYPE_CHECKING:

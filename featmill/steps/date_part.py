@@ -9,7 +9,7 @@ import pyarrow as pa
 from pydantic import field_validator
 
 from featmill.errors import show, suggest
-from featmill.spec.options import Name
+from featmill.options import Name
 from featmill.steps.base import Context, Fit, Tensor, ValueStep
 from featmill.values.arrays import numbers, with_gaps_of
 from featmill.values.kinds import Kind

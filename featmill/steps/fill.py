@@ -7,7 +7,7 @@ import pyarrow.compute as pc
 from pydantic import Field, model_validator
 
 from featmill.errors import OptionError
-from featmill.spec.options import Scalar
+from featmill.options import Scalar
 from featmill.steps.base import Context, Fit, FitContext, GapStep, Observed, Positional, Tensor
 from featmill.summaries.base import Summary
 from featmill.summaries.counts import Counts

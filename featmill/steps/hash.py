@@ -1,10 +1,10 @@
 import numpy as np
 import pyarrow as pa
 
-from featmill.hashing import fingerprint64
-from featmill.spec.options import PositiveCount
+from featmill.options import PositiveCount
 from featmill.steps.base import Context, Fit, Tensor, ValueStep
 from featmill.values.arrays import with_gaps_of
+from featmill.values.hashing import fingerprint64
 from featmill.values.kinds import TOKENS, Kind
 from featmill.vocabulary.tokens import token_bytes
 

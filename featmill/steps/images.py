@@ -10,7 +10,7 @@ import pyarrow as pa
 from pydantic import Field, model_validator
 
 from featmill.errors import OptionError
-from featmill.spec.options import PositiveCount
+from featmill.options import PositiveCount
 from featmill.steps.base import Context, Fit, Step, Tensor, ValueStep
 from featmill.values.contents import BadValueError, in_threads
 from featmill.values.images import DEFAULT_MAX_PIXELS

@@ -4,7 +4,7 @@ import pyarrow as pa
 from pydantic import Field, model_validator
 
 from featmill.errors import DataError, show
-from featmill.spec.options import Count, Scalar, Text
+from featmill.options import Count, Scalar, Text
 from featmill.steps.base import Context, Fit, FitContext, Observed, Tensor, ValueStep
 from featmill.steps.mapping import distinct_keys, mapped, mapped_tensor
 from featmill.summaries.counts import Counts

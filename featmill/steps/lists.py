@@ -11,7 +11,7 @@ import pyarrow.compute as pc
 from pydantic import Field
 
 from featmill.errors import OptionError
-from featmill.spec.options import Count, PositiveCount, Scalar
+from featmill.options import Count, PositiveCount, Scalar
 from featmill.steps.base import Context, Fit, RowStep, Tensor
 from featmill.values.arrays import (
     ArrayFunction,

@@ -3,7 +3,7 @@ from typing import Annotated, Any, Literal
 import pyarrow as pa
 from pydantic import Field, model_validator
 
-from featmill.spec.options import Scalar, Text
+from featmill.options import Scalar, Text
 from featmill.steps.base import Context, Fit, Tensor, ValueStep
 from featmill.steps.mapping import distinct_keys, mapped, mapped_tensor
 from featmill.values.kinds import ARROW_TYPES, Kind

@@ -7,8 +7,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from featmill.errors import OptionError, show
-from featmill.hashing import fingerprint64
 from featmill.steps.base import Tensor
+from featmill.values.hashing import fingerprint64
 from featmill.values.kinds import INT64_RANGE, TypeName
 from featmill.values.literals import literal_array
 

@@ -7,7 +7,7 @@ import pyarrow.compute as pc
 from pydantic import BeforeValidator, Field
 
 from featmill.errors import OptionError
-from featmill.spec.options import PositiveCount, Text, as_list
+from featmill.options import PositiveCount, Text, as_list
 from featmill.steps.base import Context, Fit, RowStep
 from featmill.steps.lists import at_depth, lists_present
 from featmill.values.arrays import list_lengths, make_lists, offsets_of, places_in_lists, plain

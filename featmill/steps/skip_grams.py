@@ -7,9 +7,9 @@ import pyarrow as pa
 from pydantic import Field, model_validator
 
 from featmill.errors import OptionError
-from featmill.hashing import item_tickets
 from featmill.steps.base import Fit, RecordStep
 from featmill.values.arrays import leaf_rows, list_lengths, offsets_of, places_in_lists
+from featmill.values.hashing import item_tickets
 from featmill.values.kinds import TOKENS, Kind
 
 _RECORDS_IN_BATCH = 1 << 20

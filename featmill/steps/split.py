@@ -8,7 +8,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from featmill.spec.options import Text
+from featmill.options import Text
 from featmill.steps.base import Context, Fit, RowStep, Tensor
 from featmill.values.arrays import (
     bytes_and_offsets,

@@ -6,11 +6,11 @@ import pyarrow as pa
 from pydantic import Field
 
 from featmill.errors import DataError, OptionError
-from featmill.hashing import item_tickets, uniform
-from featmill.spec.options import Path, PositiveCount
+from featmill.options import Path, PositiveCount
 from featmill.steps.base import Context, Fit, FitContext, Observed, RowStep
 from featmill.summaries.counts import Counts
 from featmill.values.arrays import leaf_rows, list_lengths, make_lists, map_distinct, numbers, whole
+from featmill.values.hashing import item_tickets, uniform
 from featmill.values.kinds import TOKENS, Kind
 from featmill.vocabulary import selection
 from featmill.vocabulary.supplied import read_supplied

@@ -5,7 +5,7 @@ from typing import Annotated, Any
 from pydantic import GetJsonSchemaHandler, PlainSerializer, PlainValidator, TypeAdapter, ValidationInfo
 
 from featmill.errors import listing, show, suggest
-from featmill.spec.options import key_error
+from featmill.options import key_error
 from featmill.steps.base import Step
 from featmill.steps.bucketize import Bucketize
 from featmill.steps.clip import Clip

@@ -7,8 +7,7 @@ import pyarrow.compute as pc
 from pydantic import Field, model_validator
 
 from featmill.errors import show
-from featmill.spec.checks import Pattern
-from featmill.spec.options import Text
+from featmill.options import Pattern, Text
 from featmill.steps.base import Context, Fit, Tensor, ValueStep
 from featmill.steps.text_ops import require_text_ops, tensorflow_text, with_tensorflow_where
 from featmill.values.kinds import Kind

@@ -3,7 +3,7 @@ import math
 import numpy as np
 import pyarrow as pa
 
-from featmill.spec.options import Number
+from featmill.options import Number
 from featmill.steps.base import Context, Fit, Tensor, ValueStep
 from featmill.steps.comparing import comparable, comparable_limits, comparable_tensor
 from featmill.values.arrays import numbers, with_gaps_of

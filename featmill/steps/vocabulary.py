@@ -7,7 +7,7 @@ import pyarrow.compute as pc
 from pydantic import Field, model_validator
 
 from featmill.errors import DataError, OptionError, show
-from featmill.spec.options import Count, Name, Path, PositiveCount, Scalar
+from featmill.options import Count, Name, Path, PositiveCount, Scalar
 from featmill.steps.base import Context, Fit, FitContext, Observed, Positional, Tensor, ValueStep
 from featmill.summaries.counts import Counts
 from featmill.values.arrays import whole

@@ -8,11 +8,11 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from featmill.errors import DataError, show
-from featmill.files import Files
-from featmill.spec.options import Name, Path
+from featmill.options import Name, Path
 from featmill.steps.base import Context, Fit, FitContext, Observed, Tensor
 from featmill.steps.split import Tokenizer, without_empty
 from featmill.steps.text_ops import require_text_ops, tensorflow_text, text_tensor
+from featmill.storage.base import Files
 from featmill.summaries.counts import Counts
 from featmill.values.arrays import list_lengths, make_lists, offsets_of, plain
 from featmill.values.kinds import Kind

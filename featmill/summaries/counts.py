@@ -8,9 +8,9 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from featmill.hashing import hash_tokens, mix
 from featmill.summaries.base import Summary
 from featmill.values.arrays import numbers, offsets_of, whole
+from featmill.values.hashing import hash_tokens, mix
 
 _ENTRIES_BEFORE_REGROUPING = 2_000_000
 

@@ -9,8 +9,8 @@ from concurrent.futures import ThreadPoolExecutor
 from typing import BinaryIO, TypeVar
 
 from featmill.errors import DataError
-from featmill.files import Files
-from featmill.spec.options import is_url
+from featmill.storage.base import Files
+from featmill.storage.paths import is_url
 
 # A record must stay far below protobuf's limit of 2 GiB, and fit in memory a few times over.
 MAX_FILE_BYTES = 512 << 20

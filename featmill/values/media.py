@@ -11,7 +11,7 @@ from typing import TypeAlias
 import numpy as np
 import pyarrow as pa
 
-from featmill.files import Files
+from featmill.storage.base import Files
 from featmill.values.arrays import (
     flags,
     is_list,

@@ -4,8 +4,8 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from featmill.hashing import hash_tokens
 from featmill.values.arrays import flags
+from featmill.values.hashing import hash_tokens
 
 _POSITION_BITS = np.uint64(2**32 - 1)
 _MOST_SLOT_BITS = 25

@@ -5,8 +5,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from featmill.errors import DataError, show
-from featmill.files import Files
-from featmill.readers.streams import read_chunks
+from featmill.storage.base import Files
+from featmill.storage.streams import read_chunks
 from featmill.values.arrays import flags
 from featmill.values.kinds import TypeName
 from featmill.values.text_cells import parse_integers

@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from featmill.hashing import fingerprint64
 from featmill.values.arrays import flags, with_gaps_of
+from featmill.values.hashing import fingerprint64
 from featmill.values.kinds import TypeName
 from featmill.vocabulary.index import TokenIndex
 

@@ -4,11 +4,11 @@ import time
 
 import click
 
-from featmill.files import require_utf8
 from featmill.pipelines.cli.stopping import cleaning_up
 from featmill.pipelines.cli.streams import OutputError
-from featmill.pipelines.cli.terminal import notice
-from featmill.startup import UNUSED_LOCALLY, importing, keep_freed_memory, keep_pandas_from_arrow
+from featmill.pipelines.terminal import notice
+from featmill.runtime.startup import UNUSED_LOCALLY, importing, keep_freed_memory, keep_pandas_from_arrow
+from featmill.storage.base import require_utf8
 
 
 @click.command(short_help="Build a data set from a spec.", context_settings={"ignore_unknown_options": True})

@@ -8,7 +8,7 @@ from typing import Any
 import click
 
 from featmill.errors import counted, listing
-from featmill.pipelines.cli.terminal import result
+from featmill.pipelines.terminal import result
 
 _DRIFT_STATUS = 3
 

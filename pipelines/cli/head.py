@@ -4,7 +4,7 @@ import json
 
 import click
 
-from featmill.pipelines.cli.terminal import result
+from featmill.pipelines.terminal import result
 
 
 @click.command(short_help="Print a data set's first records.")

@@ -7,7 +7,7 @@ import shlex
 import click
 
 from featmill.errors import DataError, SpecError
-from featmill.pipelines.cli.terminal import notice
+from featmill.pipelines.terminal import notice
 
 
 @click.command(short_help="Draft a spec from the data.")
@@ -36,7 +36,7 @@ def init(
 
     from featmill.drafting.drafter import draft_spec
     from featmill.drafting.formats import Hints
-    from featmill.transforms.job import FILES
+    from featmill.staging.job import FILES
 
     folder = None if output is None else os.path.dirname(output) or "."
     try:

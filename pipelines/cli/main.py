@@ -15,8 +15,8 @@ from featmill.pipelines.cli.runner import runner
 from featmill.pipelines.cli.schema import schema
 from featmill.pipelines.cli.stopping import stoppable
 from featmill.pipelines.cli.streams import guarded_streams
-from featmill.pipelines.cli.terminal import notice
 from featmill.pipelines.cli.verify import verify
+from featmill.pipelines.terminal import notice
 
 
 class _Commands(click.Group):

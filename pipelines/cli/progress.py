@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from rich.console import Console
 from rich.live import Live
 
-from featmill.transforms import progress
+from featmill.runtime import progress
 
 _STAGES = {progress.READ: "read", progress.FITTED: "fit", progress.ENCODED: "encode", progress.WRITTEN: "write"}
 _SECONDS_BETWEEN_LOG_LINES = 30

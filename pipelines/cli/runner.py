@@ -6,7 +6,7 @@ import click
 
 from featmill.errors import DataError, system_failure
 from featmill.pipelines.cli.stopping import cleaning_up
-from featmill.pipelines.cli.terminal import result
+from featmill.pipelines.terminal import result
 from featmill.runner_configs import RUNNERS, shipped
 
 
@@ -43,7 +43,7 @@ def package(folder: Path) -> None:
 @click.option("--jar_cache_dir", metavar="DIR", help="By default, Beam's cache in your home folder.")
 def jar(flink_version: str, jar_cache_dir: str | None) -> None:
     """Build Beam's job server with Maven, where a build can't download it. One that is in the cache is kept."""
-    from featmill.pipelines.runners.flink_jar import build_jar
+    from featmill.pipelines.runners.flink.jar import build_jar
 
     with cleaning_up():
         result(str(build_jar(flink_version, jar_cache_dir)))
@@ -53,7 +53,7 @@ def jar(flink_version: str, jar_cache_dir: str | None) -> None:
 @click.option("--port", type=click.IntRange(1, 65535), default=50000, show_default=True)
 def pool(port: int) -> None:
     """Start Python workers for the Flink TaskManagers on this machine, until stopped. Listens on loopback."""
-    from featmill.pipelines.runners.worker_pool import serve
+    from featmill.pipelines.runners.flink.worker_pool import serve
 
     with cleaning_up():
         serve(port)

@@ -7,9 +7,9 @@ from rich.filesize import decimal
 from featmill.dataset.dataset import Dataset
 from featmill.errors import counted
 from featmill.pipelines.cli.tables import SHOWN_ROWS, show_table
-from featmill.pipelines.cli.terminal import notice, result
-from featmill.readers.units import list_files
-from featmill.transforms.job import Job
+from featmill.pipelines.terminal import notice, result
+from featmill.readers.listing.units import list_files
+from featmill.staging.job import Job
 
 
 def show_plan(job: Job, where: str) -> None:

@@ -6,7 +6,7 @@ from typing import Any
 from rich.console import Console
 from rich.table import Table
 
-from featmill.pipelines.cli.terminal import printable
+from featmill.pipelines.terminal import printable
 
 SHOWN_ROWS = 30
 

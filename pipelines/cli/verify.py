@@ -3,7 +3,7 @@
 import click
 
 from featmill.errors import DataError, counted
-from featmill.pipelines.cli.terminal import notice, result
+from featmill.pipelines.terminal import notice, result
 
 
 @click.command(short_help="Check a data set against its manifest and schema.")

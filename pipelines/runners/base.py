@@ -11,10 +11,10 @@ from apache_beam.options.pipeline_options import PipelineOptions
 
 from featmill.errors import SpecError
 from featmill.pipelines.build_dataset import RunJob
-from featmill.pipelines.cli.terminal import notice
 from featmill.pipelines.runners.flags import Settings
+from featmill.pipelines.terminal import notice
 from featmill.spec.model import Spec
-from featmill.transforms.job import Job
+from featmill.staging.job import Job
 
 _SECONDS_ASLEEP = 0.02
 

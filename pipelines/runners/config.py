@@ -10,7 +10,7 @@ from featmill.pipelines.runners.base import Runner
 from featmill.pipelines.runners.dataflow import Dataflow
 from featmill.pipelines.runners.direct import Direct
 from featmill.pipelines.runners.flags import BeamFlags, Settings, overridden
-from featmill.pipelines.runners.flink import Flink
+from featmill.pipelines.runners.flink.runner import Flink
 from featmill.runner_configs import RUNNERS, shipped
 from featmill.spec.yaml_text import parse_yaml
 

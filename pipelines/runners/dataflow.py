@@ -14,15 +14,15 @@ from urllib.parse import urlsplit
 import apache_beam as beam
 
 from featmill.errors import DataError, SpecError, show
-from featmill.pipelines.cli.terminal import notice
 from featmill.pipelines.failures import error_in_text, runner_failure
 from featmill.pipelines.runners.base import Runner, announce, build_pipeline, pause
 from featmill.pipelines.runners.flags import Settings
 from featmill.pipelines.runners.package import write_wheel
 from featmill.pipelines.runners.reach import CheckWorkers, refuse_local_paths
 from featmill.pipelines.runners.staged_spec import RemoteJob, remotely
+from featmill.pipelines.terminal import notice
 from featmill.spec.model import Spec
-from featmill.transforms.job import Job
+from featmill.staging.job import Job
 
 # Dataflow's documented limits.
 MAX_LABELS = 64

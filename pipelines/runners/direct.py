@@ -15,8 +15,8 @@ from featmill.pipelines.runners.base import Runner, build_pipeline, pause
 from featmill.pipelines.runners.flags import Settings
 from featmill.pipelines.runners.local_engine import PatientFnApiRunner
 from featmill.spec.model import Spec
-from featmill.transforms.job import Job
-from featmill.transforms.worker_processes import worker_processes
+from featmill.staging.job import Job
+from featmill.staging.worker_processes import worker_processes
 
 # A stopped job can write nothing more, so a step that is still computing after this long is not waited for.
 _SECONDS_TO_END = 0.5

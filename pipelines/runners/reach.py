@@ -6,11 +6,11 @@ from typing import Any
 import apache_beam as beam
 
 from featmill.errors import SpecError
-from featmill.globs import Glob
 from featmill.pipelines.runners.package import code_digest
 from featmill.pipelines.runners.staged_spec import SHARE_IT
 from featmill.spec.model import Spec
-from featmill.spec.options import is_url
+from featmill.storage.globs import Glob
+from featmill.storage.paths import is_url
 
 _MOST_FOLDERS_CHECKED = 100
 

@@ -7,9 +7,9 @@ from dataclasses import dataclass, fields
 from typing import Any, Self
 
 from featmill.errors import FeatmillError, SpecError
-from featmill.spec.options import is_url
-from featmill.transforms.job import FILES, Job
-from featmill.transforms.swap import published
+from featmill.publishing.swap import published
+from featmill.staging.job import FILES, Job
+from featmill.storage.paths import is_url
 
 SHARE_IT = "Put it on an object store (s3:// or gs://), or on a disk that every worker mounts at that path."
 

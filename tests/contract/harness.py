@@ -11,15 +11,15 @@ import tensorflow as tf
 from hypothesis import strategies as st
 
 from featmill import Spec
-from featmill.encoding.examples import ExampleEncoder
+from featmill.columns.rows import PATH, RECORD, Problems, Rows
 from featmill.plan.execution import summarize
 from featmill.plan.plan import Plan
-from featmill.plan.rows import PATH, RECORD, Problems, Rows
 from featmill.serving.feeding import flat_specs, flattened, from_arrow, unflattened
 from featmill.serving.graph import ServingGraph, require_real
 from featmill.serving.inputs import Interface
 from featmill.serving.skew import require_no_skew
-from featmill.transforms.job import FILES
+from featmill.shards.examples import ExampleEncoder
+from featmill.staging.job import FILES
 from featmill.vocabulary.tables import known_table
 from tests.plain import fitted
 

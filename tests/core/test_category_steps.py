@@ -8,7 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from featmill import DataError, SpecError
-from featmill.hashing import hash_tokens, mix
+from featmill.values.hashing import hash_tokens, mix
 from featmill.vocabulary import index, storage
 from tests.building import write
 from tests.plain import one, run

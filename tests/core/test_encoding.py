@@ -5,10 +5,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from featmill import DataError
-from featmill.encoding.buckets import members_of
-from featmill.encoding.examples import ExampleEncoder
-from featmill.encoding.sharding import POSITION, SplitShards
-from featmill.encoding.tfrecord import framed, gzip_member
+from featmill.shards.buckets import members_of
+from featmill.shards.examples import ExampleEncoder
+from featmill.shards.sharding import POSITION, SplitShards
+from featmill.shards.tfrecord import framed, gzip_member
 from featmill.values.kinds import INT64_RANGE, Kind
 from tests.building import parse_example
 

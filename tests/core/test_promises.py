@@ -9,8 +9,8 @@ from pathlib import Path
 import pytest
 
 from featmill import Spec
-from featmill.readers.units import list_files
-from featmill.transforms.files import FILES
+from featmill.readers.listing.units import list_files
+from featmill.storage.beam_files import FILES
 from tests.building import build, column, records, rejects, serialized, shard_hashes, write
 
 ROWS = 3000

@@ -12,11 +12,11 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from featmill import mapped_pickles
-from featmill.encoding.examples import ExampleEncoder
-from featmill.encoding.sharding import POSITION, compressed_member
-from featmill.encoding.tfrecord import gzip_member
 from featmill.plan.rejects import REJECT_FIELDS, json_lines
+from featmill.shards.examples import ExampleEncoder
+from featmill.shards.sharding import POSITION, compressed_member
+from featmill.shards.tfrecord import gzip_member
+from featmill.staging import mapped_pickles
 from featmill.summaries.moments import Moments
 from featmill.values.kinds import Kind
 from featmill.vocabulary import selection, storage

@@ -5,8 +5,8 @@ import numpy as np
 import pyarrow as pa
 import pytest
 
-from featmill.hashing import mix
 from featmill.steps import skip_grams
+from featmill.values.hashing import mix
 from tests.building import build, records, shard_hashes, write
 from tests.plain import one
 

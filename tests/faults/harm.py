@@ -10,12 +10,12 @@ from pathlib import Path
 
 import featmill
 from featmill import Spec
-from featmill.dataset.manifest import listed_files
+from featmill.manifest.contents import listed_files
 from featmill.plan.earlier import EarlierBuild
+from featmill.publishing.output_folder import claimed, earlier_files, swap_in
+from featmill.publishing.swap import standing_build
 from featmill.spec.overrides import with_fitted
-from featmill.transforms.job import FILES, Job, Tuning
-from featmill.transforms.output_folder import claimed, earlier_files, swap_in
-from featmill.transforms.swap import standing_build
+from featmill.staging.job import FILES, Job, Tuning
 from tests.building import build, command, shard_hashes
 
 _CHANGES = {"open", "os.rename", "os.remove", "os.mkdir", "os.rmdir"}

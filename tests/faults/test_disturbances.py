@@ -13,12 +13,12 @@ import pytest
 from apache_beam.io.filesystems import FileSystems
 
 from featmill import DataError, Spec
-from featmill.transforms import validate_records
-from featmill.transforms.folder_locks import swap_lock
-from featmill.transforms.job import Job, Tuning
-from featmill.transforms.order_rows import job_for_rows
-from featmill.transforms.output_folder import swap_in
-from featmill.transforms.publish import require_same_sources
+from featmill.publishing.folder_locks import swap_lock
+from featmill.publishing.output_folder import swap_in
+from featmill.staging.job import Job, Tuning
+from featmill.transforms.reading import validate_units as validate_records
+from featmill.transforms.reading.order_rows import job_for_rows
+from featmill.transforms.writing.publish import require_same_sources
 from tests.building import AS_GIVEN, build, write
 from tests.faults.harm import begin, contents, holds, leftovers, make_spec, publish_copy, staged_copy
 

@@ -6,8 +6,8 @@ import shutil
 import pytest
 
 from featmill import SpecError
-from featmill.dataset.manifest import listed_files
-from featmill.transforms.output_folder import claimed
+from featmill.manifest.contents import listed_files
+from featmill.publishing.output_folder import claimed
 from tests.building import build, shard_hashes, write
 from tests.faults.harm import (
     begin,

@@ -7,7 +7,7 @@ import shutil
 import pytest
 
 from featmill import DataError, SpecError
-from featmill.transforms.output_folder import swap_in
+from featmill.publishing.output_folder import swap_in
 from tests.building import AS_GIVEN, build, column, write
 from tests.faults.harm import begin, contents, holds, make_spec, publish_copy, staged_copy
 

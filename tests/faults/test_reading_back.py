@@ -9,10 +9,10 @@ import pytest
 
 import featmill
 from featmill import DataError
-from featmill.dataset.folder import Folder
 from featmill.dataset.head import first_records
 from featmill.dataset.verify import find_faults
 from featmill.statistics import comparison
+from featmill.storage.folder import Folder
 from tests.building import command
 from tests.faults.harm import publish_copy
 

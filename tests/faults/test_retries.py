@@ -9,7 +9,7 @@ import pytest
 from apache_beam.io.filesystems import FileSystems
 from apache_beam.runners.portability.fn_api_runner import fn_runner
 
-from featmill.transforms.files import BeamFiles
+from featmill.storage.beam_files import BeamFiles
 from tests.building import build
 from tests.faults.harm import holds, leftovers, make_spec
 

@@ -13,7 +13,7 @@ import pytest
 import featmill
 from featmill import DataError, Spec, SpecError
 from featmill.spec.overrides import with_inputs
-from featmill.transforms.job import Job
+from featmill.staging.job import Job
 from tests.building import ROOT, build, command, write
 from tests.faults.harm import contents, make_spec
 

@@ -18,9 +18,9 @@ from featmill.plan import content_order
 from featmill.plan.plan import Plan
 from featmill.plan.validation import validate
 from featmill.readers.given_rows import as_row_or_table, given_batches
+from featmill.staging.job import FILES, Tuning
 from featmill.transforms.build_stages import BuildStages
-from featmill.transforms.job import FILES, Tuning
-from featmill.transforms.order_rows import OrderRows, job_for_rows
+from featmill.transforms.reading.order_rows import OrderRows, job_for_rows
 from tests.building import records, rejects, shard_hashes
 from tests.in_pipelines.running import QUICK, counters, plain_pipeline
 

@@ -5,7 +5,7 @@ import tensorflow as tf
 
 import featmill
 from featmill import DataError, SpecError
-from featmill.encoding.schema import parse_schema
+from featmill.shards.schema import parse_schema
 from tests.building import SHARED, needs_shared, write
 from tests.loading.numbered import example, numbers, plain, write_records
 

@@ -9,9 +9,9 @@ from featmill import DataError, Spec, SpecError
 from featmill.plan.media_batches import bounded_by_media
 from featmill.plan.preflight import preflight
 from featmill.plan.validation import validate
-from featmill.readers import npy
-from featmill.readers.units import WorkUnit
-from featmill.transforms.job import FILES
+from featmill.readers.formats import npy
+from featmill.readers.listing.units import WorkUnit
+from featmill.staging.job import FILES
 from tests.building import write
 from tests.media.test_images import PHOTO, saved
 

@@ -13,7 +13,7 @@ from PIL import Image
 import featmill
 from featmill import DataError
 from featmill.pipelines import BuildDataset
-from featmill.transforms.job import Job
+from featmill.staging.job import Job
 from tests.building import build, records, shard_hashes, write
 from tests.media.test_images import saved
 

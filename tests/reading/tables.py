@@ -13,8 +13,8 @@ from featmill import Spec
 from featmill.plan.absent_columns import check_after_reading
 from featmill.plan.preflight import preflight
 from featmill.plan.validation import validate
-from featmill.readers.units import WorkUnit
-from featmill.transforms.job import FILES
+from featmill.readers.listing.units import WorkUnit
+from featmill.staging.job import FILES
 from tests.building import write
 
 

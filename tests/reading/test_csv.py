@@ -9,7 +9,7 @@ import pyarrow as pa
 import pytest
 
 from featmill.errors import DataError, SpecError
-from featmill.readers.streams import CHUNK_BYTES
+from featmill.storage.streams import CHUNK_BYTES
 from tests.building import write
 from tests.reading.tables import read, read_text
 

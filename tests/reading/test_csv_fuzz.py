@@ -7,11 +7,11 @@ import random
 from itertools import pairwise
 
 from featmill.errors import DataError
+from featmill.joins.input_reader import InputReader
 from featmill.readers import text_file
 from featmill.readers.base import InputFile
-from featmill.readers.batches import InputReader
-from featmill.readers.csv_records import Dialect, Scan
-from featmill.readers.units import WorkUnit
+from featmill.readers.csv.records import Dialect, Scan
+from featmill.readers.listing.units import WorkUnit
 from featmill.spec.inputs import ReaderOptions
 from featmill.values.kinds import Kind
 from tests.reading.tables import pieces_of

@@ -7,9 +7,9 @@ import pytest
 from featmill.errors import DataError, SpecError
 from featmill.readers.base import InputFile
 from featmill.readers.sample import sample
-from featmill.readers.streams import CHUNK_BYTES
 from featmill.spec.inputs import ReaderOptions
-from featmill.transforms.job import FILES
+from featmill.staging.job import FILES
+from featmill.storage.streams import CHUNK_BYTES
 from tests.building import write
 from tests.reading.tables import read, read_text
 

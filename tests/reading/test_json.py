@@ -7,8 +7,8 @@ import random
 import pytest
 
 from featmill.errors import DataError, SpecError
-from featmill.readers import json as json_reader
-from featmill.readers.json_blocks import BlockParser
+from featmill.readers.json import reader as json_reader
+from featmill.readers.json.blocks import BlockParser
 from tests.building import write
 from tests.reading.tables import json_lines, read, read_text
 
@@ -119,7 +119,7 @@ def test_arrows_parser_and_pythons_give_the_same_rows(tmp_path, monkeypatch):
 
 
 def test_clean_rows_need_no_python_for_each(tmp_path, monkeypatch):
-    monkeypatch.setattr("featmill.readers.json_blocks.block_of", None)
+    monkeypatch.setattr("featmill.readers.json.blocks.block_of", None)
     rows = [
         {"a": float(number), "b": "x", "c": {"d": [number]}} | ({"e": 0.5} if number > 90 else {})
         for number in range(99)

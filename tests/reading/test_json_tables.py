@@ -7,11 +7,11 @@ import pandas as pd
 import pytest
 
 from featmill.errors import DataError
-from featmill.readers import json as json_reader
 from featmill.readers.base import InputFile
+from featmill.readers.json import reader as json_reader
 from featmill.readers.sample import sample
 from featmill.spec.inputs import ReaderOptions
-from featmill.transforms.job import FILES
+from featmill.staging.job import FILES
 from tests.building import write
 from tests.reading.tables import json_lines, read_text
 

@@ -13,13 +13,13 @@ import pyarrow as pa
 import pytest
 from isal import igzip, isal_zlib
 
-from featmill.encoding.tfrecord import frame_header
 from featmill.errors import FeatmillError
+from featmill.joins.input_reader import InputReader
 from featmill.readers.base import InputFile
-from featmill.readers.batches import InputReader
-from featmill.readers.units import WorkUnit
+from featmill.readers.listing.units import WorkUnit
+from featmill.shards.tfrecord import frame_header
 from featmill.spec.inputs import ReaderOptions
-from featmill.transforms.job import FILES
+from featmill.staging.job import FILES
 from featmill.values.kinds import Kind
 from tests.building import ROOT, write
 from tests.reading.tables import avro_bytes, parquet_bytes, read, workbook

@@ -4,7 +4,7 @@ import gzip
 
 import pytest
 
-from featmill.readers import xlsx
+from featmill.readers.formats import xlsx
 from tests.reading.tables import read_text, workbook
 
 FEATURES = {"name": "string", "sales": "float"}

@@ -11,18 +11,18 @@ import pyarrow.parquet as pq
 import pytest
 
 from featmill import Spec
-from featmill.encoding import sharding
-from featmill.encoding.buckets import members_of
+from featmill.columns.rows import Rows
 from featmill.errors import DataError
 from featmill.plan import batch_sizes
 from featmill.plan.execution import as_records, bounded_batches, encode, summarize
 from featmill.plan.plan import Plan
-from featmill.plan.rows import Rows
 from featmill.plan.validation import validate
 from featmill.readers.base import RawBatch
-from featmill.readers.parquet_blocks import rows_in_block
-from featmill.readers.units import WorkUnit, list_files
-from featmill.transforms.files import FILES
+from featmill.readers.formats.parquet_blocks import rows_in_block
+from featmill.readers.listing.units import WorkUnit, list_files
+from featmill.shards import sharding
+from featmill.shards.buckets import members_of
+from featmill.storage.beam_files import FILES
 from featmill.values.arrays import leaves, plain
 from featmill.values.convert import Conventions
 from featmill.values.extents import bounded_slices, measure

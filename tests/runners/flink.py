@@ -7,7 +7,7 @@ from featmill import Spec
 
 def require_jar():
     """Or the build would try to download it."""
-    from featmill.pipelines.runners.flink_jar import cached_jar, published_url
+    from featmill.pipelines.runners.flink.jar import cached_jar, published_url
 
     if not cached_jar(published_url("1.20")).exists():
         pytest.fail("Beam's job server is not in the cache. Run scripts/setup_flink.")
@@ -20,7 +20,7 @@ def build_on_flink(spec, output, workers=2, beam_args=(), **tuning):
     """
     from featmill.pipelines.run import prepare_for, run_job
     from featmill.pipelines.runners.config import choose_runner
-    from featmill.transforms.job import Tuning
+    from featmill.staging.job import Tuning
 
     require_jar()
     spec = Spec.load(spec)

@@ -10,7 +10,7 @@ import pytest
 import featmill
 from featmill import Spec, SpecError
 from featmill.pipelines.runners.config import choose_runner
-from featmill.transforms.job import Job
+from featmill.staging.job import Job
 from tests.building import PENGUINS, build, command
 from tests.runners.commands import WITHOUT_TENSORFLOW, building, spec_file, wait_for
 from tests.runners.dataflow_mock import JOB_ID, dataflow_mock
@@ -58,7 +58,7 @@ def test_the_request_and_the_graph_that_it_stages(service, penguins, tmp_path):
     assert (pool["machineType"], pool["diskSizeGb"]) == ("n2-highmem-4", 80)
     assert pool["autoscalingSettings"]["maxNumWorkers"] == 200
     (wheel,) = [one["location"] for one in pool["packages"] if one["name"].endswith(".whl")]
-    assert "featmill/transforms/job.py" in zipfile.ZipFile(wheel).namelist()
+    assert "featmill/staging/job.py" in zipfile.ZipFile(wheel).namelist()
     assert len(service.body) < 100_000  # Dataflow takes a request of 20 MB, and a graph of 10 MB.
     assert service.graph().ByteSize() < 1_000_000
 

@@ -78,7 +78,7 @@ def test_the_job_server_knows_the_options_that_only_it_has(tmp_path):
     from apache_beam.utils.subprocess_server import pick_port
 
     from featmill.pipelines.runners.flags import JOB_SERVER_OPTIONS
-    from featmill.pipelines.runners.flink_jar import build_jar
+    from featmill.pipelines.runners.flink.jar import build_jar
     from featmill.pipelines.runners.processes import await_port, serving
 
     (port,), log = pick_port(None), tmp_path / "log"

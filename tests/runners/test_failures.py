@@ -15,9 +15,9 @@ from featmill.pipelines.build_dataset import prepare_job
 from featmill.pipelines.failures import error_in_text, runner_failure, user_error
 from featmill.pipelines.runners import reach
 from featmill.pipelines.runners.config import choose_runner
-from featmill.pipelines.runners.flink_jar import fetch_jar
+from featmill.pipelines.runners.flink.jar import fetch_jar
 from featmill.pipelines.runners.staged_spec import remotely
-from featmill.transforms.output_folder import clear_staging
+from featmill.publishing.output_folder import clear_staging
 from tests.building import PENGUINS, build, command
 from tests.runners.commands import WITHOUT_TENSORFLOW, building, spec_file, wait_for_staged
 

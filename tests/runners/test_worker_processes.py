@@ -11,8 +11,8 @@ from featmill import DataError, Spec
 from featmill.pipelines.build_dataset import prepare_job
 from featmill.pipelines.run import run_job
 from featmill.pipelines.runners.config import choose_runner
-from featmill.transforms import progress
-from featmill.transforms.job import Tuning
+from featmill.runtime import progress
+from featmill.staging.job import Tuning
 from tests.building import build, rejects, shard_hashes, write
 from tests.core.test_promises import ROWS, make_rows, spec_for
 
@@ -23,7 +23,7 @@ def workers():
     found = []
     for child in psutil.Process().children():
         with contextlib.suppress(psutil.Error):
-            found += [child] * ("featmill.transforms.worker" in child.cmdline())
+            found += [child] * ("featmill.pipelines.runners.worker_program" in child.cmdline())
     return found
 
 
@@ -36,7 +36,7 @@ def watched(spec, output, listener, *flags, process_bytes=0):
 
 @pytest.fixture(autouse=True)
 def two_cores(monkeypatch):
-    monkeypatch.setattr("featmill.transforms.worker_processes._usable_cores", lambda: 2)
+    monkeypatch.setattr("featmill.staging.worker_processes._usable_cores", lambda: 2)
 
 
 @pytest.fixture

@@ -6,8 +6,8 @@ import numpy as np
 import pyarrow as pa
 
 from featmill import Spec
+from featmill.columns.rows import RECORD, Rows
 from featmill.plan.plan import Plan
-from featmill.plan.rows import RECORD, Rows
 from featmill.splitting.base import LocalRule, RankedRule
 from featmill.splitting.ranks import Range, Tally, range_borders, survey
 

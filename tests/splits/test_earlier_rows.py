@@ -4,11 +4,11 @@ import numpy as np
 import pytest
 
 from featmill import DataError, Spec
-from featmill.files import FileInfo
 from featmill.plan.moved_rows import require_same_rule
 from featmill.plan.plan import Plan
 from featmill.spec.splits import Split
 from featmill.splitting.earlier_rows import Round, RoundFile, place_files
+from featmill.storage.base import FileInfo
 from tests.building import build, column, write
 
 FEATURES = {"x": {"type": "int"}, "z": {"from": "x", "type": "int", "steps": ["zscore"]}}

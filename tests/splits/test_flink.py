@@ -8,12 +8,12 @@ import pytest
 
 from featmill import Spec
 from featmill.pipelines.build_dataset import prepare_job
-from featmill.pipelines.runners import flink
-from featmill.transforms.job import Tuning
-from featmill.transforms.number_rows import NumberRows
-from featmill.transforms.plan_work import PlanWork
-from featmill.transforms.split_records import SplitRecords
-from featmill.transforms.validate_records import ValidateRecords
+from featmill.pipelines.runners.flink import runner as flink
+from featmill.staging.job import Tuning
+from featmill.transforms.reading.number_rows import NumberRows
+from featmill.transforms.reading.plan_work import PlanWork
+from featmill.transforms.reading.validate_units import ValidateUnits
+from featmill.transforms.splitting.split_parts import SplitParts
 from tests.building import build, shard_hashes
 from tests.runners.flink import build_on_flink
 from tests.splits.events import RULES, events_spec, save_splits, splits_of, write_events
@@ -34,9 +34,9 @@ def test_flink_splits_as_the_direct_runner_does(tmp_path, monkeypatch):
 
     def with_every_rule(*arguments):
         pipeline, reading = build_pipeline(*arguments), jobs["default"]
-        rows = pipeline | "Start" >> beam.Impulse() | PlanWork(reading) | ValidateRecords(reading) | NumberRows(reading)
+        rows = pipeline | "Start" >> beam.Impulse() | PlanWork(reading) | ValidateUnits(reading) | NumberRows(reading)
         for name, job in jobs.items():
-            parts = rows["parts"] | name >> SplitRecords(job, rows["totals"])
+            parts = rows["parts"] | name >> SplitParts(job, rows["totals"])
             _ = parts | f"Save {name}" >> beam.Map(save_splits, job)
         return pipeline
 

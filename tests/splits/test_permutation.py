@@ -5,8 +5,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from featmill.hashing import mix
 from featmill.splitting.permutation import permute, permute_each
+from featmill.values.hashing import mix
 
 
 def by_seed(count, seeds):

@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from featmill.hashing import mix
+from featmill.values.hashing import mix
 from tests.splits.dividing import rank
 
 

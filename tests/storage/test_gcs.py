@@ -9,12 +9,12 @@ import pytest
 from apache_beam.io.gcp import gcsio
 
 from featmill import DataError
-from featmill.dataset.manifest import listed_files
-from featmill.dataset.stored import DatasetFiles
+from featmill.manifest.contents import listed_files
+from featmill.manifest.stored import DatasetFiles
 from featmill.pipelines import BuildDataset
-from featmill.transforms import folder_locks
-from featmill.transforms.files import FILES, BeamFiles
-from featmill.transforms.swap import settle
+from featmill.publishing import folder_locks
+from featmill.publishing.swap import settle
+from featmill.storage.beam_files import FILES, BeamFiles
 from tests.building import build, shard_hashes, write
 from tests.faults.harm import make_spec, publish_copy
 from tests.in_pipelines.running import QUICK, plain_pipeline

@@ -4,7 +4,7 @@ import os
 import pytest
 
 from featmill import DataError, SpecError
-from featmill.transforms.files import FILES
+from featmill.storage.beam_files import FILES
 from tests.building import PENGUINS, command, write
 from tests.storage.patterns import FOUND, TREE
 

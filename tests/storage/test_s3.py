@@ -14,17 +14,17 @@ from botocore.client import BaseClient
 
 import featmill
 from featmill import DataError, Spec, SpecError
-from featmill.dataset import folder
 from featmill.pipelines.run import run_job
 from featmill.pipelines.runners import base
 from featmill.pipelines.runners.config import choose_runner
-from featmill.transforms import folder_locks, object_stores
+from featmill.publishing import folder_locks
+from featmill.publishing.output_folder import claimed, swap_in
+from featmill.staging.job import Tuning
+from featmill.storage import folder, object_stores
+from featmill.storage.beam_files import FILES, BeamFiles
+from featmill.storage.changes import require_unchanged
 from featmill.transforms.build_stages import BuildStages
-from featmill.transforms.files import FILES, BeamFiles
-from featmill.transforms.input_changes import require_unchanged
-from featmill.transforms.job import Tuning
-from featmill.transforms.order_rows import OrderRows, job_for_rows
-from featmill.transforms.output_folder import claimed, swap_in
+from featmill.transforms.reading.order_rows import OrderRows, job_for_rows
 from tests.building import build, command, shard_hashes, write
 from tests.faults.harm import begin, make_spec
 from tests.in_pipelines.test_given_rows import ROWS, SPEC

@@ -1,0 +1,1 @@
+"""A batch of typed rows, and the sources that work a value out from it."""

@@ -1,0 +1,1 @@
+"""The tables of `input.join`, and the reader that adds their columns to the input's rows."""

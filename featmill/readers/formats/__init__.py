@@ -1,0 +1,1 @@
+"""The formats that need only a file or two each."""

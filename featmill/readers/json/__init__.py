@@ -1,0 +1,1 @@
+"""JSON Lines, and the other ways in which JSON holds a table."""

@@ -1,0 +1,1 @@
+"""Which files an input has, and how they are grouped into units of work."""

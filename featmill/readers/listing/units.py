@@ -1,0 +1,93 @@
+"""Lists the input's files, and groups them into the units of work that workers take."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from featmill.readers.base import InputFile, Piece
+from featmill.readers.listing.lake_tables import delta_entry, live_files
+from featmill.readers.listing.pairing import Partners, pair_files
+from featmill.spec.input_files import Aligned
+from featmill.spec.model import Spec, spec_error
+from featmill.storage.base import FileInfo, Files
+from featmill.storage.streams import split_suffixes
+
+# Opening a file costs about as much as parsing this many bytes, and text shrinks to about a quarter.
+_BYTES_TO_OPEN = 64 << 10
+_EXPANSION = 4
+_COMPRESSED_INSIDE = (".parquet", ".parq", ".pq", ".avro", ".xlsx")
+_WHERE = ("input", "files")
+
+
+@dataclass(frozen=True)
+class WorkUnit:
+    """Consecutive small files of one split, or one piece of a large file."""
+
+    files: tuple[InputFile, ...]
+    piece: Piece | None = None
+
+    @property
+    def split(self) -> str:
+        return self.files[0].split
+
+    @property
+    def order(self) -> tuple[int, int]:
+        return self.files[0].index, self.piece.start if self.piece else 0
+
+
+def list_files(spec: Spec, files: Files) -> list[InputFile]:
+    """The input's files, in the order that their rows are numbered in."""
+    if not spec.input.files:
+        raise spec_error(spec, _WHERE, "there is no input. Add this key, or pass --input FILES.")
+    listed: dict[tuple[str, ...], InputFile] = {}
+    # Train comes first: its rows' numbers draw the samples for quantiles, so no other split's size may move them.
+    for split, patterns in sorted(spec.input.files_by_split.items(), key=lambda given: given[0] != "train"):
+        for info, partners in (found for pattern in patterns for found in _found(pattern, spec, files)):
+            paths = tuple(partner.path for _, partner in partners) or (info.path,)
+            if (earlier := listed.get(paths)) is not None:
+                both = f"for {earlier.split} and for {split}" if earlier.split != split else "twice"
+                raise spec_error(spec, _WHERE, f"{info.path} is given {both}. Narrow the patterns.")
+            listed[paths] = InputFile(
+                info.path, info.name, info.size, info.modified, split, len(listed), partners, delta_entry(info)
+            )
+    return list(listed.values())
+
+
+def _found(pattern: str | Aligned, spec: Spec, files: Files) -> list[tuple[FileInfo, Partners]]:
+    if isinstance(pattern, str):
+        return [(info, ()) for info in live_files(pattern, _matches(pattern, spec, files), spec.input, files)]
+    matches = {column: _matches(glob, spec, files) for column, glob in pattern.aligned.items()}
+    return [(partners[0][1], partners) for partners in pair_files(pattern.aligned, matches)]
+
+
+def _matches(pattern: str, spec: Spec, files: Files) -> list[FileInfo]:
+    matches = files.match(pattern)
+    if not matches:
+        advice = "Paths in a spec start from its folder, and those on the command line from the working folder."
+        advice += " Wildcards and folders match nothing inside the output."
+        raise spec_error(spec, _WHERE, f"no file matches {pattern}. {advice}")
+    return matches
+
+
+def pack(input_files: list[InputFile], unit_bytes: int) -> Iterator[WorkUnit]:
+    """Units of about `unit_bytes`. A larger file has one to itself, to be cut."""
+    packed: list[InputFile] = []
+    size = 0
+    for file in input_files:
+        cost = work_bytes(file)
+        if packed and (size + cost > unit_bytes or file.split != packed[0].split):
+            yield WorkUnit(tuple(packed))
+            packed, size = [], 0
+        packed.append(file)
+        size += cost
+    if packed:
+        yield WorkUnit(tuple(packed))
+
+
+def work_bytes(file: InputFile) -> int:
+    """The size of a plain text file that would take about as long to read."""
+    return sum(map(_cost, [partner for _, partner in file.partners] or [file]))
+
+
+def _cost(file: FileInfo) -> int:
+    format, compression = split_suffixes(file.path)
+    return max(_BYTES_TO_OPEN, file.size * (_EXPANSION if compression or format in _COMPRESSED_INSIDE else 1))

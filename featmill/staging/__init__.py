@@ -1,0 +1,1 @@
+"""A build's job, and the files in which its rows wait between stages."""

@@ -1,0 +1,16 @@
+"""What a stage adds to the data set."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+from featmill.staging.job import StagedFile
+
+
+@dataclass(frozen=True)
+class Addition:
+    """Files by their paths in the data set, and sections that are merged into the manifest at every depth."""
+
+    files: Mapping[str, StagedFile] = field(default_factory=dict)
+    manifest: Mapping[str, Any] = field(default_factory=dict)
+    warnings: tuple[str, ...] = ()

@@ -1,0 +1,121 @@
+"""Profiles each batch while it is being encoded, so that the statistics need no pass of their own."""
+
+import math
+import pickle
+import zlib
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import apache_beam as beam
+import numpy as np
+import pyarrow as pa
+
+from featmill.columns.rows import Rows
+from featmill.columns.sources import Fits
+from featmill.staging.job import FILES, Job
+from featmill.staging.parts import Part, SplitSizes
+from featmill.statistics import overlap
+from featmill.statistics.observe import TRAIN, profile_records, profile_rows
+from featmill.statistics.profile import Observation, Profiles
+from featmill.statistics.sampling import Batch
+from featmill.values.hashing import mix, seeded_key
+from featmill.values.kinds import Kind
+
+OBSERVED = "observed"
+RAW, OWN, ENCODED, HASHES = "raw", "own", "encoded", "hashes"
+# One worker merges a group of features, and holds their samples: about half a megabyte for each.
+_FEATURES_IN_GROUP = 16
+
+
+@dataclass(frozen=True)
+class Staged:
+    """Part of a staged file."""
+
+    path: str
+    start: int
+    length: int
+
+
+Block = Staged | bytes
+# What the block holds, its group of features or bucket of hashes, and its run of parts.
+BlockKey = tuple[str, int, int]
+
+
+def read_block(block: Block) -> bytes:
+    return FILES.read(block.path, block.start, block.length) if isinstance(block, Staged) else block
+
+
+class Observer:
+    """Takes one part's batches in their order, and gives outputs tagged `OBSERVED` for `DescribeDataset`."""
+
+    def __init__(self, job: Job, part: Part, sizes: SplitSizes, kinds: Mapping[str, Mapping[str, Kind]]) -> None:
+        self._job, self._sizes, self._kinds = job, sizes, kinds
+        self._names = job.plan.splits.names
+        self._next_records = list(part.first_records)
+        self._run = part.index // job.tuning.direct_fanout
+
+    def raw(self, rows: Rows, assignment: np.ndarray, fits: Fits, stepped: Mapping[str, pa.Array]) -> Iterator[Any]:
+        """`stepped` holds what the steps made of each row."""
+        job, names = self._job, self._names
+        if not job.tuning.statistics:
+            return
+        batch = Batch.of(names, assignment, rows.tickets(), self._sizes.rows)
+        found = profile_rows(job.plan, rows, batch, fits, stepped)
+        blocks = [
+            ((side, group, self._run), pickled(Observation(some, labels=found.labels)))
+            for side, profiles in ((RAW, found.profiles), (OWN, found.own))
+            for group, some in _grouped(job, profiles)
+        ]
+        hashes, numbers = found.row_hashes, rows.numbers
+        if hashes is not None and numbers is not None and TRAIN in names and len(self._sizes.rows) > 1:
+            entries = [
+                overlap.entries_of(hashes[one.rows], numbers[one.rows], names.index(one.name)) for one in batch.splits
+            ]
+            buckets = overlap.bucket_count(sum(self._sizes.rows.values()))
+            blocks += [((HASHES, bucket, 0), block) for bucket, block in overlap.dealt(entries, buckets)]
+        yield from _sent(job, blocks)
+
+    def written(self, rows: Rows, columns: Mapping[str, pa.Array], assignment: np.ndarray) -> Iterator[Any]:
+        """Records that `rows` made, and the split of each."""
+        job = self._job
+        if not job.tuning.statistics:
+            return
+        tickets = self._record_tickets(assignment) if job.plan.expanding else rows.tickets()
+        batch = Batch.of(self._names, assignment, tickets, self._sizes.records)
+        kinds = {name: kind for of_split in self._kinds.values() for name, kind in of_split.items()}
+        blocks = [
+            ((ENCODED, group, self._run), pickled(Observation(some, kinds={name: kinds[name] for name, _ in some})))
+            for group, some in _grouped(job, profile_records(columns, batch, self._kinds))
+        ]
+        yield from _sent(job, blocks)
+
+    def _record_tickets(self, assignment: np.ndarray) -> np.ndarray:
+        """Where a row makes several records, each is drawn by its own number in its split."""
+        numbers = np.zeros(len(assignment), np.uint64)
+        for index, first in enumerate(self._next_records):
+            records = np.flatnonzero(assignment == index)
+            numbers[records] = first + np.arange(len(records))
+            self._next_records[index] += len(records)
+        return mix(numbers ^ seeded_key(self._job.plan.spec.seed, "records"))
+
+
+def pickled(value: Any) -> bytes:
+    return pickle.dumps(value, pickle.HIGHEST_PROTOCOL)  # Which copies the arrays once less than the default.
+
+
+def _grouped(job: Job, profiles: Profiles) -> Iterable[tuple[int, Profiles]]:
+    count = math.ceil(len(job.plan.features) / _FEATURES_IN_GROUP)
+    groups: dict[int, Profiles] = {}
+    for (name, split), profile in profiles.items():
+        groups.setdefault(zlib.crc32(name.encode()) % count, {})[name, split] = profile
+    return groups.items()
+
+
+def _sent(job: Job, blocks: list[tuple[BlockKey, bytes]]) -> Iterator[Any]:
+    """By value or by reference, as `Shuffle` sends them."""
+    path = job.stage("statistics", (block for _, block in blocks)) if job.tuning.by_reference and blocks else None
+    start = 0
+    for key, block in blocks:
+        yield beam.pvalue.TaggedOutput(OBSERVED, (key, Staged(path, start, len(block)) if path else block))
+        start += len(block)

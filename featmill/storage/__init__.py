@@ -1,0 +1,1 @@
+"""Paths, globs and streams, on a disk and on object stores."""

@@ -1,0 +1,105 @@
+"""What Beam's file systems for object stores need around them."""
+
+import copy
+import functools
+import importlib.util
+import os
+import re
+import threading
+from typing import Any
+
+from apache_beam.io.filesystems import FileSystems
+from apache_beam.options.pipeline_options import PipelineOptions, S3Options
+from apache_beam.options.value_provider import RuntimeValueProvider
+
+from featmill.errors import DataError, SpecError
+from featmill.storage.folder import use_s3_settings
+
+# For each scheme, its extra and the module that shows it to be installed.
+_EXTRAS = {"s3": ("s3", "boto3"), "gs": ("gcs", "google.cloud.storage")}
+# For each bucket, the options with which it has been reached.
+_REACHED: dict[str, Any] = {}
+
+
+def store_of(path: str) -> Any:
+    """Beam's file system for a URL. Raises `SpecError` if there is none."""
+    scheme = FileSystems.get_scheme(path)
+    if scheme in _EXTRAS:
+        extra, module = _EXTRAS[scheme]
+        if not _is_installed(module):
+            raise SpecError(f"{path} needs the extra for {scheme}://. Install it: pip install 'featmill[{extra}]'")
+        if not re.match(r"\w+://[^/*?[]+(/|$)", path):
+            raise SpecError(f"{path} names no bucket. Write {scheme}://BUCKET/PATH, with no wildcard in the bucket.")
+    if _options() is None:  # Beam's S3 client can't do without, and no pipeline has set any yet.
+        FileSystems.set_options(PipelineOptions([]))
+    if scheme == "s3":
+        _share_s3_clients()
+    try:
+        return FileSystems.get_filesystem(path)
+    except ValueError:
+        raise SpecError(f"{path}: there is no file system for {scheme}://. Use a local path, s3:// or gs://.") from None
+
+
+@functools.cache
+def _share_s3_clients() -> None:
+    """Beam makes a new boto3 session for every call, which costs far more than the request, and takes no client."""
+    from apache_beam.io.aws.clients.s3 import boto3_client
+
+    make, making = boto3_client.Client, threading.Lock()
+    latest: list[Any] = [None, None, None]
+
+    def shared(options: Any) -> Any:
+        with making:
+            if latest[0] is not options or latest[1] != os.getpid():
+                latest[:] = options, os.getpid(), make(options)
+            return copy.copy(latest[2])  # boto3's client is safe among threads, but Beam's keeps one download's place.
+
+    boto3_client.Client = shared
+
+
+def _is_installed(module: str) -> bool:
+    try:
+        return importlib.util.find_spec(module) is not None
+    except ImportError:
+        return False
+
+
+def _options() -> Any:
+    return FileSystems._pipeline_options or RuntimeValueProvider.runtime_options
+
+
+def require_bucket(path: str) -> None:
+    """To Beam a missing S3 bucket is an empty one, and it retries a wrong endpoint or missing keys for hours."""
+    store_of(path)
+    bucket, options = path.split("/")[2], _options()
+    if not path.startswith("s3://") or _REACHED.get(bucket) is options:
+        return
+    from apache_beam.io.aws.s3io import S3IO
+    from botocore.exceptions import BotoCoreError, ClientError
+
+    try:
+        S3IO(options=options).client.client.list_objects_v2(Bucket=bucket, MaxKeys=1)
+    except (BotoCoreError, ClientError, ValueError) as error:
+        code = error.response["Error"].get("Code") if isinstance(error, ClientError) else None
+        if code == "NoSuchBucket":
+            raise SpecError(f"There is no bucket s3://{bucket}. Check its name, or create it.") from None
+        if code != "AccessDenied":  # A policy may allow only some prefixes.
+            advice = "Check AWS_ACCESS_KEY_ID, AWS_SECRET_ACCESS_KEY and, for another server, AWS_ENDPOINT_URL."
+            raise DataError(f"Can't reach s3://{bucket}: {str(error).rstrip('.')}. {advice}") from None
+    _REACHED[bucket] = options
+    if isinstance(options, PipelineOptions):
+        flags = options.view_as(S3Options)
+        use_s3_settings(
+            bucket,
+            endpoint_override=flags.s3_endpoint_url,
+            region=flags.s3_region_name,
+            access_key=flags.s3_access_key_id,
+            secret_key=flags.s3_secret_access_key,
+            session_token=flags.s3_session_token,
+        )
+
+
+def allow_empty(file: Any, path: str) -> None:
+    """Beam ends an empty S3 upload with no part, which S3 refuses. One empty part it accepts."""
+    if path.startswith("s3://") and not file.tell():
+        file.raw._uploader._write_to_s3(b"")

@@ -1,0 +1,1 @@
+"""Apache Flink: the runner, its job server's jar, its cluster and its workers."""

@@ -1,0 +1,1 @@
+"""Fits steps and a `preprocessing_fn` on train."""

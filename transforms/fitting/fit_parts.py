@@ -1,0 +1,131 @@
+"""Fits every step that learns, on `train` alone."""
+
+import math
+import pickle
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from typing import Any
+
+import apache_beam as beam
+
+from featmill.columns.sources import Fits
+from featmill.plan.earlier import EarlierBuild
+from featmill.plan.execution import summarize
+from featmill.runtime import progress
+from featmill.staging import mapped_pickles
+from featmill.staging.job import FILES, Job
+from featmill.staging.parts import Part
+from featmill.staging.worker_processes import heavy
+from featmill.steps.base import Fit
+from featmill.storage.beam_files import explained
+from featmill.storage.paths import is_url
+from featmill.transforms.exchange.shuffle import Key, Shuffle, opened
+from featmill.transforms.reading.number_rows import Totals
+from featmill.vocabulary.tokens import TokenIds
+
+# More groups would mean more and smaller blocks; with this many, a billion distinct tokens are 16 million to each.
+_MOST_GROUPS = 64
+_FEATURES_FOR_WHOLE_GROUP = 32
+
+
+@dataclass(frozen=True)
+class Fitted:
+    """One fit. A vocabulary is staged, so that a side input carries only its path."""
+
+    key: str
+    fit: Fit | str
+
+    @classmethod
+    def of(cls, job: Job, key: str, fit: Fit) -> "Fitted":
+        if fit.vocabulary is None:
+            return cls(key, fit)
+        fit.vocabulary.index()  # Here, so that no worker has to build its own.
+        return cls(key, job.stage("fits", mapped_pickles.chunks_of(fit)))
+
+    def load(self, job: Job) -> Fit:
+        if isinstance(fit := self.fit, Fit):
+            return fit
+        return job.remembered(("fit", self.key), lambda: _read_fit(fit))
+
+    def for_another_process(self, job: Job) -> Any:
+        """What unpickles as the fit on this machine."""
+        return self.load(job) if isinstance(self.fit, Fit) or is_url(self.fit) else mapped_pickles.InFile(self.fit)
+
+
+def _read_fit(path: str) -> Fit:
+    with explained("read", path):
+        return mapped_pickles.loads(FILES.read(path)) if is_url(path) else mapped_pickles.load(path)
+
+
+def load_fits(job: Job, fitted: Iterable[Fitted]) -> Fits:
+    return {one.key: one.load(job) for one in fitted}
+
+
+class FitParts(beam.PTransform):
+    """One pass for each phase, however many features there are. Gives a `Fitted` for each of the plan's learners."""
+
+    def __init__(self, job: Job, totals: beam.PCollection[Totals]) -> None:
+        super().__init__()
+        self.job = job
+        self.totals = totals
+
+    def expand(self, parts: beam.PCollection[Part]) -> beam.PCollection[Fitted]:
+        fitted = parts.pipeline | beam.Impulse() | "Earlier fits" >> beam.FlatMap(_earlier_fits, self.job)
+        for phase in range(self.job.plan.phases):
+            known = beam.pvalue.AsList(fitted)
+            totals = beam.pvalue.AsSingleton(self.totals)
+            new = (
+                parts
+                | f"Summarize {phase}" >> Shuffle(self.job, _summarize, phase, totals, known)
+                | f"Merge {phase}" >> Shuffle(self.job, _merge_group)
+                | f"Fit {phase}" >> beam.FlatMap(_fit, self.job)
+            )
+            fitted = (fitted, new) | f"Fits to {phase}" >> beam.Flatten()
+        return fitted
+
+
+def earlier_build(job: Job) -> EarlierBuild | None:
+    return job.remembered("earlier build", lambda: EarlierBuild.of(job.plan.spec, FILES))
+
+
+def _earlier_fits(_: bytes, job: Job) -> Iterator[Fitted]:
+    if (earlier := earlier_build(job)) is not None:
+        yield from (Fitted.of(job, key, earlier.fit(key)) for key in job.plan.learners if key not in job.plan.to_fit)
+
+
+def _to_extend(job: Job, key: str) -> TokenIds | None:
+    earlier = earlier_build(job)
+    return None if earlier is None else earlier.fit(key).vocabulary
+
+
+def _group_count(job: Job, totals: Totals) -> int:
+    """The fewer the features, the more of the staged bytes can be one feature's distinct tokens."""
+    share = min(1, len(job.plan.features) / _FEATURES_FOR_WHOLE_GROUP)
+    return min(math.ceil(totals.size / (share * job.tuning.fit_group_bytes)), _MOST_GROUPS)
+
+
+def _summarize(part: Part, job: Job, phase: int, totals: Totals, known: list[Fitted]) -> Iterator[tuple[Key, bytes]]:
+    plan = job.plan
+    train = plan.splits.names.index("train")
+    if not part.counts[train]:
+        return
+    groups = _group_count(job, totals)
+    learning = (feature for feature in plan.features if feature.first_fit < len(feature.steps))
+    rows = part.load(job, {column.key for feature in learning for column in feature.columns()})
+    for key, summary in summarize(plan, phase, rows, part.load_assignment() == train, load_fits(job, known)):
+        for group, share in summary.divide(groups, part.index):
+            yield (key, group), pickle.dumps(share)
+    progress.count_rows(job.id, progress.FITTED, part.counts[train])
+
+
+def _merge_group(group: tuple[Key, Iterable[Any]], job: Job) -> Iterator[tuple[Key, bytes]]:
+    (key, _), blocks = group
+    merged = job.plan.learners[key].merge(map(pickle.loads, opened(blocks)), FILES, _to_extend(job, key))
+    yield (key, 0), pickle.dumps(merged)
+
+
+@heavy
+def _fit(groups: tuple[Key, Iterable[Any]], job: Job) -> Iterator[Fitted]:
+    (key, _), blocks = groups
+    fit = job.plan.learners[key].fit(map(pickle.loads, opened(blocks)), FILES, _to_extend(job, key))
+    yield Fitted.of(job, key, fit)

@@ -1,0 +1,1 @@
+"""From files or a PCollection to numbered parts of accepted rows."""

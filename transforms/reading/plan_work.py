@@ -1,0 +1,76 @@
+"""From the spec's patterns to units of work, inside the job, so that its graph doesn't grow with the files."""
+
+from collections.abc import Iterable, Iterator
+from typing import Any
+
+import apache_beam as beam
+
+from featmill.readers.base import InputFile, Piece, Reader
+from featmill.readers.listing.units import WorkUnit, list_files, pack, work_bytes
+from featmill.staging.job import Job
+from featmill.staging.worker_processes import expect_work
+
+_PIECES = "pieces"
+# A table of paths stands for far more work than its size says: a row of some 50 bytes names a file of some 50 kB.
+_FILE_TO_PATH = 1024
+
+
+class PlanWork(beam.PTransform):
+    """On any one element, lists the files, packs the small ones and cuts the large ones."""
+
+    def __init__(self, job: Job) -> None:
+        super().__init__()
+        self.job = job
+
+    def expand(self, start: beam.PCollection[Any]) -> beam.PCollection[WorkUnit]:
+        units = (
+            start
+            | "List" >> beam.FlatMap(_list, self.job)
+            | "Spread files" >> beam.Reshuffle()
+            | "Cut" >> beam.FlatMap(_cut, self.job).with_outputs(_PIECES, main="whole")
+        )
+        mended = (
+            units[_PIECES]
+            | "Spread pieces" >> beam.Reshuffle()
+            | "Probe" >> beam.Map(_probe, self.job)
+            | "By file" >> beam.GroupByKey()
+            | "Mend" >> beam.FlatMap(_mend, self.job)
+        )
+        return (units.whole, mended) | beam.Flatten() | "Spread units" >> beam.Reshuffle()
+
+
+def _reader(job: Job, file: InputFile) -> Reader:
+    return job.plan.reader(file.split, job.files).reader(file)
+
+
+def _unit_bytes(job: Job) -> int:
+    has_paths = any(use.column.folder for split in job.plan.splits.given for use in job.plan.columns_of(split))
+    return max(1, job.tuning.unit_bytes // (_FILE_TO_PATH if has_paths else 1))
+
+
+def _list(_: Any, job: Job) -> Iterator[WorkUnit]:
+    files, unit_bytes = list_files(job.plan.spec, job.files), _unit_bytes(job)
+    expect_work(job, sum(map(work_bytes, files)) * job.tuning.unit_bytes // unit_bytes)
+    return pack(files, unit_bytes)
+
+
+def _cut(unit: WorkUnit, job: Job) -> Iterator[Any]:
+    file, unit_bytes = unit.files[0], job.remembered("unit bytes", lambda: _unit_bytes(job))
+    if len(unit.files) > 1 or file.size <= unit_bytes:
+        yield unit
+        return
+    pieces = _reader(job, file).cut(job.plan.reader(file.split, job.files).whole(file), unit_bytes)
+    if len(pieces) == 1:
+        yield WorkUnit((file,), pieces[0])
+    else:
+        yield from (beam.pvalue.TaggedOutput(_PIECES, piece) for piece in pieces)
+
+
+def _probe(piece: Any, job: Job) -> tuple[int, Any]:
+    return piece.file.index, (piece, _reader(job, piece.file).probe(piece))
+
+
+def _mend(of_file: tuple[int, Iterable[Any]], job: Job) -> Iterator[WorkUnit]:
+    probed: list[tuple[Piece, Any]] = sorted(of_file[1], key=lambda pair: pair[0].start)
+    file = probed[0][0].file
+    return (WorkUnit((file,), piece) for piece in _reader(job, file).mend(probed))

@@ -1,0 +1,113 @@
+"""Ranks the rows of all parts within their groups. `featmill.splitting.ranks` has the method."""
+
+import pickle
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from typing import Any
+
+import apache_beam as beam
+import numpy as np
+
+from featmill.splitting.base import RankedRule
+from featmill.splitting.ranks import Outline, Range, Ranks, Surroundings, Tally, range_borders, survey
+from featmill.staging.job import FILES, Job
+from featmill.staging.parts import Part
+from featmill.transforms.exchange.gather import Gather
+from featmill.transforms.exchange.shuffle import Key, Shuffle, opened
+
+# Sorting and answering take about 150 bytes a row, so a range takes a few times the memory of a bucket of records.
+_BUCKET_BYTES_FOR_EACH_ROW = 32
+
+
+@dataclass(frozen=True)
+class _Tallied:
+    """A part and its staged `Tally`. It travels with each of its blocks, which saves a join on the way back."""
+
+    part: Part
+    path: str
+
+    def load(self) -> Tally:
+        return pickle.loads(FILES.read(self.path))
+
+
+@dataclass(frozen=True)
+class _Sorted:
+    """A staged `Range`, with the part and the length of each block that it was made of."""
+
+    index: int
+    path: str
+    outline: Outline
+
+
+class RankRows(beam.PTransform):
+    """Gives a `census` of the groups, and `answers`: for each part an element that `open_ranks` takes."""
+
+    def __init__(self, job: Job) -> None:
+        super().__init__()
+        self.job = job
+
+    def expand(self, parts: beam.PCollection[Part]) -> Any:
+        job = self.job
+        tallied = parts | "Tally" >> beam.FlatMap(_tally, job).with_outputs("samples", main="parts")
+        borders = tallied.samples | "Samples" >> Gather() | "Borders" >> beam.Map(range_borders, _range_rows(job))
+        surveyed = (
+            tallied.parts
+            | "To ranges" >> Shuffle(job, _send, beam.pvalue.AsSingleton(borders))
+            | "Sort" >> beam.Map(_sort, job)
+            | "Outlines" >> Gather()
+            | "Survey" >> beam.FlatMap(_survey).with_outputs("census", main="ranges")
+        )
+        answers = surveyed.ranges | "Spread ranges" >> beam.Reshuffle() | "To parts" >> Shuffle(job, _answer)
+        return {"answers": answers, "census": surveyed.census}
+
+
+def ranked_rule(job: Job) -> RankedRule:
+    rule = job.plan.splits.divider
+    if not isinstance(rule, RankedRule):
+        raise TypeError(f"{type(rule).__name__} ranks no rows.")
+    return rule
+
+
+def open_ranks(answered: tuple[Key, Iterable[Any]]) -> tuple[Part, Ranks]:
+    blocks = sorted(map(pickle.loads, opened(answered[1])), key=lambda block: block[0])
+    tallied = blocks[0][1]
+    return tallied.part, tallied.load().ranks(answers for _, _, answers in blocks)
+
+
+def _range_rows(job: Job) -> int:
+    return max(1, job.tuning.bucket_bytes // _BUCKET_BYTES_FOR_EACH_ROW)
+
+
+def _tally(part: Part, job: Job) -> Iterator[Any]:
+    rows = part.load_keys(job)
+    tally = Tally.of(*ranked_rule(job).sort_keys(rows))
+    yield _Tallied(part, job.stage("ranks", [pickle.dumps(tally)]))
+    yield beam.pvalue.TaggedOutput("samples", tally.sample(rows.tickets(), _range_rows(job)))
+
+
+def _send(tallied: _Tallied, job: Job, borders: np.ndarray) -> Iterator[tuple[Key, bytes]]:
+    for index, keys, counts in tallied.load().cut(borders):
+        yield ("range", index), pickle.dumps((tallied, keys, counts))
+
+
+def _sort(received: tuple[Key, Iterable[Any]], job: Job) -> _Sorted:
+    (_, index), blocks = received
+    in_order = sorted(map(pickle.loads, opened(blocks)), key=lambda block: block[0].part.index)
+    senders, keys, counts = map(list, zip(*in_order, strict=True))
+    merged = Range.of(keys, counts)
+    staged = pickle.dumps((merged, senders, list(map(len, keys))))
+    return _Sorted(index, job.stage("ranks", [staged]), merged.outline())
+
+
+def _survey(unordered: list[_Sorted]) -> Iterator[Any]:
+    ranges = sorted(unordered, key=lambda one: one.index)
+    surroundings, census = survey([one.outline for one in ranges])
+    yield beam.pvalue.TaggedOutput("census", census)
+    yield from zip(ranges, surroundings, strict=True)
+
+
+def _answer(surveyed: tuple[_Sorted, Surroundings], job: Job) -> Iterator[tuple[Key, bytes]]:
+    staged, around = surveyed
+    merged, senders, lengths = pickle.loads(FILES.read(staged.path))
+    for tallied, answers in zip(senders, np.split(merged.answers(around), np.cumsum(lengths)[:-1]), strict=True):
+        yield ("part", tallied.part.index), pickle.dumps((staged.index, tallied, answers))

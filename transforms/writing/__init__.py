@@ -1,0 +1,1 @@
+"""From parts and fits to a published data set."""

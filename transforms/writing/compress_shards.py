@@ -1,0 +1,143 @@
+"""Compresses each bucket, and joins each shard's buckets into its file."""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from functools import partial
+from itertools import chain
+from typing import Any
+
+import apache_beam as beam
+import pyarrow as pa
+
+from featmill.errors import DataError, SpecError
+from featmill.runtime import progress
+from featmill.shards.buckets import members_of
+from featmill.shards.sharding import SplitShards, compressed_member
+from featmill.shards.tfrecord import gzip_member
+from featmill.staging.additions import Addition
+from featmill.staging.job import FILES, Job, StagedFile
+from featmill.staging.kept_files import with_files
+from featmill.staging.parts import SplitSizes
+from featmill.staging.worker_processes import heavy
+from featmill.transforms.exchange.gather import Gather
+from featmill.transforms.exchange.shuffle import Key, StagedRows, opened_tables
+from featmill.transforms.writing.encode_parts import RecordKinds
+from featmill.transforms.writing.shuffle_records import Sharding
+
+_SHARDS_FOR_EACH_WORKER = 4
+# A bucket of up to this many times the usual size is still read only once.
+_BUCKETS_HELD = 2
+
+
+@dataclass(frozen=True)
+class _Bucket:
+    """Its blocks of rows, or the staged file of its compressed records."""
+
+    index: int
+    content: list[Any] | str
+
+
+@dataclass(frozen=True)
+class _Shard:
+    split: str
+    index: int
+    file: StagedFile
+    records: int
+
+
+class CompressShards(beam.PTransform):
+    """Buckets are compressed in parallel even for a single shard, and no worker holds more than one of them."""
+
+    def __init__(self, job: Job, sizes: Any, kinds: Any, sharding: Any) -> None:
+        super().__init__()
+        self.job = job
+        self.sizes = sizes
+        self.kinds = kinds
+        self.sharding = sharding
+
+    def expand(self, buckets: beam.PCollection[tuple[Key, Iterable[Any]]]) -> beam.PCollection[Addition]:
+        sizes, kinds, sharding = map(beam.pvalue.AsSingleton, (self.sizes, self.kinds, self.sharding))
+        compressed = buckets | "Compress" >> beam.FlatMap(_compress, self.job, kinds, sharding)
+        every_shard = self.sharding | "Every shard" >> beam.FlatMap(_every_shard)
+        return (
+            (compressed, every_shard)
+            | beam.Flatten()
+            | "By shard" >> beam.GroupByKey()
+            | "Join" >> beam.FlatMap(_join, self.job, kinds, sharding)
+            | Gather()
+            | "Account" >> beam.Map(_account, self.job, sizes, sharding)
+        )
+
+
+def _compress(
+    group: tuple[Key, Iterable[Any]], job: Job, kinds: RecordKinds, sharding: Sharding
+) -> Iterator[tuple[Key, Any]]:
+    (split, index), blocks = group
+    bucket = _Bucket(index, list(blocks))
+    buckets = [bucket] if _is_one_call(job, sharding, split) else _stage(bucket, job, kinds, sharding[split])
+    return (((split, index // sharding[split].buckets_in_shard), one) for one in buckets)
+
+
+def _is_one_call(job: Job, sharding: Sharding, split: str) -> bool:
+    """Where the shards are enough to keep every worker busy, each is written in one go, and so only once."""
+    workers, shards = job.tuning.local_workers, sharding[split]
+    if not workers or not job.tuning.by_reference:
+        return False
+    share = shards.record_bytes / shards.shards / sum(one.record_bytes for one in sharding.values())
+    return share * workers * _SHARDS_FOR_EACH_WORKER <= 1
+
+
+@heavy
+def _stage(bucket: _Bucket, job: Job, kinds: RecordKinds, shards: SplitShards) -> Iterator[_Bucket]:
+    yield _Bucket(bucket.index, job.stage("buckets", _members(bucket, job, kinds, shards)))
+
+
+def _members(bucket: _Bucket, job: Job, kinds: RecordKinds, shards: SplitShards) -> Iterator[Any]:
+    if isinstance(bucket.content, str):
+        yield FILES.mapped(bucket.content)
+        return
+    encoder, level = kinds.encoder(job, shards.split), job.plan.spec.output.compression_level
+    blocks = [partial(_table_of, block) for block in bucket.content]
+    for rows in members_of(shards, bucket.index, blocks, _BUCKETS_HELD * job.tuning.bucket_bytes):
+        yield compressed_member(with_files(rows), encoder, level)
+    progress.count_rows(job.id, progress.WRITTEN, shards.start(bucket.index + 1) - shards.start(bucket.index))
+
+
+def _table_of(block: StagedRows | bytes) -> pa.Table:
+    return next(opened_tables([block]))
+
+
+def _every_shard(sharding: Sharding) -> Iterator[tuple[Key, Any]]:
+    """So that a shard with no records gets its file too."""
+    return (((split, index), None) for split, shards in sharding.items() for index in range(shards.shards))
+
+
+@heavy
+def _join(group: tuple[Key, Iterable[Any]], job: Job, kinds: RecordKinds, sharding: Sharding) -> Iterator[_Shard]:
+    (split, index), found = group
+    shards, buckets = sharding[split], sorted(filter(None, found), key=lambda one: one.index)
+    chunks = (chunk for bucket in buckets for chunk in _members(bucket, job, kinds, shards))
+    file = job.stage_for_dataset(chain(chunks, [] if buckets else [gzip_member(b"", 1)]))
+    # `members_of` has made sure that each bucket holds exactly the records that are due.
+    yield _Shard(split, index, file, sum(shards.start(one.index + 1) - shards.start(one.index) for one in buckets))
+
+
+def _account(written: list[_Shard], job: Job, sizes: SplitSizes, sharding: Sharding) -> Addition:
+    files: dict[str, StagedFile] = {}
+    splits = {}
+    for split, shards in sharding.items():
+        of_split = sorted((shard for shard in written if shard.split == split), key=lambda shard: shard.index)
+        records = sum(shard.records for shard in of_split)
+        if records != sizes.records[split] or len(of_split) != shards.shards:
+            found = f"{records:,} records in {len(of_split):,} shards, of {sizes.records[split]:,} in {shards.shards:,}"
+            raise DataError(f"The runner lost or repeated part of {split}: there are {found}. Run the build again.")
+        listed = []
+        for shard in of_split:
+            path = job.plan.spec.output.shard_path(split, shard.index, shards.shards)
+            if files.setdefault(path, shard.file) is not shard.file:
+                raise SpecError(f"`output.path_template` gives {path} to two shards. Add {{split}} and {{shard}}.")
+            listed.append(
+                {"path": path, "records": shard.records, "bytes": shard.file.size, "sha256": shard.file.sha256}
+            )
+        splits[split] = {"rows": sizes.rows[split], "records": records, "shards": listed}
+    return Addition(files, {"splits": splits})

@@ -1,0 +1,117 @@
+"""Applies every step, and stages the records in compact form with their places in the shuffled splits."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import apache_beam as beam
+import numpy as np
+import pyarrow as pa
+
+from featmill.columns.rows import Rows
+from featmill.plan.execution import as_records, bounded_batches, encode, weights
+from featmill.runtime import progress
+from featmill.shards.examples import ExampleEncoder
+from featmill.shards.sharding import POSITION
+from featmill.splitting.permutation import permute
+from featmill.staging.job import Job
+from featmill.staging.kept_files import KeptFiles, without_files
+from featmill.staging.observer import OBSERVED, Observer
+from featmill.staging.parts import Part, SplitSizes
+from featmill.staging.worker_processes import heavy
+from featmill.transforms.fitting.fit_parts import Fitted, load_fits
+from featmill.values.arrays import to_ipc
+from featmill.values.kinds import Kind
+
+
+@dataclass(frozen=True)
+class RecordKinds:
+    """What the records of each split hold."""
+
+    by_split: dict[str, dict[str, Kind]]
+    labels: list[str]
+
+    def encoder(self, job: Job, split: str) -> ExampleEncoder:
+        return job.remembered(("encoder", split), lambda: ExampleEncoder(self.by_split[split]))
+
+
+@dataclass(frozen=True)
+class Run:
+    """A staged file of compact records of one split, sorted by position."""
+
+    split: str
+    path: str
+    size: int
+    records: int
+    example_bytes: int = 0
+
+    @classmethod
+    def of(cls, job: Job, split: str, rows: pa.Table, example_bytes: int = 0) -> "Run":
+        staged = to_ipc(rows)
+        return cls(split, job.stage("runs", [staged]), len(staged), len(rows), example_bytes)
+
+
+class EncodeParts(beam.PTransform):
+    """Gives the `runs`, the `kinds` of what they hold, and what was `observed` for the statistics."""
+
+    def __init__(self, job: Job, fitted: beam.PCollection[Fitted], sizes: beam.PCollection[SplitSizes]) -> None:
+        super().__init__()
+        self.job = job
+        self.fitted = fitted
+        self.sizes = sizes
+
+    def expand(self, parts: beam.PCollection[Part]) -> Any:
+        fitted, sizes = beam.pvalue.AsList(self.fitted), beam.pvalue.AsSingleton(self.sizes)
+        kinds = self.sizes | "Kinds" >> beam.Map(_kinds, self.job, fitted)
+        encoding = beam.FlatMap(_encode, self.job, fitted, sizes, beam.pvalue.AsSingleton(kinds))
+        results = parts | "Encode" >> encoding.with_outputs(OBSERVED, main="runs")
+        return {"runs": results.runs, "kinds": kinds, "observed": results[OBSERVED]}
+
+
+def _kinds(sizes: SplitSizes, job: Job, fitted: list[Fitted]) -> RecordKinds:
+    fits = load_fits(job, fitted)
+    return RecordKinds({split: job.plan.kinds(fits, split) for split in sizes.rows}, job.plan.labels)
+
+
+@heavy
+def _encode(part: Part, job: Job, fitted: list[Fitted], sizes: SplitSizes, kinds: RecordKinds) -> Iterator[Any]:
+    plan, fits, assignment = job.plan, load_fits(job, fitted), part.load_assignment()
+    writer, observer = RunWriter(job, part, sizes, kinds), Observer(job, part, sizes, kinds.by_split)
+    for place, batch in bounded_batches(plan, part.load(job), fits):
+        for split, rows, row_splits in plan.by_labeling(part.given_split, batch, assignment[place]):
+            encoded = encode(plan, split, rows, fits) | weights(plan, part.given_split, rows, row_splits)
+            yield from observer.raw(rows, row_splits, fits, encoded)
+            for columns, record_splits in as_records(plan, rows, encoded, row_splits):
+                yield from writer.runs(rows, columns, record_splits)
+                yield from observer.written(rows, columns, record_splits)
+    progress.count_rows(job.id, progress.ENCODED, part.rows)
+
+
+class RunWriter:
+    """Turns one part's records, batch after batch in their order, into runs."""
+
+    def __init__(self, job: Job, part: Part, sizes: SplitSizes, kinds: RecordKinds) -> None:
+        self._job, self._sizes, self._kinds = job, sizes, kinds
+        self._next_records = list(part.first_records)
+
+    def runs(self, rows: Rows, columns: Mapping[str, pa.Array], assignment: np.ndarray) -> Iterator[Run]:
+        """Takes the records that `rows` made, and the split of each."""
+        job, spec, kept = self._job, self._job.plan.spec, KeptFiles.of(self._job)
+        compact: dict[tuple[str, ...], pa.Table] = {}  # Made once for all the splits that have the same features.
+        for index, split in enumerate(job.plan.splits.names):
+            records = np.flatnonzero(assignment == index)
+            if not len(records):
+                continue
+            positions = np.arange(len(records)) + self._next_records[index]
+            self._next_records[index] += len(records)
+            if spec.output.shuffle:
+                positions = permute(positions, self._sizes.records[split], spec.seed, f"shuffle:{split}")
+            encoder, names = self._kinds.encoder(job, split), tuple(self._kinds.by_split[split])
+            if names not in compact:
+                compact[names] = encoder.compact(columns)
+            order = np.argsort(positions)
+            run = compact[names].take(records[order]).append_column(POSITION, pa.array(positions[order]))
+            example_bytes = encoder.example_bytes(run)
+            if kept and kept.feature and kept.feature in names:
+                run = without_files(run, rows, records[order], encoder.bytes_after(kept.feature, columns))
+            yield Run.of(job, split, run, example_bytes)

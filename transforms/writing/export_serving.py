@@ -1,0 +1,137 @@
+"""Exports the serving graph and checks it against a sample of the records."""
+
+import tempfile
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from typing import Any
+
+import apache_beam as beam
+import numpy as np
+import pyarrow as pa
+
+from featmill.columns.rows import Rows
+from featmill.columns.sources import Fits
+from featmill.plan.execution import bounded_batches, encode
+from featmill.plan.plan import Plan
+from featmill.serving import process
+from featmill.serving.request import FittedFunction, Request, Sample, rows_to_check
+from featmill.shards.examples import ExampleEncoder
+from featmill.staging.additions import Addition
+from featmill.staging.job import Job
+from featmill.staging.parts import LEFT_OUT, Part
+from featmill.transforms.exchange.gather import Gather
+from featmill.transforms.fitting.fit_parts import Fitted, load_fits
+from featmill.values.arrays import plain, to_ipc
+from featmill.values.convert import Conventions
+
+_SAMPLED_PARTS = 4
+
+
+def exports(plan: Plan) -> bool:
+    return plan.spec.output.serving and any(feature.serves and feature.columns() for feature in plan.features)
+
+
+@dataclass(frozen=True)
+class _Order:
+    """All that an export needs, by reference."""
+
+    sampled: list[Part]
+    conventions: list[Conventions]
+    fitted: list[Fitted]
+    function: FittedFunction | None
+
+
+class BeginExport(beam.PTransform):
+    """Gives the `order` for `FinishExport`, and the `fitted` again.
+
+    The local runner runs one stage at a time. Here the export passes to its own process, and a stage that takes
+    these `fitted` runs beside it.
+    """
+
+    def __init__(self, job: Job, fitted: beam.PCollection[Fitted], function: Any = None) -> None:
+        super().__init__()
+        self.job = job
+        self.fitted = fitted
+        self.function = function
+
+    def expand(self, parts: beam.PCollection[Part]) -> Any:
+        function = None if self.function is None else beam.pvalue.AsSingleton(self.function)
+        begin = beam.FlatMap(_begin, self.job, beam.pvalue.AsList(self.fitted), function)
+        results = parts | Gather() | "Begin" >> begin.with_outputs("order", main="fitted")
+        return {"order": results.order, "fitted": results.fitted}
+
+
+class FinishExport(beam.PTransform):
+    """Gives the graph's files. If another process is making them, it waits for that only once `after` is complete."""
+
+    def __init__(self, job: Job, after: beam.PCollection[Any]) -> None:
+        super().__init__()
+        self.job = job
+        self.after = after
+
+    def expand(self, orders: beam.PCollection[_Order]) -> beam.PCollection[Addition]:
+        after = beam.pvalue.AsIter(self.after) if process.is_waiting() else None
+        return orders | beam.Reshuffle() | "Export" >> beam.Map(_finish, self.job, after)
+
+
+def _begin(parts: list[Part], job: Job, fitted: list[Fitted], function: FittedFunction | None) -> Iterator[Any]:
+    parts = sorted((part for part in parts if any(part.counts)), key=lambda part: part.index)
+    spread = np.linspace(0, len(parts) - 1, _SAMPLED_PARTS).astype(int).tolist()
+    first_of_splits = {part.given_split: at for at, part in reversed(list(enumerate(parts)))}
+    sampled = [parts[at] for at in sorted({*spread, *first_of_splits.values()})]
+    order = _Order(sampled, list({part.conventions for part in parts}), fitted, function)
+    _hand_over(order, job)
+    yield beam.pvalue.TaggedOutput("order", order)
+    yield from fitted
+
+
+def _hand_over(order: _Order, job: Job) -> None:
+    if process.is_waiting():
+        fits = {one.key: one.for_another_process(job) for one in order.fitted}
+        process.begin(job.id, replace(_request(order, job), fits=fits))
+
+
+def _finish(order: _Order, job: Job, written: Any) -> Addition:
+    if written is not None:
+        job.forget()  # The vocabularies are done with, and their copies in the graph are about to arrive.
+    exported = process.result(job.id)
+    if exported is None:  # A process of its own imports TensorFlow in half the time, and gives the memory back.
+        with process.export_process(job.plan.spec):
+            _hand_over(order, job)
+            exported = process.result(job.id)
+    if exported is None:
+        from featmill.serving.export import export
+
+        with tempfile.TemporaryDirectory(prefix="featmill-export-") as scratch:
+            exported = export(_request(order, job), scratch)
+    files = {path: job.stage_for_dataset([content]) for path, content in exported.files.items()}
+    return Addition(files, {"serving": exported.facts})
+
+
+def _request(order: _Order, job: Job) -> Request:
+    fits = load_fits(job, order.fitted)
+    samples = [sample for part in order.sampled for sample in _samples(part, job, fits, order.function)]
+    return Request(job.spec_json, fits, order.conventions, samples, order.function)
+
+
+def _samples(part: Part, job: Job, fits: Fits, function: FittedFunction | None) -> Iterator[Sample]:
+    plan, rows, assignment = job.plan, part.load(job), part.load_assignment()
+    chosen = rows_to_check(rows, assignment != LEFT_OUT)
+    for split, alike, _splits in plan.by_labeling(part.given_split, rows.take(chosen), assignment[chosen]):
+        for _, batch in bounded_batches(plan, alike, fits):
+            table = pa.table({key: plain(values) for key, values in batch.arrays.items()})
+            # In other batches than the graph will get, to catch a function that depends on its batch.
+            halves = (half for _, half in batch.slices(-(-len(batch) // 2) if function else len(batch)))
+            examples = [example for half in halves for example in _examples(half, split, job, fits, function)]
+            yield Sample(to_ipc(table).to_pybytes(), examples, split not in plan.spec.unlabeled)
+
+
+def _examples(rows: Rows, split: str, job: Job, fits: Fits, function: FittedFunction | None) -> list[bytes]:
+    """By the code that makes the records."""
+    columns, kinds = encode(job.plan, split, rows, fits), job.plan.kinds(fits)
+    if function:
+        from featmill.transforms.fitting.preprocess import loaded_function
+
+        columns, kinds = loaded_function(job, function).apply(columns), function.kinds
+    encoder = ExampleEncoder({name: kind for name, kind in kinds.items() if name in columns})
+    return encoder.examples(encoder.compact(columns)).to_pylist()

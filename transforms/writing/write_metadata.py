@@ -1,0 +1,78 @@
+"""Writes what describes the records: the fits and their vocabularies, the schema and the resolved spec."""
+
+import importlib.metadata
+import platform
+from typing import Any
+
+import apache_beam as beam
+
+import featmill
+from featmill.manifest.contents import SCHEMA, SPEC, kind_facts
+from featmill.shards.schema import make_schema, schema_text
+from featmill.staging.additions import Addition
+from featmill.staging.job import Job
+from featmill.transforms.fitting.fit_parts import Fitted
+from featmill.transforms.writing.encode_parts import RecordKinds
+from featmill.vocabulary import storage
+
+_LIBRARIES = ("apache-beam", "tensorflow", "tensorflow-transform", "pyarrow", "numpy", "isal", "zlib-ng")
+
+
+class WriteMetadata(beam.PTransform):
+    def __init__(self, job: Job, kinds: beam.PCollection[RecordKinds]) -> None:
+        super().__init__()
+        self.job = job
+        self.kinds = kinds
+
+    def expand(self, fitted: beam.PCollection[Fitted]) -> beam.PCollection[Addition]:
+        fits = fitted | "Fits" >> beam.Map(_write_fit, self.job)
+        schema = self.kinds | "Schema" >> beam.Map(_write_schema, self.job)
+        return (fits, schema) | beam.Flatten()
+
+
+def _write_fit(fitted: Fitted, job: Job) -> Addition:
+    fit = fitted.load(job)
+    vocabulary = fit.vocabulary
+    if vocabulary is None:
+        return Addition(manifest={"fitted": {fitted.key: fit.values}}, warnings=fit.warnings)
+    stem = f"vocab/{storage.file_stem(vocabulary.name)}"
+    paths = {"text": f"{stem}.txt", "parquet": f"{stem}.parquet"}
+    files = {
+        paths["text"]: job.stage_for_dataset(storage.text_lines(vocabulary)),
+        paths["parquet"]: job.stage_for_dataset([storage.parquet_bytes(vocabulary)]),
+    }
+    # An earlier build's counts say nothing of these rows. The statistics count them.
+    counts = fit.values if fitted.key in job.plan.to_fit else {}
+    sections = {
+        "fitted": {fitted.key: fit.values | {"vocabulary": vocabulary.name}},
+        "vocabularies": {vocabulary.name: vocabulary.facts() | counts | paths},
+    }
+    return Addition(files, sections, fit.warnings)
+
+
+def _write_schema(kinds: RecordKinds, job: Job) -> Addition:
+    spec = job.plan.spec
+    files = {
+        SCHEMA: job.stage_for_dataset([schema_text(make_schema(kinds.by_split)).encode()]),
+        SPEC: job.stage_for_dataset([spec.to_yaml().encode()]),
+    }
+    fullest = max(kinds.by_split.values(), key=len)
+    sections: dict[str, Any] = {
+        "features": {name: kind_facts(kind) for name, kind in fullest.items()},
+        "labels": kinds.labels,
+        "unlabeled": spec.unlabeled,
+        "compression": {"type": "GZIP", "level": spec.output.compression_level},
+        "seed": spec.seed,
+        "versions": _versions(),
+    }
+    if spec.fitted:
+        reused = [key for key in job.plan.learners if key not in job.plan.to_fit]
+        sections["fitted_from"] = {"dataset": spec.fitted.dataset, "fits": reused}
+    return Addition(files, sections)
+
+
+def _versions() -> dict[str, Any]:
+    versions: dict[str, Any] = {"featmill": featmill.__version__, "python": platform.python_version()}
+    for name in _LIBRARIES:
+        versions[name] = next((found.version for found in importlib.metadata.distributions(name=name)), None)
+    return versions
