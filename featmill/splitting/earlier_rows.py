@@ -16,9 +16,10 @@ from featmill.manifest.contents import Manifest
 from featmill.spec.splits import Split
 from featmill.splitting.permutation import permute
 from featmill.splitting.sizes import apportion
-from featmill.storage.base import FileInfo
+from featmill.storage.base import FileInfo, Files
 
 ROUNDS = "split_rounds"
+_COMPARED_BYTES = 1 << 16
 ADVICE = (
     "Split by `group_by` or by `cutoffs`, in the earlier build too; or give only new files; "
     "or keep these rows in one split, as with --input new=FILES."
@@ -83,10 +84,13 @@ def manifest_section(rounds: Sequence[Round]) -> dict[str, object]:
     return {ROUNDS: [{"files": list(map(asdict, round.files)), "counts": round.counts} for round in rounds]}
 
 
-def find_old_files(rounds: Sequence[Round], files: Sequence[FileInfo], rows: Mapping[str, int]) -> dict[str, str]:
+def find_old_files(
+    rounds: Sequence[Round], files: Sequence[FileInfo], rows: Mapping[str, int], storage: Files
+) -> dict[str, str]:
     """The present path of each old file that is in the input, by its old path.
 
-    A file is known by its path; or, in a folder that was moved or copied, by its name, size and number of rows.
+    A file is known by its path; or, in a folder that was moved or copied, by its name, size and number of rows,
+    unless the old one is still there and begins otherwise.
     """
     old_files = [file for round in rounds for file in round.files]
     present = {file.path for file in files}
@@ -97,9 +101,19 @@ def find_old_files(rounds: Sequence[Round], files: Sequence[FileInfo], rows: Map
             unknown.setdefault((posixpath.basename(file.path), file.size), []).append(file.path)
     for old in old_files:
         alike = unknown.get((posixpath.basename(old.path), old.bytes))
-        if old.path not in found and alike and old.rows in (None, rows[alike[-1]]):
+        if old.path in found or not alike or old.rows not in (None, rows[alike[-1]]):
+            continue
+        if _may_be_copy(alike[-1], old.path, storage):
             found[old.path] = alike.pop()
     return found
+
+
+def _may_be_copy(path: str, old_path: str, storage: Files) -> bool:
+    try:
+        with storage.open(path) as file, storage.open(old_path) as old_file:
+            return file.read(_COMPARED_BYTES) == old_file.read(_COMPARED_BYTES)
+    except DataError:  # The old one is gone.
+        return True
 
 
 def require_unchanged(rounds: Sequence[Round], files: Sequence[FileInfo]) -> None:
@@ -112,11 +126,14 @@ def require_unchanged(rounds: Sequence[Round], files: Sequence[FileInfo]) -> Non
 
 
 def place_files(
-    rounds: Sequence[Round], files: Sequence[FileInfo], rows: Mapping[str, int], split: Split
+    rounds: Sequence[Round], files: Sequence[FileInfo], paths: Mapping[str, str], rows: Mapping[str, int], split: Split
 ) -> tuple[list[Round], dict[str, Placement]]:
-    """The rounds with one more for the new files, and each file's place in them. `rows` counts the accepted rows."""
+    """The rounds with one more for the new files, and each file's place in them.
+
+    `paths` is what `find_old_files` gave, and `rows` counts each file's accepted rows.
+    """
     require_unchanged(rounds, files)
-    paths, by_path = find_old_files(rounds, files, rows), {file.path: file for file in files}
+    by_path = {file.path: file for file in files}
     all_rounds: list[Round] = []
     placements: dict[str, Placement] = {}
     for round in rounds:

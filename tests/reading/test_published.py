@@ -4,6 +4,7 @@ import json
 from datetime import UTC, datetime
 from decimal import Decimal
 
+import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
@@ -80,6 +81,8 @@ def tensorflows_records(path):
 
 def values_of(feature):
     kind = feature.WhichOneof("kind")
+    if kind == "float_list":  # A float32 is read as its shortest decimal.
+        return [float(str(np.float32(value))) for value in feature.float_list.value]
     return kind and list(getattr(feature, kind).value)
 
 

@@ -7,8 +7,9 @@ from featmill import DataError, Spec
 from featmill.plan.moved_rows import require_same_rule
 from featmill.plan.plan import Plan
 from featmill.spec.splits import Split
-from featmill.splitting.earlier_rows import Round, RoundFile, place_files
+from featmill.splitting.earlier_rows import Round, RoundFile, find_old_files, place_files
 from featmill.storage.base import FileInfo
+from featmill.storage.beam_files import FILES
 from tests.building import build, column, write
 
 FEATURES = {"x": {"type": "int"}, "z": {"from": "x", "type": "int", "steps": ["zscore"]}}
@@ -72,13 +73,29 @@ def test_a_rule_that_would_move_old_rows_is_refused(tmp_path, split, cause):
 def test_old_rows_that_cannot_be_told_are_refused(old_rows, files, rows, cause):
     earlier = Round((RoundFile("a", 10, 1.0, old_rows), RoundFile("b", 11, 1.0, old_rows)), COUNTS)
     with pytest.raises(DataError, match=f"{cause}.*`group_by`"):
-        place_files([earlier], [FileInfo(path, path, size, time) for path, size, time in files], rows, Split())
+        place_files(
+            [earlier],
+            [FileInfo(path, path, size, time) for path, size, time in files],
+            {path: path for path in rows},
+            rows,
+            Split(),
+        )
+
+
+@pytest.mark.parametrize(("content", "is_old"), [("x\n1\n", True), ("x\n2\n", False)])
+def test_a_copy_is_an_old_file_and_a_namesake_is_not(tmp_path, content, is_old):
+    old, new = write(tmp_path / "1/a.csv", "x\n1\n"), write(tmp_path / "2/a.csv", content)
+    earlier = Round((RoundFile(old, 4, 1.0, 1),), {"train": 1})
+    found = find_old_files([earlier], [FileInfo(new, "a.csv", 4, 2.0)], {new: 1}, FILES)
+    assert found == ({old: new} if is_old else {})
 
 
 def test_a_count_of_rows_is_not_taken_twice():
     earlier = Round((RoundFile("a", 10, 1.0, 100),), {"train": 90, "val": 10})
     files = [FileInfo("a", "a", 10, 1.0), FileInfo("b", "b", 10, 1.0)]
-    _, placements = place_files([earlier], files, {"a": 100, "b": 30}, Split(sizes={"train": "rest", "val": 10}))
+    _, placements = place_files(
+        [earlier], files, {"a": "a"}, {"a": 100, "b": 30}, Split(sizes={"train": "rest", "val": 10})
+    )
     assert placements["b"].assign(np.arange(30), 0).tolist() == [0] * 30
 
 

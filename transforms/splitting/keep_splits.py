@@ -108,14 +108,14 @@ def _decide(job: Job, stretches: list[_Stretch]) -> tuple[dict[str, Placement], 
     rows: Counter[str] = Counter()
     for stretch in stretches:
         rows[stretch.path] += sum(stretch.counts)
-    paths = find_old_files(rounds, files, rows)
+    paths = find_old_files(rounds, files, rows, FILES)
     if paths:
         require_same_rule(plan, earlier.plan)
     warnings = (_UNSEEN_COPIES,) if split.moves_rows and not paths else ()
     if split.moves_rows and not split.stratify_by and files:
         if not is_same_rule(split, earlier.plan.splits.rule) or earlier.plan.spec.seed != plan.spec.seed:
             rounds = []
-        rounds, placements = place_files(rounds, files, rows, split)
+        rounds, placements = place_files(rounds, files, paths, rows, split)
         return placements, Addition(manifest=manifest_section(rounds), warnings=warnings)
     if paths and split.stratify_by:
         require_same_rows(rounds, files, paths, rows)
