@@ -17,7 +17,6 @@ _ENTRIES_BEFORE_REGROUPING = 2_000_000
 
 def _regrouped(tables: list[pa.Table]) -> pa.Table:
     grouped = pa.concat_tables(tables).group_by("value", use_threads=False).aggregate([("count", "sum")])
-    # Its chunks are slices, and a pickle of each would carry them all.
     return pa.table({"value": grouped["value"], "count": grouped["count_sum"]}).combine_chunks()
 
 

@@ -1,5 +1,8 @@
 """Finds tokens in a vocabulary, in time that doesn't grow with the vocabulary."""
 
+from dataclasses import dataclass
+from typing import Self
+
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -13,42 +16,50 @@ _MOST_SLOT_BITS = 25
 _TOKENS_AT_ONCE = 1 << 18
 
 
+@dataclass(frozen=True, eq=False)
 class TokenIndex:
     """A hash table that is built once. Arrow's `index_in` would build its own anew for every batch.
 
-    Its entries are sorted, and each is the high half of a token's hash above the token's position.
+    Attributes:
+        tokens: text or bytes. A null keeps its position and is never found.
+        entries: sorted, and each the high half of a token's hash above the token's position.
+        slot_starts: for each value of a hash's bits above `shift`, its first entry.
     """
 
-    def __init__(self, tokens: pa.Array) -> None:
-        """A null in `tokens` keeps its position and is never found."""
-        self._tokens = tokens
+    tokens: pa.Array
+    entries: np.ndarray
+    slot_starts: np.ndarray
+    shift: int
+
+    @classmethod
+    def of(cls, tokens: pa.Array) -> Self:
         bits = min(len(tokens).bit_length() + 1, _MOST_SLOT_BITS)
-        self._shift = np.uint64(64 - bits)
-        self._entries = np.arange(len(tokens) + 1, dtype=np.uint64)
-        self._entries[-1] = ~np.uint64(0)  # Every search stops at this last one.
-        self._slot_starts = np.zeros((1 << bits) + 1, np.int32)
+        entries = np.arange(len(tokens) + 1, dtype=np.uint64)
+        entries[-1] = ~np.uint64(0)  # Every search stops at this last one.
+        index = cls(tokens, entries, np.zeros((1 << bits) + 1, np.int32), 64 - bits)
         for start in range(0, len(tokens), _TOKENS_AT_ONCE):
             hashes = hash_tokens(tokens[start : start + _TOKENS_AT_ONCE])
-            self._entries[start : start + len(hashes)] |= hashes & ~_POSITION_BITS
-            np.add.at(self._slot_starts, self._slots(hashes) + 1, np.int32(1))
-        self._entries.sort()
-        np.cumsum(self._slot_starts, dtype=np.int32, out=self._slot_starts)
+            entries[start : start + len(hashes)] |= hashes & ~_POSITION_BITS
+            np.add.at(index.slot_starts, index._slots(hashes) + 1, np.int32(1))
+        entries.sort()
+        np.cumsum(index.slot_starts, dtype=np.int32, out=index.slot_starts)
+        return index
 
     def _slots(self, hashes: np.ndarray) -> np.ndarray:
-        return (hashes >> self._shift).view(np.int64)
+        return (hashes >> np.uint64(self.shift)).view(np.int64)
 
     def find(self, tokens: pa.Array) -> np.ndarray:
         """Each token's position, or -1."""
         found = np.full(len(tokens), -1, np.int64)
         hashes = hash_tokens(tokens) | _POSITION_BITS
         rows = np.arange(len(tokens))
-        places = self._slot_starts[self._slots(hashes)]
+        places = self.slot_starts[self._slots(hashes)]
         while len(rows):
-            stored = self._entries[places]
-            goes_on = (stored <= hashes) & (places < len(self._tokens))
+            stored = self.entries[places]
+            goes_on = (stored <= hashes) & (places < len(self.tokens))
             alike = np.flatnonzero(goes_on & (stored | _POSITION_BITS == hashes))
             positions = (stored[alike] & _POSITION_BITS).view(np.int64)
-            same = flags(pc.equal(self._tokens.take(positions), tokens.take(rows[alike])))
+            same = flags(pc.equal(self.tokens.take(positions).cast(tokens.type), tokens.take(rows[alike])))
             found[rows[alike[same]]] = positions[same]
             goes_on[alike[same]] = False
             rows, places, hashes = rows[goes_on], places[goes_on] + 1, hashes[goes_on]

@@ -51,9 +51,9 @@ class TokenIds:
         }
 
     def index(self) -> TokenIndex:
-        """Built on first use. A pickle carries it along."""
+        """Built on first use. It is staged with the vocabulary, and shares its text."""
         if self._index is None:
-            self._index = TokenIndex(token_bytes(self.tokens))
+            self._index = TokenIndex.of(token_bytes(self.tokens) if self.type == "int" else self.tokens)
         return self._index
 
     def ids(self, tokens: pa.Array) -> pa.Array:

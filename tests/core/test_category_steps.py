@@ -96,7 +96,7 @@ def test_the_index_agrees_with_a_dict(colliding, known, asked):
     with pytest.MonkeyPatch.context() as patch:
         if colliding:
             patch.setattr(index, "hash_tokens", lambda tokens: ~(hash_tokens(tokens) % np.uint64(3)))
-        found = index.TokenIndex(pa.array(known, pa.binary())).find(pa.array(asked + known, pa.binary()))
+        found = index.TokenIndex.of(pa.array(known, pa.binary())).find(pa.array(asked + known, pa.binary()))
     positions = {token: position for position, token in enumerate(known)}
     assert found.tolist() == [positions.get(token, -1) for token in asked + known]
 
