@@ -1,6 +1,11 @@
+import gc
 import os
+import sys
 
+import pytest
 from hypothesis import HealthCheck, settings
+
+from tests import quick_beam
 
 # No library may look for a cloud's metadata server.
 os.environ |= {"NO_GCE_CHECK": "true", "AWS_EC2_METADATA_DISABLED": "true"}
@@ -10,3 +15,20 @@ settings.register_profile(
     "seeded", derandomize=True, max_examples=40, deadline=None, database=None, suppress_health_check=list(HealthCheck)
 )
 settings.load_profile("seeded")
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_collection():
+    """Collecting imports Beam and TensorFlow. Their objects live to the end, so searching them for garbage is waste."""
+    gc.disable()
+    try:
+        return (yield)
+    finally:
+        gc.freeze()
+        gc.set_threshold(20_000)
+        gc.enable()
+
+
+def pytest_runtest_setup():
+    if "apache_beam" in sys.modules:
+        quick_beam.install()
