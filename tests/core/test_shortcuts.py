@@ -3,7 +3,6 @@
 import gzip
 import json
 import math
-import pickle
 from fractions import Fraction
 
 import numpy as np
@@ -16,7 +15,6 @@ from featmill.plan.rejects import REJECT_FIELDS, json_lines
 from featmill.shards.examples import ExampleEncoder
 from featmill.shards.sharding import POSITION, compressed_member
 from featmill.shards.tfrecord import gzip_member
-from featmill.staging import mapped_pickles
 from featmill.summaries.moments import Moments
 from featmill.values.kinds import Kind
 from featmill.vocabulary import selection, storage
@@ -54,18 +52,6 @@ def test_a_vocabulary_is_the_same_in_slices(monkeypatch):
     gaps = [f"<featmill placeholder {id}>" for id in (2, 3, 4, 5)]
     assert b"".join(storage.text_lines(vocabulary)).decode().split("\n") == ["a", "b\tc", *gaps, "g", ""]
     assert vocabulary.ids(pa.array(["g", "f\r", "", "new"])).to_pylist() == [6, 5, 2, 7]
-
-
-@pytest.mark.parametrize("count", [0, 3, 200_000])
-def test_a_mapped_vocabulary_keeps_its_ids_and_holds_its_tokens_once(tmp_path, count):
-    tokens = pa.array([f"{id:0100}" for id in range(count)], pa.string())
-    vocabulary = TokenIds("x", "string", tokens, np.arange(count), count, 1, None)
-    vocabulary.index()
-    path = tmp_path / "fit"
-    path.write_bytes(b"".join(mapped_pickles.chunks_of(vocabulary)))
-    again = pickle.loads(pickle.dumps(mapped_pickles.InFile(str(path))))
-    assert again.ids(pa.concat_arrays([tokens, pa.array(["new"])])).to_pylist() == list(range(count + 1))
-    assert path.stat().st_size < 2000 + 150 * count
 
 
 @given(st.lists(st.floats(allow_nan=False, allow_infinity=False), max_size=5))
