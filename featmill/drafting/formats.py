@@ -15,7 +15,7 @@ from featmill.readers.base import InputFile
 from featmill.readers.formats.npy import open_arrays
 from featmill.readers.json.reader import JsonReader
 from featmill.readers.table import READERS, reader_for
-from featmill.shards.tfrecord import frame_header
+from featmill.shards.tfrecord import starts_with_frame
 from featmill.spec.inputs import ReaderOptions
 from featmill.storage.base import FileInfo, Files
 from featmill.storage.streams import as_utf8, read_chunks, split_suffixes
@@ -115,7 +115,7 @@ def _by_content(file: FileInfo, files: Files, encoding: str) -> tuple[str | None
     head = next(read_chunks(files, file.path, size=_HEAD_BYTES), b"")
     if found := next((format for magic, format in _MAGIC.items() if head.startswith(magic)), None):
         return found, None
-    if _starts_a_tfrecord(head):
+    if starts_with_frame(head):
         return "tfrecord", None
     if encoding == "utf-8" and b"\0" in head and _by_name(file, files) is None:
         return None, None
@@ -126,10 +126,6 @@ def _by_content(file: FileInfo, files: Files, encoding: str) -> tuple[str | None
         return "jsonl", None
     delimiter = _delimiter([line for line in lines if not line.startswith("#")])
     return ("csv", delimiter) if delimiter else ("text", None)
-
-
-def _starts_a_tfrecord(head: bytes) -> bool:
-    return head[:12] == frame_header(int.from_bytes(head[:8], "little"))
 
 
 def _delimiter(lines: list[str]) -> str | None:

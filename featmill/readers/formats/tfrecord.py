@@ -1,7 +1,6 @@
 """TFRecord files of `tf.train.Example` or `SequenceExample`. An Example is a SequenceExample with only a context."""
 
 import math
-import struct
 from collections.abc import Iterator, Sequence
 from itertools import chain
 
@@ -11,9 +10,9 @@ import pyarrow.compute as pc
 
 from featmill.errors import DataError, show
 from featmill.readers.base import Block, InputFile, Layout, Piece, Reader, table_of
-from featmill.readers.limits import MAX_RECORD_BYTES, record_too_large
+from featmill.readers.limits import MAX_RECORD_BYTES
 from featmill.readers.nested import Fields
-from featmill.shards.tfrecord import FRAME_BYTES, checksums, frame_header
+from featmill.shards.tfrecord import HEADER_BYTES, parse_records, starts_with_frame
 from featmill.storage.streams import CHUNK_BYTES, read_chunks, refuse_other_format, split_suffixes
 from featmill.values.arrays import is_list, list_lengths, make_lists, null_where, offsets_of, rows_with
 from featmill.values.convert import Conventions
@@ -21,7 +20,6 @@ from featmill.values.floats import as_python
 from featmill.values.kinds import Kind
 from featmill.values.loose import loose_column
 
-_HEADER_BYTES = 12
 _SEQUENCES = "##SEQUENCE##"
 _HEAD_BYTES = 256 << 10
 _NOT_AN_EXAMPLE = "not an Example or a SequenceExample"
@@ -70,50 +68,21 @@ class TfRecordReader(Reader):
         return Block(table_of(cells, rows), broken=broken)
 
     def _records(self, file: InputFile, size: int) -> Iterator[list[bytes]]:
-        """Runs of records whose checksums are right."""
+        """Yields the records of about `size` bytes of the file at a time."""
         if not file.size:
             return
         compression = split_suffixes(file.path)[1]
         with self.files.open(file.path) as stream:
-            head = stream.read(_HEADER_BYTES)
-        if head.startswith(b"\x1f\x8b\x08") and head != frame_header(int.from_bytes(head[:8], "little")):
+            head = stream.read(HEADER_BYTES)
+        if head.startswith(b"\x1f\x8b\x08") and not starts_with_frame(head):
             compression = ".gz"  # TensorFlow's writer compresses whatever the name.
-        data, before, needed = b"", 0, 0
-        for chunk in chain(read_chunks(self.files, file.path, size=size, compression=compression), [b""]):
-            data += chunk
-            if chunk and len(data) < needed:
-                continue
-            records: list[bytes] = []
-            footers, start = [], 0
-            while start + _HEADER_BYTES <= len(data):
-                (length,) = struct.unpack_from("<Q", data, start)
-                if data[start : start + _HEADER_BYTES] != frame_header(length):
-                    raise _damaged(file.path, before + len(records), data)
-                if length > MAX_RECORD_BYTES:
-                    raise record_too_large(f"{file.path}, record {before + len(records) + 1}")
-                if start + (needed := FRAME_BYTES + length) > len(data):
-                    break
-                records.append(data[start + _HEADER_BYTES : start + needed - 4])
-                footers.append(data[start + needed - 4 : start + needed])
-                start += needed
-            wrong = checksums(pa.array(records, pa.large_binary())) != np.frombuffer(b"".join(footers), "<u4")
-            if wrong.any():
-                raise DataError(f"{file.path}, record {before + wrong.argmax() + 1}: {_WRONG_CHECKSUM}")
-            if records:
-                yield records
-            data, before = data[start:], before + len(records)
-        if data:
-            raise DataError(f"{file.path} is cut short: it ends inside record {before + 1}. Fetch it again.")
-
-
-_WRONG_CHECKSUM = "the checksum is wrong. The file is damaged; fetch it again."
-
-
-def _damaged(path: str, records_before: int, data: bytes) -> DataError:
-    if records_before:
-        return DataError(f"{path}, record {records_before + 1}: {_WRONG_CHECKSUM}")
-    refuse_other_format(data, path, "a TFRecord file")
-    return DataError(f"{path} is not a TFRecord file, plain or gzipped. Rename it, or set `input.format`.")
+        chunks = read_chunks(self.files, file.path, size=size, compression=compression)
+        first = next(chunks, b"")
+        if len(first) >= HEADER_BYTES and not starts_with_frame(first):
+            refuse_other_format(first, file.path, "a TFRecord file")
+            raise DataError(f"{file.path} is not a TFRecord file, plain or gzipped. Rename it, or set `input.format`.")
+        for records in parse_records(chain([first], chunks), file.path, MAX_RECORD_BYTES):
+            yield records.to_numpy(zero_copy_only=False).tolist()
 
 
 def _decoded_in_runs(records: list[bytes]) -> list[tuple[int, dict[str, pa.Array] | None]]:
@@ -141,7 +110,7 @@ def _shaped(values: pa.Array, kinds: Sequence[Kind | None], has_lists: bool) -> 
     flat, no_misfits = _innermost(values), np.zeros(len(values), bool)
     if not is_list(flat):
         return values, no_misfits
-    kind = max(kinds, key=lambda one: len(one.shape) if one else -1)
+    kind = max(kinds, key=lambda kind: len(kind.shape) if kind else -1)
     if kind is None or (kind.type == "tensor" and not pa.types.is_large_binary(flat.type.value_type)):
         sizes: tuple[int | None, ...] = (None,) if has_lists or kind else ()
     else:
