@@ -1,6 +1,6 @@
 """Runs a feature through its Arrow form and its TensorFlow form, and requires that they agree.
 
-A file named `cases_*.py` in this folder lists its `CASES`, and `test_contract.py` finds them.
+A file named `cases_*.py` in this folder lists its `CASES`, and `cases.py` finds them.
 """
 
 from dataclasses import dataclass, field
@@ -19,10 +19,10 @@ from featmill.serving.graph import ServingGraph, require_real
 from featmill.serving.inputs import Interface
 from featmill.serving.skew import require_no_skew
 from featmill.shards.examples import ExampleEncoder
-from featmill.staging.job import FILES
 from featmill.vocabulary.tables import known_table
-from tests.plain import fitted
+from tests.plain import LocalFiles, fitted
 
+FILES = LocalFiles()
 AWKWARD_TOKENS = ["", " ", "a", " a", "a\nb", "\r", "a\0", "A", "İ", "ß", "日本", "<s>", "0", "-1", "x" * 70]
 TOKENS = st.sampled_from(AWKWARD_TOKENS) | st.text(max_size=3)
 SMALL_INTEGERS = st.integers(-3, 6)
@@ -51,9 +51,9 @@ class Case:
     def plan(self):
         return Plan.of(Spec.load({"features": {"x": self.feature}, **self.sections}))
 
-    def rows(self):
+    def rows(self, least=1):
         columns = self.values if isinstance(self.values, dict) else {"x": self.values}
-        return st.lists(st.fixed_dictionaries(columns), min_size=1, max_size=12)
+        return st.lists(st.fixed_dictionaries(columns), min_size=least, max_size=12)
 
 
 def _array(values, kind):
@@ -67,6 +67,15 @@ def _passing(rows, run):
     return rows.take(np.flatnonzero(~problems.settled))
 
 
+def valid_rows(plan, given):
+    """The `Rows` of those dicts that a build would accept."""
+    columns = [column for feature in plan.features for column in feature.columns()]
+    arrays = {column.key: _array([row[column.name] for row in given], column.kind) for column in columns}
+    numbers = np.arange(len(given))
+    rows = Rows(arrays | {PATH: pa.repeat("rows", len(given)), RECORD: pa.array(numbers + 1)}, FILES, 0, numbers)
+    return _passing(rows, lambda problems: [feature.validate(rows, problems) for feature in plan.features])
+
+
 def agree(plan, train, others=(), traced=False):
     """Fits on the rows `train`, each a dict by column, and compares the forms on those and the `others`.
 
@@ -74,11 +83,7 @@ def agree(plan, train, others=(), traced=False):
     With `traced` the graph runs as a `tf.function`, and so through TensorFlow's optimizer.
     """
     given, interface = [*train, *others], Interface.of(plan)
-    columns = [column for feature in plan.features for column in feature.columns()]
-    arrays = {column.key: _array([row[column.name] for row in given], column.kind) for column in columns}
-    numbers = np.arange(len(given))
-    rows = Rows(arrays | {PATH: pa.repeat("rows", len(given)), RECORD: pa.array(numbers + 1)}, FILES, 0, numbers)
-    rows = _passing(rows, lambda problems: [feature.validate(rows, problems) for feature in plan.features])
+    rows = valid_rows(plan, given)
     in_train, fits = rows.numbers < len(train), {}
     if not in_train.any():
         return None

@@ -1,21 +1,13 @@
 """Every step's two forms agree."""
 
-import importlib
-from pathlib import Path
-
 import pytest
 from hypothesis import given, settings
 
 from featmill import DataError
 from featmill.steps.scaling import ZScore
 from featmill.steps.table import STEPS
+from tests.contract.cases import CASES
 from tests.contract.harness import agree, both_forms
-
-CASES = {
-    f"{path.stem.removeprefix('cases_')}-{number}": case
-    for path in sorted(Path(__file__).parent.glob("cases_*.py"))
-    for number, case in enumerate(importlib.import_module(f"tests.contract.{path.stem}").CASES)
-}
 
 
 @pytest.mark.parametrize("case", CASES.values(), ids=CASES)
