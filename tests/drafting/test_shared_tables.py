@@ -1,4 +1,4 @@
-"""Every public table goes through `init` and `build`, and gives the values that another reader finds in it."""
+"""Every public table, and a generated one, goes through `init` and `build`, and gives the values that it holds."""
 
 import csv
 import datetime
@@ -13,8 +13,8 @@ import pytest
 
 from tests.building import SHARED, build, needs_shared, serialized
 from tests.drafting.drafts import draft, left_out
+from tests.trips import trips
 
-pytestmark = needs_shared
 DATA = SHARED / "data"
 SPECTRUM = ["comma_in_quotes", "empty", "empty_crlf", "escaped_quotes", "json", "newlines", "newlines_crlf"]
 SPECTRUM += ["quotes_and_newlines", "simple", "simple_crlf", "utf8"]
@@ -144,13 +144,30 @@ def flat(cell, type):
     return [float(np.float32(float(cell))) if type == "float" else int(decimal.Decimal(cell))]
 
 
+@needs_shared
 @pytest.mark.parametrize(("path", "read", "options"), TABLES)
 def test_the_draft_builds_with_the_right_rows_and_values(path, read, options, tmp_path):
+    assert_draft_builds(DATA / path, read(DATA / path), options, tmp_path)
+
+
+WRITERS = {
+    "csv": lambda frame, path: frame.to_csv(path, index=False),
+    "jsonl": lambda frame, path: frame.to_json(path, orient="records", lines=True),
+    "parquet": lambda frame, path: frame.to_parquet(path),
+}
+
+
+@pytest.mark.parametrize("format", WRITERS)
+def test_the_draft_of_a_generated_table_builds_with_the_right_rows_and_values(format, tmp_path):
+    WRITERS[format](trips(), tmp_path / f"trips.{format}")
+    assert_draft_builds(tmp_path / f"trips.{format}", trips(), {}, tmp_path)
+
+
+def assert_draft_builds(path, expected, options, tmp_path):
     """Beside the drafted features, each column is written once more with no steps, to be compared."""
     from tensorflow.core.example.example_pb2 import Example
 
-    spec, text = draft(DATA / path, **options)
-    expected = read(DATA / path)
+    spec, text = draft(path, **options)
     drafted = spec["features"] | {name: feature for name, (feature, _) in left_out(text).items()}
     assert set(expected) <= set(drafted)
     types = {name: drafted[name]["type"] for name in expected}

@@ -1,6 +1,7 @@
 """Runs steps in both of their forms on the same Python values."""
 
 import json
+from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
@@ -55,13 +56,15 @@ def both(steps, rows, kind):
     return values.to_pylist()
 
 
-def hugging_face_tokenizer(lower=True):
-    """A function from text to the ids of bert-base-uncased, between [CLS] and [SEP]."""
+def hugging_face_tokenizer(path, lower=True):
+    """A function from text to the ids that Hugging Face's BERT tokenizer gives with this `vocab.txt`, with no [CLS]."""
     from tokenizers import Tokenizer
 
-    settings = json.loads(Tokenizer.from_pretrained("google-bert/bert-base-uncased").to_str())
-    if not lower:
-        settings["normalizer"] = {"type": "BertNormalizer", "clean_text": True, "handle_chinese_chars": True}
-        settings["normalizer"] |= {"strip_accents": False, "lowercase": False}
-    compiled = Tokenizer.from_str(json.dumps(settings)).compile()
+    pieces = Path(path).read_text().removesuffix("\n").split("\n")
+    model = {"type": "WordPiece", "unk_token": "[UNK]", "continuing_subword_prefix": "##"}
+    model |= {"max_input_chars_per_word": 100, "vocab": {piece: id for id, piece in enumerate(pieces)}}
+    normalizer = {"type": "BertNormalizer", "clean_text": True, "handle_chinese_chars": True}
+    normalizer |= {"strip_accents": lower, "lowercase": lower}
+    settings = {"version": "2.0", "added_tokens": [], "normalizer": normalizer, "model": model}
+    compiled = Tokenizer.from_str(json.dumps(settings | {"pre_tokenizer": {"type": "BertPreTokenizer"}})).compile()
     return lambda text: list(compiled.encode(text).ids)

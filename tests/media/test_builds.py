@@ -15,6 +15,7 @@ from featmill import Spec, SpecError
 from tests.building import AS_GIVEN, ROOT, SHARED, build, command, needs_shared, records, rejects, shard_hashes, write
 from tests.media.forms import hugging_face_tokenizer
 from tests.media.test_images import PHOTO, decoded, parsed, saved
+from tests.report.tables import png
 
 DATA = SHARED / "data"
 ONE_STRING, ONE_INT = tf.io.FixedLenFeature([], tf.string), tf.io.FixedLenFeature([], tf.int64)
@@ -45,11 +46,12 @@ def test_word_pieces_of_every_message_are_hugging_faces(tmp_path):
     found = [parse(data, split, {"spam": ONE_INT, "text": ONE_STRING, "input_ids": IDS}) for split in data.splits]
     texts = [text.decode() for one in found for text in one["text"].numpy()]
     assert (len(texts), sum(int(tf.reduce_sum(one["spam"])) for one in found)) == (5574, 747)
-    theirs = list(map(hugging_face_tokenizer(), texts))
-    assert [ids for one in found for ids in one["input_ids"].to_list()] == [[*ids[:-1][:127], 102] for ids in theirs]
+    tokenize = hugging_face_tokenizer(DATA / "bert/vocab.txt")
+    theirs = list(map(tokenize, texts))
+    assert [ids for one in found for ids in one["input_ids"].to_list()] == [[101, *ids[:126], 102] for ids in theirs]
     vocabulary = data.vocabulary("input_ids")
-    assert vocabulary.text(hugging_face_tokenizer()("Unaffable wat")) == "[CLS] unaffable wat [SEP]"
-    counts = Counter(id for ids in theirs[: sizes(data)["train"]] for id in ids[1:-1])
+    assert vocabulary.text([101, *tokenize("Unaffable wat"), 102]) == "[CLS] unaffable wat [SEP]"
+    counts = Counter(id for ids in theirs[: sizes(data)["train"]] for id in ids)
     assert vocabulary.counts == [counts[id] for id in range(30522)]
 
 
@@ -113,6 +115,63 @@ def test_camvid(tmp_path):
     for frame, mask in zip(found["raw_image"], found["mask"], strict=True):
         assert parsed(mask).shape == (90, 120, 1)
         assert np.array_equal(parsed(frame), expected.pop(parsed(mask).tobytes()))
+
+
+def test_aligned_lines_of_text_become_ids_and_word_pieces(tmp_path):
+    pieces = ROOT / "tests/media/pieces.txt"
+    sources, targets = ["Unable!", "a CAFÉ", "ab ba 中", "unx"] * 3, ["x y y", "y", "z x y", "y z x"] * 3
+    files = {
+        "source": write(tmp_path / "a.txt", "\n".join(sources)),
+        "target": write(tmp_path / "b.txt", "\n".join(targets)),
+    }
+    vocabulary = {"reserved": ["<unk>", "<s>"], "unknown": "<unk>"}
+    features = {
+        "source": {"type": "string", "steps": [{"wordpiece": {"file": str(pieces), "lower": True}}]},
+        "target": {"type": "string", "steps": ["split", {"prepend": "<s>"}, {"vocabulary": vocabulary}]},
+    }
+    spec = {"input": {"format": "text", "files": {"aligned": files}}, "features": features, **AS_GIVEN}
+    data = build(served(spec), tmp_path / "out")
+    found = parse(data, "train", {"source": IDS, "target": IDS})
+    theirs = list(map(hugging_face_tokenizer(pieces), sources))
+    assert found["source"].to_list() == theirs
+    assert found["target"].to_list() == [[1, 3, 2, 2], [1, 2], [1, 4, 3, 2], [1, 2, 4, 3]] * 3
+    assert data.vocabulary("source").counts == np.bincount(np.concatenate(theirs), minlength=11).tolist()
+
+
+def test_series_in_columns_are_scaled_by_all_of_train(tmp_path):
+    random = np.random.default_rng(0)
+    tables = {split: np.column_stack([[1, 2] * 5, random.normal(3, 2, (10, 6))]) for split in ("train", "test")}
+    for split, table in tables.items():
+        np.savetxt(tmp_path / f"{split}.txt", table, "%16.7e")
+    files = {split: f"{tmp_path}/{split}.txt" for split in tables}
+    features = {
+        "label": {"from": "class", "type": "int", "steps": [{"label": {"map": {1: 0, 2: 1}}}]},
+        "series": {"from": "t{1..6}", "type": "float", "shape": [6], "steps": ["zscore"]},
+    }
+    source = {"files": files, "format": "csv", "delimiter": "whitespace", "columns": ["class", "t{1..6}"]}
+    data = build({"input": source, "features": features, "output": {"shuffle": False}}, tmp_path / "out")
+    found = parse(data, "test", {"label": ONE_INT, "series": tf.io.FixedLenFeature([6], tf.float32)})
+    train, test = tables["train"][:, 1:], tables["test"][:, 1:]
+    np.testing.assert_allclose(found["series"], (test - train.mean()) / train.std(), atol=1e-5)
+    assert found["label"].numpy().tolist() == [0, 1] * 5
+
+
+def test_frames_and_masks_are_paired_by_name_and_resized(tmp_path):
+    random = np.random.default_rng(0)
+    frames, masks = random.integers(0, 256, (3, 16, 24, 3), np.uint8), random.integers(0, 12, (3, 16, 24), np.uint8)
+    for number in range(3):
+        write(tmp_path / f"frames/{number}.png", png(frames[number]))
+        write(tmp_path / f"masks/{number}.png", png(masks[number]))
+    size = {"height": 4, "width": 6}
+    features = {
+        "frame": {"type": "image", "steps": [{"resize": size}, {"store": "tensor"}]},
+        "mask": {"type": "image", "steps": [{"resize": size | {"method": "nearest"}}, {"store": "tensor"}]},
+    }
+    files = {"aligned": {name: f"{tmp_path}/{name}s/*.png" for name in features}}
+    data = build({"input": {"format": "files", "files": files}, "features": features, **AS_GIVEN}, tmp_path / "out")
+    found = parse(data, "train", {"frame": ONE_STRING, "mask": ONE_STRING})
+    assert np.array_equal(list(map(parsed, found["frame"])), np.round(tf.image.resize(frames, [4, 6])))
+    assert np.array_equal(list(map(parsed, found["mask"])), masks[:, 2::4, 2::4, None])
 
 
 def example(name, tmp_path):

@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 
 from featmill import SpecError
 from featmill.values.kinds import Kind
-from tests.building import ROOT, SHARED, needs_shared
+from tests.building import ROOT, SHARED, needs_shared, write
 from tests.media.forms import both, hugging_face_tokenizer
 from tests.plain import one
 
@@ -140,14 +140,26 @@ def test_word_pieces():
     assert both([{"wordpiece": vocabulary}], [], TEXT) == []
 
 
+ODD = [row for row in AWKWARD if row is not None] + ["##ing a##b", "x\u200by\x85z\ufffd", "한국어 ½ ™ … ¿qué?"]
+
+
+def assert_as_hugging_face(path, rows, lower):
+    ours = both([{"wordpiece": {"file": str(path), "lower": lower}}], rows, TEXT)
+    assert ours == list(map(hugging_face_tokenizer(path, lower), rows))
+
+
 @needs_shared
 @pytest.mark.parametrize("lower", [True, False])
 def test_word_pieces_of_odd_text_are_hugging_faces(lower):
-    path, theirs = SHARED / "data/bert/vocab.txt", hugging_face_tokenizer(lower)
-    rows = [row for row in AWKWARD if row is not None] + ["##ing a##b", "x\u200by\x85z\ufffd", "한국어 ½ ™ … ¿qué?"]
-    rows += (SHARED / "data/iwslt15/iwslt15.tst2013.100.vi").read_text().splitlines()
-    ours = both([{"wordpiece": {"file": str(path), "lower": lower}}], rows, TEXT)
-    assert ours == [theirs(row)[1:-1] for row in rows]
+    vietnamese = (SHARED / "data/iwslt15/iwslt15.tst2013.100.vi").read_text().splitlines()
+    assert_as_hugging_face(SHARED / "data/bert/vocab.txt", ODD + vietnamese, lower)
+
+
+@pytest.mark.parametrize("lower", [True, False])
+def test_word_pieces_of_a_made_up_vocabulary_are_hugging_faces(tmp_path, lower):
+    starts = [*"abcxyzABé#|?¿½…", "e", "ing", "ist", "istanbul", "qu", "οδοσ", "σασ", "ΣΑΣ"]
+    pieces = ["[UNK]", *starts, *(f"##{piece}" for piece in starts)]
+    assert_as_hugging_face(write(tmp_path / "vocab.txt", "\n".join(pieces) + "\n"), ODD, lower)
 
 
 def test_word_pieces_and_a_vocabulary_may_not_share_a_name():

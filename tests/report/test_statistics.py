@@ -19,6 +19,7 @@ from featmill.statistics.coding import Coded, RowHasher
 from featmill.statistics.overlap import dealt, entries_of, find_overlaps, merge_overlaps
 from tests.building import SHARED, build, column, needs_shared, records, write
 from tests.report.tables import build_frames, figures, findings, messages, png, summary
+from tests.trips import FEATURES, trips
 
 
 def assert_numbers_match(statistics, values, total_rows):
@@ -33,13 +34,18 @@ def assert_numbers_match(statistics, values, total_rows):
 
 @needs_shared
 def test_taxi_matches_pandas_exactly(tmp_path):
-    frame = pd.read_csv(SHARED / "data/chicago_taxi/data.csv")
-    frame.assign(row=frame.index).to_csv(tmp_path / "taxi.csv", index=False)
-    spec = Spec.load(SHARED / "specs/taxi.yaml").to_dict()
-    spec["input"]["files"] = str(tmp_path / "taxi.csv")
-    spec["features"]["row"] = {"type": "int"}
-    spec["output"] = {}
-    data = build(spec, tmp_path / "out", unit_bytes=400_000)
+    spec = Spec.load(SHARED / "specs/taxi.yaml").to_dict() | {"output": {}}
+    assert_matches_pandas(pd.read_csv(SHARED / "data/chicago_taxi/data.csv"), spec, tmp_path, unit_bytes=400_000)
+
+
+def test_generated_trips_match_pandas_exactly(tmp_path):
+    assert_matches_pandas(trips(), {"features": FEATURES}, tmp_path, unit_bytes=8000)
+
+
+def assert_matches_pandas(frame, spec, tmp_path, unit_bytes):
+    source = write(tmp_path / "taxi.csv", frame.assign(row=frame.index).to_csv(index=False))
+    spec = spec | {"input": {"files": source}, "features": spec["features"] | {"row": {"type": "int"}}}
+    data = build(spec, tmp_path / "out", unit_bytes=unit_bytes)
     raw, encoded = messages(data), messages(data, "encoded")
 
     for split in data.splits:

@@ -11,6 +11,7 @@ from featmill import SpecError
 from tests.building import PENGUINS, SHARED, build, needs_shared, serialized, write
 from tests.serving.comparing import assert_same, listed, raw_examples, whole_split
 from tests.serving.conftest import COLUMNS, TOKENS
+from tests.trips import FEATURES, trips
 
 LABELED = COLUMNS | {"answer": ["no", "yes"] * 4}
 AS_GIVEN = {"split": {"sizes": {"train": 1.0}}, "output": {"shuffle": False, "serving": True}}
@@ -185,6 +186,13 @@ def test_every_row_of_adult(tmp_path):
 @needs_shared
 def test_every_row_of_taxi(tmp_path):
     data = build(in_order("taxi", {"train": 0.8, "val": 0.2}), tmp_path / "out")
-    frame = pd.read_csv(SHARED / "data/chicago_taxi/data.csv", float_precision="round_trip")
+    frame = pd.read_csv(SHARED / "data/chicago_taxi/data.csv")
     assert len(frame) == 15_002
     assert_every_row(data, list(data.splits), frame)
+
+
+def test_every_row_of_generated_trips(tmp_path):
+    source = write(tmp_path / "trips.csv", trips().to_csv(index=False))
+    split = {"sizes": {"train": 0.8, "val": 0.2}, "in_order": True}
+    data = build({"input": {"files": source}, "features": FEATURES} | AS_GIVEN | {"split": split}, tmp_path / "out")
+    assert_every_row(data, ["train", "val"], pd.read_csv(source))
