@@ -12,7 +12,8 @@ from featmill.publishing.new_job import new_job, output_folder
 from featmill.spec.model import Spec, SpecLike
 from featmill.staging.job import Job, Tuning
 from featmill.storage.beam_files import BeamFiles
-from featmill.transforms.build_stages import BuildStages, settled
+from featmill.transforms.build_stages import BuildStages
+from featmill.transforms.exchange.transport import with_transport
 from featmill.transforms.reading.order_rows import OrderRows, job_for_rows
 from featmill.transforms.reading.plan_work import PlanWork
 from featmill.transforms.reading.validate_units import ValidateUnits
@@ -40,7 +41,7 @@ class BuildDataset(beam.PTransform):
             return start | RunJob(prepare_job(spec, self._output, self._overwrite))
         if not isinstance(start, beam.PCollection):
             raise SpecError("Apply BuildDataset to a pipeline, or to one PCollection of rows.")
-        job = settled(job_for_rows(spec, self._output, self._overwrite), start.pipeline)
+        job = with_transport(job_for_rows(spec, self._output, self._overwrite), start.pipeline)
         return start | OrderRows(job) | BuildStages(job)
 
 
@@ -59,5 +60,5 @@ class RunJob(beam.PTransform):
         self.first = first
 
     def expand(self, start: Any) -> beam.PCollection[Manifest]:
-        job = settled(self.job, start.pipeline)
+        job = with_transport(self.job, start.pipeline)
         return start | (self.first or beam.Impulse()) | PlanWork(job) | ValidateUnits(job) | BuildStages(job)

@@ -11,7 +11,8 @@ import featmill.staging.batch_coder  # noqa: F401 (registers the coder)
 from featmill.errors import SpecError, show, suggest
 from featmill.manifest.contents import Manifest
 from featmill.spec.model import Spec
-from featmill.transforms.build_stages import BuildStages, settled
+from featmill.transforms.build_stages import BuildStages
+from featmill.transforms.exchange.transport import with_transport
 from featmill.transforms.reading.order_rows import OrderRows, job_for_rows
 
 _TYPES = {
@@ -65,7 +66,7 @@ class WriteShards(beam.PTransform):
         self._overwrite = overwrite
 
     def expand(self, batches: beam.PCollection[pa.RecordBatch]) -> beam.PCollection[Manifest]:
-        job = settled(job_for_rows(self._spec, self._output, self._overwrite), batches.pipeline)
+        job = with_transport(job_for_rows(self._spec, self._output, self._overwrite), batches.pipeline)
         return batches | OrderRows(job) | BuildStages(job)
 
 

@@ -10,8 +10,9 @@ from featmill.plan.step_files import file_digest, step_file_digests
 from featmill.publishing.output_folder import earlier_files
 from featmill.publishing.swap import standing_build
 from featmill.spec.model import mistakes_at
-from featmill.staging.job import FILES, Job, Tuning
+from featmill.staging.job import Job, Tuning
 from featmill.storage.base import require_utf8
+from featmill.storage.beam_files import FILES
 from featmill.storage.paths import absolute
 
 

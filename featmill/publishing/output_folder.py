@@ -10,7 +10,8 @@ from featmill.manifest.contents import MANIFEST, Manifest, listed_files, manifes
 from featmill.publishing.folder_locks import build_lock, swap_lock
 from featmill.publishing.swap import Swap, parents, published, settle
 from featmill.spec.outputs import path_clash
-from featmill.staging.job import Job, StagedFile
+from featmill.staging.job import Job
+from featmill.staging.stager import StagedFile
 from featmill.storage.beam_files import FILES, STAGING_NAME, STAGING_PREFIX
 from featmill.storage.paths import is_url
 
@@ -51,14 +52,14 @@ def claimed(job: Job) -> Iterator[None]:
             try:
                 yield
             except BaseException:
-                job.stop()
+                job.switch.stop()
                 with contextlib.suppress(DataError):  # The first error says more, and the next run clears up.
                     clear_staging(job)
                 raise
-            job.forget()  # On a network disk, a file that is still mapped can't be removed.
+            job.cache.clear()  # On a network disk, a file that is still mapped can't be removed.
             clear_staging(job)
     finally:
-        job.forget()
+        job.cache.clear()
         for folder in made:
             with contextlib.suppress(OSError):
                 os.rmdir(folder)
@@ -67,7 +68,7 @@ def claimed(job: Job) -> Iterator[None]:
 def swap_in(job: Job, files: dict[str, StagedFile], manifest: Manifest) -> Manifest:
     """Replaces the earlier data set, if there is one. Safe to repeat. Returns the manifest that is in place."""
     output = job.output
-    with job.writing(), swap_lock(output) as require_lock:
+    with job.switch.writing(), swap_lock(output) as require_lock:
         settle(output, require_lock)
         earlier = published(output)
         if earlier and earlier.get("build_id") == job.id:
@@ -82,14 +83,14 @@ def swap_in(job: Job, files: dict[str, StagedFile], manifest: Manifest) -> Manif
             return path.removeprefix(f"{output}/")
 
         coming = {name: (below(file.path), file.size) for name, file in _distinct(job, files)}
-        swap = Swap(job.id, below(job.stage("dataset", [manifest_bytes(manifest)])), going, coming)
+        swap = Swap(job.id, below(job.stager.write("dataset", [manifest_bytes(manifest)])), going, coming)
 
         def require_go_ahead() -> None:
             require_lock()
-            job.require_running()
+            job.switch.require_running()
 
         try:
-            swap.begin(output, job.stage("dataset", [swap.to_bytes()]))
+            swap.begin(output, job.stager.write("dataset", [swap.to_bytes()]))
             swap.finish(output, require_go_ahead)
         finally:
             # If this fails too, readers still find a whole data set, and the next build clears up.
@@ -128,7 +129,7 @@ def _distinct(job: Job, files: dict[str, StagedFile]) -> Iterator[tuple[str, Sta
     """A file can be moved only once, so one that has two names is copied."""
     seen = set()
     for name, file in files.items():
-        yield name, job.stage_for_dataset([FILES.read(file.path)]) if file.path in seen else file
+        yield name, job.stager.write_for_dataset([FILES.read(file.path)]) if file.path in seen else file
         seen.add(file.path)
 
 

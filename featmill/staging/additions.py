@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
-from featmill.staging.job import StagedFile
+from featmill.staging.stager import StagedFile
 
 
 @dataclass(frozen=True)

@@ -1,30 +1,17 @@
 """What every stage of one build knows: the spec, the folders, and the sizes that the work is cut to."""
 
-import hashlib
 import json
-import threading
 import uuid
-from collections import Counter
-from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager
 from dataclasses import dataclass, field
-from typing import Any, TypeVar
+from typing import Any
 
-from cachetools import LRUCache
-
-from featmill.errors import DataError
-from featmill.manifest.contents import TRAILER_BYTES
 from featmill.plan.plan import Plan
 from featmill.spec.model import Spec
+from featmill.staging.process_cache import ProcessCache
+from featmill.staging.stager import Stager
+from featmill.staging.stopping import StopSwitch, stop_switch
 from featmill.storage.beam_files import FILES as FILES
 from featmill.storage.beam_files import STAGING_PREFIX, BeamFiles
-
-T = TypeVar("T")
-_REMEMBERED: LRUCache[str, dict[Any, Any]] = LRUCache(maxsize=4)
-_REMEMBERING = threading.RLock()
-_WRITERS: Counter[str] = Counter()
-_STOPPED: set[str] = set()
-_WRITING = threading.Condition()
 
 
 @dataclass(frozen=True)
@@ -55,16 +42,6 @@ class Tuning:
 
 
 @dataclass(frozen=True)
-class StagedFile:
-    """A file that will be part of the data set. `trailer` is its last bytes, in hex."""
-
-    path: str
-    size: int
-    sha256: str
-    trailer: str = ""
-
-
-@dataclass(frozen=True)
 class Job:
     """Small enough to travel with every function of the Beam graph: workers make the plan again from its text.
 
@@ -86,12 +63,12 @@ class Job:
     @classmethod
     def of(cls, plan: Plan, output: str, overwrite: bool, tuning: Tuning) -> "Job":
         job = cls(json.dumps(plan.spec.to_dict()), output, overwrite, tuning)
-        job.remembered("plan", lambda: plan)
+        job.cache.get("plan", lambda: plan)
         return job
 
     @property
     def plan(self) -> Plan:
-        return self.remembered("plan", lambda: Plan.of(Spec.load(json.loads(self.spec_json))))
+        return self.cache.get("plan", lambda: Plan.of(Spec.load(json.loads(self.spec_json))))
 
     @property
     def files(self) -> BeamFiles:
@@ -103,62 +80,33 @@ class Job:
         """Inside the output folder, so that publishing is a rename on one file system."""
         return f"{self.output}/{STAGING_PREFIX}{self.id}"
 
-    def remembered(self, key: Any, make: Callable[[], T]) -> T:
-        """Makes a value once in each worker process."""
-        with _REMEMBERING:
-            values = _REMEMBERED.setdefault(self.id, {})
-            if key not in values:
-                values[key] = make()
-            return values[key]
+    @property
+    def stager(self) -> Stager:
+        return Stager(self.staging, self.switch)
 
-    def forget(self) -> None:
-        with _REMEMBERING:
-            _REMEMBERED.pop(self.id, None)
+    @property
+    def cache(self) -> ProcessCache:
+        return ProcessCache(self.id)
 
+    @property
+    def switch(self) -> StopSwitch:
+        return stop_switch(self.id)
+
+    # The earlier names, until their last callers have switched.
     def cancel(self) -> None:
-        """Makes staging and publishing fail in this process from now on. A signal handler may call it."""
-        _STOPPED.add(self.id)
+        self.switch.cancel()
 
     def stop(self) -> None:
-        """Cancels, and waits for the files that are being written, and for a swap to end or be undone."""
-        with _WRITING:
-            self.cancel()
-            _WRITING.wait_for(lambda: not _WRITERS[self.id])
+        self.switch.stop()
 
-    @contextmanager
-    def writing(self) -> Iterator[None]:
-        """Surrounds a change to the output folder. `stop` waits for it."""
-        with _WRITING:
-            self.require_running()
-            _WRITERS[self.id] += 1
-        try:
-            yield
-        finally:
-            with _WRITING:
-                _WRITERS[self.id] -= 1
-                _WRITING.notify_all()
+    def remembered(self, key: Any, make: Any) -> Any:
+        return self.cache.get(key, make)
 
-    def require_running(self) -> None:
-        if self.id in _STOPPED:
-            raise DataError("The build was stopped.")
+    def forget(self) -> None:
+        self.cache.clear()
 
-    def stage(self, stage: str, chunks: Iterable[Any]) -> str:
-        """Writes a file under a new name, so that a bundle that runs twice, or dies halfway, harms nothing."""
-        path = f"{self.staging}/{stage}/{uuid.uuid4().hex}"
-        with self.writing(), FILES.create(path) as file:
-            for chunk in chunks:
-                self.require_running()
-                file.write(chunk)
-        return path
+    def stage(self, stage: str, chunks: Any) -> str:
+        return self.stager.write(stage, chunks)
 
-    def stage_for_dataset(self, chunks: Iterable[Any]) -> StagedFile:
-        digest, sizes, trailer = hashlib.sha256(), [], bytearray()
-
-        def measured(chunk: Any) -> Any:
-            digest.update(chunk)
-            sizes.append(len(chunk))
-            trailer[:] = (trailer + bytes(chunk[-TRAILER_BYTES:]))[-TRAILER_BYTES:]
-            return chunk
-
-        path = self.stage("dataset", map(measured, chunks))
-        return StagedFile(path, sum(sizes), digest.hexdigest(), trailer.hex())
+    def stage_for_dataset(self, chunks: Any) -> Any:
+        return self.stager.write_for_dataset(chunks)

@@ -44,7 +44,7 @@ class KeptFiles:
 
     @staticmethod
     def of(job: Job) -> "KeptFiles | None":
-        return job.remembered("kept files", lambda: _planned(job.plan)) if job.tuning.by_reference else None
+        return job.cache.get("kept files", lambda: _planned(job.plan)) if job.tuning.by_reference else None
 
     def left_out(self, rows: Rows, batch: RawBatch) -> Rows:
         """The accepted rows of a batch, less the values that can be read again."""

@@ -13,12 +13,13 @@ import pyarrow as pa
 
 from featmill.columns.rows import Rows
 from featmill.columns.sources import Fits
-from featmill.staging.job import FILES, Job
-from featmill.staging.parts import Part, SplitSizes
+from featmill.staging.job import Job
+from featmill.staging.parts import PlacedPart, SplitSizes
 from featmill.statistics import overlap
 from featmill.statistics.observe import TRAIN, profile_records, profile_rows
 from featmill.statistics.profile import Observation, Profiles
 from featmill.statistics.sampling import Batch
+from featmill.storage.beam_files import FILES
 from featmill.values.hashing import mix, seeded_key
 from featmill.values.kinds import Kind
 
@@ -49,7 +50,7 @@ def read_block(block: Block) -> bytes:
 class Observer:
     """Takes one part's batches in their order, and gives outputs tagged `OBSERVED` for `DescribeDataset`."""
 
-    def __init__(self, job: Job, part: Part, sizes: SplitSizes, kinds: Mapping[str, Mapping[str, Kind]]) -> None:
+    def __init__(self, job: Job, part: PlacedPart, sizes: SplitSizes, kinds: Mapping[str, Mapping[str, Kind]]) -> None:
         self._job, self._sizes, self._kinds = job, sizes, kinds
         self._names = job.plan.splits.names
         self._next_records = list(part.first_records)
@@ -114,7 +115,9 @@ def _grouped(job: Job, profiles: Profiles) -> Iterable[tuple[int, Profiles]]:
 
 def _sent(job: Job, blocks: list[tuple[BlockKey, bytes]]) -> Iterator[Any]:
     """By value or by reference, as `Shuffle` sends them."""
-    path = job.stage("statistics", (block for _, block in blocks)) if job.tuning.by_reference and blocks else None
+    path = (
+        job.stager.write("statistics", (block for _, block in blocks)) if job.tuning.by_reference and blocks else None
+    )
     start = 0
     for key, block in blocks:
         yield beam.pvalue.TaggedOutput(OBSERVED, (key, Staged(path, start, len(block)) if path else block))

@@ -1,7 +1,11 @@
-"""A staged batch of accepted rows. Between the stages of a build only these descriptions travel."""
+"""A part is a staged batch of accepted rows. Between the stages of a build only its description travels.
+
+Each state has a type that adds to the one before: `StagedPart`, `NumberedPart`, `AssignedPart`, `PlacedPart`.
+"""
 
 from collections.abc import Collection
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, fields
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -9,8 +13,9 @@ import pyarrow as pa
 from featmill.columns.rows import RECORD, Rows
 from featmill.plan.rejects import Reason
 from featmill.readers.base import FileTally
-from featmill.staging.job import FILES, Job
+from featmill.staging.job import Job
 from featmill.staging.kept_files import KeptFiles
+from featmill.storage.beam_files import FILES
 from featmill.values.arrays import from_ipc, numbers
 from featmill.values.convert import Conventions
 
@@ -18,20 +23,13 @@ LEFT_OUT = -1
 
 
 @dataclass(frozen=True)
-class Part:
-    """
+class StagedPart:
+    """Rows that have passed validation.
+
     Attributes:
         order: sorts the parts as their rows are in the input.
         given_split: the split that its files were given for.
         conventions: how its files spell their values, which the serving graph must know.
-        record_offset: the rows of its file that lie before its piece.
-        index: its place among all parts.
-        first_number: the number of its first row among all accepted rows.
-        first_in_given_split: the same among those of its given split.
-        assignment: a staged int16 for each row: its split's index in the plan's names, or `LEFT_OUT`.
-        counts: its rows in each split.
-        record_counts: its records in each split, where those are not one for each row.
-        first_records: for each split, how many records the earlier parts make.
     """
 
     order: tuple[int, ...]
@@ -40,17 +38,29 @@ class Part:
     rows: int
     size: int
     conventions: Conventions
-    record_offset: int = 0
-    index: int = 0
-    first_number: int = 0
-    first_in_given_split: int = 0
-    assignment: str = ""
-    counts: tuple[int, ...] = ()
-    record_counts: tuple[int, ...] = ()
-    first_records: tuple[int, ...] = ()
+
+    def numbered(self, index: int, first_number: int, first_in_given_split: int, record_offset: int) -> "NumberedPart":
+        return NumberedPart(*_values(self, StagedPart), index, first_number, first_in_given_split, record_offset)
+
+
+@dataclass(frozen=True)
+class NumberedPart(StagedPart):
+    """A part whose rows have their numbers.
+
+    Attributes:
+        index: its place among all parts.
+        first_number: the number of its first row among all accepted rows.
+        first_in_given_split: the same among those of its given split.
+        record_offset: the rows of its file that lie before its piece.
+    """
+
+    index: int
+    first_number: int
+    first_in_given_split: int
+    record_offset: int
 
     def load(self, job: Job, needed: Collection[str] | None = None) -> Rows:
-        """Columns other than those `needed` may be missing."""
+        """Returns its rows. Columns other than those `needed` may be missing."""
         rows = Rows.from_table(from_ipc(FILES.mapped(self.path)), FILES, job.plan.spec.seed, self.first_number)
         rows.arrays[RECORD] = pa.array(numbers(rows.arrays[RECORD]) + self.record_offset)
         if kept := KeptFiles.of(job):
@@ -58,19 +68,53 @@ class Part:
         return rows
 
     def load_keys(self, job: Job) -> Rows:
-        """With at least the columns that `split` and `sample` read."""
+        """Returns its rows, with at least the columns that `split` and `sample` read."""
         sources = job.plan.splits.sources_of(self.given_split)
         return self.load(job, {column.key for source, _ in sources for column in source.columns()})
 
+    def assigned(self, job: Job, assignment: np.ndarray) -> "AssignedPart":
+        """Stages each row's split, and returns the part with those."""
+        counts = np.bincount(assignment[assignment != LEFT_OUT], minlength=len(job.plan.splits.names))
+        path = job.stager.write("splits", [assignment.astype(np.int16).tobytes()])
+        return AssignedPart(*_values(self, NumberedPart), path, tuple(counts.tolist()))
+
+
+@dataclass(frozen=True)
+class AssignedPart(NumberedPart):
+    """A part whose rows have their splits.
+
+    Attributes:
+        assignment: a staged int16 for each row: its split's index in the plan's names, or `LEFT_OUT`.
+        counts: its rows in each split.
+    """
+
+    assignment: str
+    counts: tuple[int, ...]
+
     def load_assignment(self) -> np.ndarray:
         return np.frombuffer(FILES.read(self.assignment), np.int16)
+
+    def placed(self, first_records: tuple[int, ...]) -> "PlacedPart":
+        return PlacedPart(*_values(self, AssignedPart), first_records)
+
+
+@dataclass(frozen=True)
+class PlacedPart(AssignedPart):
+    """A part that is ready to encode. `first_records` has, for each split, how many records the earlier parts make."""
+
+    first_records: tuple[int, ...]
+
+
+def _values(part: StagedPart, state: type[StagedPart]) -> list[Any]:
+    """Returns the fields that the part had in that state, since it may be split or placed a second time."""
+    return [getattr(part, field.name) for field in fields(state)]
 
 
 @dataclass(frozen=True)
 class Outcome:
     """What became of each row of one raw batch."""
 
-    part: Part
+    part: StagedPart
     tallies: tuple[FileTally, ...]
     filtered: int
     reasons: tuple[Reason, ...]
@@ -81,10 +125,3 @@ class Outcome:
 class SplitSizes:
     rows: dict[str, int]
     records: dict[str, int]
-
-
-def assigned(part: Part, job: Job, assignment: np.ndarray) -> Part:
-    """The part with its rows' splits staged and counted."""
-    counts = np.bincount(assignment[assignment != LEFT_OUT], minlength=len(job.plan.splits.names))
-    path = job.stage("splits", [assignment.astype(np.int16).tobytes()])
-    return replace(part, assignment=path, counts=tuple(counts.tolist()))

@@ -37,7 +37,7 @@ def watching(job: Job) -> Iterator[Files]:
         raise
     if files.opened:
         # The lists don't go through Beam, so each gets its place only once it is whole.
-        staged = job.stage("unfinished", [json.dumps(list(map(astuple, files.opened.values()))).encode()])
+        staged = job.stager.write("unfinished", [json.dumps(list(map(astuple, files.opened.values()))).encode()])
         FILES.rename([(staged, f"{job.staging}/{_STAGE}-{os.path.basename(staged)}")])
 
 

@@ -7,8 +7,10 @@ from typing import Any
 import apache_beam as beam
 import pyarrow as pa
 
-from featmill.staging.job import FILES, Job
+from featmill.staging.job import Job
 from featmill.staging.worker_processes import heavy
+from featmill.storage.beam_files import FILES
+from featmill.transforms.exchange.stage import Stage
 from featmill.values.arrays import from_ipc
 
 Key = tuple[str, int]
@@ -33,7 +35,7 @@ class StagedRows:
         return pa.table(pa.concat_batches(from_ipc(FILES.mapped(self.path))[self.rows].to_batches()))
 
 
-class Shuffle(beam.PTransform):
+class Shuffle(Stage):
     """Calls `send(element, job, *side_inputs)` for `(key, bytes)` pairs, and gives each key with its blocks.
 
     Open those with `opened`. Beam's local runner holds a shuffle in memory at six times its size, so there a block
@@ -41,8 +43,7 @@ class Shuffle(beam.PTransform):
     """
 
     def __init__(self, job: Job, send: Callable[..., Iterable[tuple[Key, Any]]], *side_inputs: Any) -> None:
-        super().__init__()
-        self.job = job
+        super().__init__(job)
         self.send = send
         self.arguments = side_inputs
 
@@ -62,7 +63,7 @@ def _send(element: Any, job: Job, send: Any, *side_inputs: Any) -> Iterator[tupl
         places.append((pair[0], len(pair[1])))
         return pair[1]
 
-    path, start = job.stage("shuffle", map(noted, blocks)), 0
+    path, start = job.stager.write("shuffle", map(noted, blocks)), 0
     for key, length in places:
         yield key, _Reference(path, start, length)
         start += length

@@ -13,13 +13,14 @@ from featmill.plan.earlier import EarlierBuild
 from featmill.plan.execution import summarize
 from featmill.runtime import progress
 from featmill.staging import mapped_pickles
-from featmill.staging.job import FILES, Job
-from featmill.staging.parts import Part
+from featmill.staging.job import Job
+from featmill.staging.parts import AssignedPart
 from featmill.staging.worker_processes import heavy
 from featmill.steps.base import Fit
-from featmill.storage.beam_files import explained
+from featmill.storage.beam_files import FILES, explained
 from featmill.storage.paths import is_url
 from featmill.transforms.exchange.shuffle import Key, Shuffle, opened
+from featmill.transforms.exchange.stage import Stage
 from featmill.transforms.reading.number_rows import Totals
 from featmill.vocabulary.tokens import TokenIds
 
@@ -40,12 +41,12 @@ class Fitted:
         if fit.vocabulary is None:
             return cls(key, fit)
         fit.vocabulary.index()  # Here, so that no worker has to build its own.
-        return cls(key, job.stage("fits", mapped_pickles.chunks_of(fit)))
+        return cls(key, job.stager.write("fits", mapped_pickles.chunks_of(fit)))
 
     def load(self, job: Job) -> Fit:
         if isinstance(fit := self.fit, Fit):
             return fit
-        return job.remembered(("fit", self.key), lambda: _read_fit(fit))
+        return job.cache.get(("fit", self.key), lambda: _read_fit(fit))
 
     def for_another_process(self, job: Job) -> Any:
         """What unpickles as the fit on this machine."""
@@ -61,15 +62,14 @@ def load_fits(job: Job, fitted: Iterable[Fitted]) -> Fits:
     return {one.key: one.load(job) for one in fitted}
 
 
-class FitParts(beam.PTransform):
+class FitParts(Stage):
     """One pass for each phase, however many features there are. Gives a `Fitted` for each of the plan's learners."""
 
     def __init__(self, job: Job, totals: beam.PCollection[Totals]) -> None:
-        super().__init__()
-        self.job = job
+        super().__init__(job)
         self.totals = totals
 
-    def expand(self, parts: beam.PCollection[Part]) -> beam.PCollection[Fitted]:
+    def expand(self, parts: beam.PCollection[AssignedPart]) -> beam.PCollection[Fitted]:
         fitted = parts.pipeline | beam.Impulse() | "Earlier fits" >> beam.FlatMap(_earlier_fits, self.job)
         for phase in range(self.job.plan.phases):
             known = beam.pvalue.AsList(fitted)
@@ -85,7 +85,7 @@ class FitParts(beam.PTransform):
 
 
 def earlier_build(job: Job) -> EarlierBuild | None:
-    return job.remembered("earlier build", lambda: EarlierBuild.of(job.plan.spec, FILES))
+    return job.cache.get("earlier build", lambda: EarlierBuild.of(job.plan.spec, FILES))
 
 
 def _earlier_fits(_: bytes, job: Job) -> Iterator[Fitted]:
@@ -104,7 +104,9 @@ def _group_count(job: Job, totals: Totals) -> int:
     return min(math.ceil(totals.size / (share * job.tuning.fit_group_bytes)), _MOST_GROUPS)
 
 
-def _summarize(part: Part, job: Job, phase: int, totals: Totals, known: list[Fitted]) -> Iterator[tuple[Key, bytes]]:
+def _summarize(
+    part: AssignedPart, job: Job, phase: int, totals: Totals, known: list[Fitted]
+) -> Iterator[tuple[Key, bytes]]:
     plan = job.plan
     train = plan.splits.names.index("train")
     if not part.counts[train]:

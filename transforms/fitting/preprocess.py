@@ -35,24 +35,25 @@ from featmill.serving.request import FittedFunction
 from featmill.serving.user_function import UserFunction, one_line
 from featmill.shards.schema import schema_text
 from featmill.spec.model import spec_error
-from featmill.staging.job import FILES, Job
+from featmill.staging.job import Job
 from featmill.staging.observer import OBSERVED, Observer
-from featmill.staging.parts import Part, SplitSizes
+from featmill.staging.parts import AssignedPart, PlacedPart, SplitSizes
+from featmill.storage.beam_files import FILES
 from featmill.storage.paths import is_url
+from featmill.transforms.exchange.stage import Stage
 from featmill.transforms.fitting.fit_parts import Fitted, load_fits
-from featmill.transforms.writing.encode_parts import RecordKinds, RunWriter
+from featmill.transforms.writing.encode_parts import Encoded, RecordKinds, RunWriter
 from featmill.values.kinds import Kind
 
 
-class AnalyzeFunction(beam.PTransform):
+class AnalyzeFunction(Stage):
     """Gives one `FittedFunction`."""
 
     def __init__(self, job: Job, fitted: beam.PCollection[Fitted]) -> None:
-        super().__init__()
-        self.job = job
+        super().__init__(job)
         self.fitted = fitted
 
-    def expand(self, parts: beam.PCollection[Part]) -> beam.PCollection[FittedFunction]:
+    def expand(self, parts: beam.PCollection[AssignedPart]) -> beam.PCollection[FittedFunction]:
         job = self.job
         _require_suitable(job.plan, job.output)
         function = UserFunction.read(job.plan.spec.preprocessing_fn or "", FILES)
@@ -102,22 +103,27 @@ def _explained(function: UserFunction) -> Iterator[None]:
         raise SpecError(f"{function.path}, {function.name}: {one_line(str(error))}") from None
 
 
-class ApplyFunction(beam.PTransform):
+class ApplyFunction(Stage):
     """Takes the place of `EncodeParts`, and gives what that does."""
 
-    def __init__(self, job: Job, fitted: Any, sizes: Any, function: Any) -> None:
-        super().__init__()
-        self.job = job
+    def __init__(
+        self,
+        job: Job,
+        fitted: beam.PCollection[Fitted],
+        sizes: beam.PCollection[SplitSizes],
+        function: beam.PCollection[FittedFunction],
+    ) -> None:
+        super().__init__(job)
         self.fitted = fitted
         self.sizes = sizes
         self.function = function
 
-    def expand(self, parts: beam.PCollection[Part]) -> Any:
+    def expand(self, parts: beam.PCollection[PlacedPart]) -> Encoded:
         sizes, function = map(beam.pvalue.AsSingleton, (self.sizes, self.function))
         kinds = self.function | "Kinds" >> beam.Map(_kinds, self.job, sizes)
         known = (beam.pvalue.AsList(self.fitted), sizes, beam.pvalue.AsSingleton(kinds), function)
         results = parts | "Apply" >> beam.FlatMap(_apply, self.job, *known).with_outputs(OBSERVED, main="runs")
-        return {"runs": results.runs, "kinds": kinds, "observed": results[OBSERVED]}
+        return Encoded(results.runs, kinds, results[OBSERVED])
 
 
 def _require_suitable(plan: Plan, output: str) -> None:
@@ -133,10 +139,10 @@ def _require_suitable(plan: Plan, output: str) -> None:
 
 
 def loaded_function(job: Job, function: FittedFunction) -> LoadedFunction:
-    return job.remembered("function", lambda: LoadedFunction(function, job.plan))
+    return job.cache.get("function", lambda: LoadedFunction(function, job.plan))
 
 
-def _train_batches(part: Part, job: Job, fitted: list[Fitted]) -> Iterator[pa.RecordBatch]:
+def _train_batches(part: AssignedPart, job: Job, fitted: list[Fitted]) -> Iterator[pa.RecordBatch]:
     plan, fits, kinds = job.plan, load_fits(job, fitted), input_kinds(job.plan)
     train = part.load(job).take(np.flatnonzero(part.load_assignment() == plan.splits.names.index("train")))
     schema = adapter_config(kinds).arrow_schema
@@ -167,7 +173,7 @@ def _kinds(function: FittedFunction, job: Job, sizes: SplitSizes) -> RecordKinds
 
 
 def _apply(
-    part: Part, job: Job, fitted: list[Fitted], sizes: SplitSizes, kinds: RecordKinds, function: FittedFunction
+    part: PlacedPart, job: Job, fitted: list[Fitted], sizes: SplitSizes, kinds: RecordKinds, function: FittedFunction
 ) -> Iterator[Any]:
     plan, fits, assignment = job.plan, load_fits(job, fitted), part.load_assignment()
     writer, observer = RunWriter(job, part, sizes, kinds), Observer(job, part, sizes, kinds.by_split)

@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from dataclasses import asdict, dataclass, replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import apache_beam as beam
 
@@ -12,9 +12,11 @@ from featmill.plan.absent_columns import check_after_reading
 from featmill.plan.rejects import Reason, json_lines, merge_tallies, require_few_rejects
 from featmill.readers.spelling.across_files import require_alike
 from featmill.staging.additions import Addition
-from featmill.staging.job import FILES, Job
-from featmill.staging.parts import Outcome
+from featmill.staging.job import Job
+from featmill.staging.parts import NumberedPart, Outcome
+from featmill.storage.beam_files import FILES
 from featmill.transforms.exchange.gather import Gather
+from featmill.transforms.exchange.stage import Stage
 from featmill.values.arrays import from_ipc
 
 
@@ -28,17 +30,21 @@ class Totals:
     parts: int
 
 
-class NumberRows(beam.PTransform):
-    """Gives `parts` that know their rows' numbers, their `totals`, and the `additions`: the inputs and the rejects.
+class NumberedRows(NamedTuple):
+    """`totals` has one element. The `additions` are the list of the inputs, and the rejects."""
+
+    parts: beam.PCollection[NumberedPart]
+    totals: beam.PCollection[Totals]
+    additions: beam.PCollection[Addition]
+
+
+class NumberRows(Stage):
+    """Numbers the accepted rows in the input's order. Fails if there is no row, or too many are rejected.
 
     One worker sees a description of every batch, some hundred bytes for each 32 MB of input, and no row.
     """
 
-    def __init__(self, job: Job) -> None:
-        super().__init__()
-        self.job = job
-
-    def expand(self, outcomes: beam.PCollection[Outcome]) -> Any:
+    def expand(self, outcomes: beam.PCollection[Outcome]) -> NumberedRows:
         results = (
             outcomes
             | Gather()
@@ -49,16 +55,17 @@ class NumberRows(beam.PTransform):
             | "Spread rejects" >> beam.Reshuffle()
             | "Write rejects" >> beam.Map(_write_rejects, self.job)
         )
-        return {
-            "parts": results.parts | "Spread parts" >> beam.Reshuffle(),
-            "totals": results.totals,
-            "additions": (results.ledger, rejects) | beam.Flatten(),
-        }
+        parts = results.parts | "Spread parts" >> beam.Reshuffle()
+        return NumberedRows(parts, results.totals, (results.ledger, rejects) | beam.Flatten())
 
 
 def _count(unordered: list[Outcome], job: Job) -> Iterator[Any]:
-    outcomes = list(_numbered(sorted(unordered, key=lambda outcome: outcome.part.order)))
-    reasons = merge_tallies(reason for outcome in outcomes for reason in outcome.reasons)
+    outcomes = sorted(unordered, key=lambda outcome: outcome.part.order)
+    parts = list(_numbered(outcomes))
+    offsets = [(outcome, part.record_offset) for outcome, part in zip(outcomes, parts, strict=True)]
+    reasons = merge_tallies(
+        replace(reason, record=reason.record + offset) for outcome, offset in offsets for reason in outcome.reasons
+    )
     ledger = _ledger(outcomes, reasons)
     rows = {
         "read": sum(facts["rows"] for facts in ledger.manifest["inputs"]),
@@ -81,15 +88,14 @@ def _count(unordered: list[Outcome], job: Job) -> Iterator[Any]:
         joined = job.plan.reader(job.plan.splits.given[0], job.files).joined_files()
         yield Addition(manifest={"joined": joined}, warnings=tuple(_totals_warnings(joined, "joined file")))
 
-    parts = [outcome.part for outcome in outcomes]
     accepted = {split: sum(part.rows for part in parts if part.given_split == split) for split in job.plan.splits.given}
     yield beam.pvalue.TaggedOutput("totals", Totals(rows, accepted, sum(part.size for part in parts), len(parts)))
     yield from (beam.pvalue.TaggedOutput("parts", part) for part in parts if part.rows)
-    with_rejects = [(outcome.rejects, outcome.part.record_offset) for outcome in outcomes if outcome.rejects]
-    yield from (beam.pvalue.TaggedOutput("rejects", (index, *one)) for index, one in enumerate(with_rejects))
+    with_rejects = [(outcome.rejects, offset) for outcome, offset in offsets if outcome.rejects]
+    yield from (beam.pvalue.TaggedOutput("rejects", (index, *staged)) for index, staged in enumerate(with_rejects))
 
 
-def _numbered(outcomes: list[Outcome]) -> Iterator[Outcome]:
+def _numbered(outcomes: list[Outcome]) -> Iterator[NumberedPart]:
     read: Counter[int] = Counter()
     accepted: Counter[str] = Counter()
     unit, offset = None, 0
@@ -97,15 +103,7 @@ def _numbered(outcomes: list[Outcome]) -> Iterator[Outcome]:
         part = outcome.part
         if part.order[:2] != unit:  # Records are counted from the start of a unit's piece.
             unit, offset = part.order[:2], read[part.order[0]]
-        numbered = replace(
-            part,
-            record_offset=offset,
-            index=index,
-            first_number=accepted.total(),
-            first_in_given_split=accepted[part.given_split],
-        )
-        reasons = tuple(replace(reason, record=reason.record + offset) for reason in outcome.reasons)
-        yield replace(outcome, part=numbered, reasons=reasons)
+        yield part.numbered(index, accepted.total(), accepted[part.given_split], offset)
         accepted[part.given_split] += part.rows
         for tally in outcome.tallies:
             read[tally.file.index] += tally.rows
@@ -129,9 +127,9 @@ def _ledger(outcomes: list[Outcome], reasons: list[Reason]) -> Addition:
 def _input_warnings(inputs: list[dict[str, Any]]) -> Iterator[str]:
     if empty := [facts["path"] for facts in inputs if not facts["rows"]]:
         yield f"No rows in {counted(len(empty), 'input file')}, such as {empty[0]}."
-    if gappy := [facts for facts in inputs if facts["empty_rows"]]:
-        lines = counted(sum(facts["empty_rows"] for facts in gappy), "line")
-        yield f"Passed over {lines} of nothing but separators, first in {gappy[0]['path']}."
+    if with_empty_rows := [facts for facts in inputs if facts["empty_rows"]]:
+        lines = counted(sum(facts["empty_rows"] for facts in with_empty_rows), "line")
+        yield f"Passed over {lines} of nothing but separators, first in {with_empty_rows[0]['path']}."
     yield from _totals_warnings(inputs, "input file")
 
 
@@ -149,7 +147,7 @@ def row_counts(totals: Totals, sampled_out: Iterable[int]) -> Addition:
     )
 
 
-def _write_rejects(staged: Any, job: Job) -> Addition:
+def _write_rejects(staged: tuple[int, str, int], job: Job) -> Addition:
     index, path, record_offset = staged
     lines = json_lines(from_ipc(FILES.read(path)), record_offset)
-    return Addition({f"rejects/rejects-{index:05}.jsonl": job.stage_for_dataset([lines])})
+    return Addition({f"rejects/rejects-{index:05}.jsonl": job.stager.write_for_dataset([lines])})

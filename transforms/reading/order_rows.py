@@ -35,11 +35,13 @@ from featmill.readers.spelling.of_file import columns_of_type
 from featmill.runtime import progress
 from featmill.spec.model import Spec, spec_error
 from featmill.spec.overrides import with_input_options
-from featmill.staging.job import FILES, Job, Tuning
-from featmill.staging.parts import Outcome, Part
+from featmill.staging.job import Job, Tuning
+from featmill.staging.parts import Outcome, StagedPart
 from featmill.staging.watched_files import watching
+from featmill.storage.beam_files import FILES
 from featmill.transforms.exchange.gather import Gather
 from featmill.transforms.exchange.shuffle import Key, Shuffle, bounded_tables, opened
+from featmill.transforms.exchange.stage import Stage
 from featmill.transforms.reading.validate_units import bounded
 from featmill.values.arrays import from_ipc, to_ipc, whole
 
@@ -78,7 +80,7 @@ class _Leg:
     @classmethod
     def of(cls, job: Job, fate: str, tables: list[pa.Table], buckets: int = 1) -> "_Leg":
         staged = to_ipc(content_order.merged(tables))
-        return cls(fate, job.stage("given", [staged]), len(staged), buckets)
+        return cls(fate, job.stager.write("given", [staged]), len(staged), buckets)
 
 
 @dataclass(frozen=True)
@@ -89,12 +91,8 @@ class _Validated:
     currencies: frozenset[tuple[str, str]]
 
 
-class OrderRows(beam.PTransform):
+class OrderRows(Stage):
     """Gives what `ValidateUnits` gives for files. The rejects are numbered after the accepted rows."""
-
-    def __init__(self, job: Job) -> None:
-        super().__init__()
-        self.job = job
 
     def expand(self, rows: beam.PCollection[Any]) -> beam.PCollection[Outcome]:
         job = self.job
@@ -174,7 +172,7 @@ def _validate(job: Job, batch: GivenBatch) -> _Validated:
 
 def _currencies(job: Job, batch: GivenBatch) -> frozenset[tuple[str, str]]:
     """Returns the signs in those columns of numbers for which the spec names none."""
-    numbers = job.remembered("numbers", lambda: columns_of_type(job.plan.reader(_SPLIT, FILES).wanted, "int", "float"))
+    numbers = job.cache.get("numbers", lambda: columns_of_type(job.plan.reader(_SPLIT, FILES).wanted, "int", "float"))
     currencies = Currencies({name: True for name in numbers if name not in job.plan.spec.input.currency})
     currencies.see(batch.raw.cells, batch.raw.conventions)
     return currencies.found()
@@ -234,12 +232,14 @@ def _order(group: tuple[Key, Iterable[Any]], job: Job) -> Iterator[Outcome]:
         first += count
         if key[0] == _REJECTED:
             rejects = pa.table(columns | {"record": records})
-            yield replace(outcome, reasons=tuple(tally(rejects)), rejects=job.stage("rejects", [to_ipc(rejects)]))
+            yield replace(
+                outcome, reasons=tuple(tally(rejects)), rejects=job.stager.write("rejects", [to_ipc(rejects)])
+            )
             continue
         columns = {name: _encoded_if_text(values) for name, values in columns.items()}
         staged = to_ipc(pa.table({PATH: source_column(count), RECORD: records} | columns))
         yield replace(
-            outcome, part=replace(outcome.part, path=job.stage("rows", [staged]), rows=count, size=len(staged))
+            outcome, part=replace(outcome.part, path=job.stager.write("rows", [staged]), rows=count, size=len(staged))
         )
 
 
@@ -250,5 +250,5 @@ def _encoded_if_text(values: pa.Array) -> pa.Array:
 def _outcome(job: Job, key: Key, first: int, rows: int) -> Outcome:
     """Each bucket is like a piece of one file."""
     order = (_FILE.index, _FATES.index(key[0]) << 32 | key[1], first)
-    part = Part(order, _SPLIT, "", 0, 0, conventions_of(job.plan.spec.input))
+    part = StagedPart(order, _SPLIT, "", 0, 0, conventions_of(job.plan.spec.input))
     return Outcome(part, (FileTally(_FILE, {}, rows, 0),), 0, (), None)

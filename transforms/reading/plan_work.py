@@ -9,18 +9,15 @@ from featmill.readers.base import InputFile, Piece, Reader
 from featmill.readers.listing.units import WorkUnit, list_files, pack, work_bytes
 from featmill.staging.job import Job
 from featmill.staging.worker_processes import expect_work
+from featmill.transforms.exchange.stage import Stage
 
 _PIECES = "pieces"
 # A table of paths stands for far more work than its size says: a row of some 50 bytes names a file of some 50 kB.
 _FILE_TO_PATH = 1024
 
 
-class PlanWork(beam.PTransform):
+class PlanWork(Stage):
     """On any one element, lists the files, packs the small ones and cuts the large ones."""
-
-    def __init__(self, job: Job) -> None:
-        super().__init__()
-        self.job = job
 
     def expand(self, start: beam.PCollection[Any]) -> beam.PCollection[WorkUnit]:
         units = (
@@ -55,7 +52,7 @@ def _list(_: Any, job: Job) -> Iterator[WorkUnit]:
 
 
 def _cut(unit: WorkUnit, job: Job) -> Iterator[Any]:
-    file, unit_bytes = unit.files[0], job.remembered("unit bytes", lambda: _unit_bytes(job))
+    file, unit_bytes = unit.files[0], job.cache.get("unit bytes", lambda: _unit_bytes(job))
     if len(unit.files) > 1 or file.size <= unit_bytes:
         yield unit
         return

@@ -11,24 +11,22 @@ from featmill.plan.validation import validate
 from featmill.readers.base import RawBatch
 from featmill.readers.listing.units import WorkUnit
 from featmill.runtime import progress
-from featmill.staging.job import FILES, Job
+from featmill.staging.job import Job
 from featmill.staging.kept_files import KeptFiles
-from featmill.staging.parts import Outcome, Part
+from featmill.staging.parts import Outcome, StagedPart
 from featmill.staging.watched_files import watching
 from featmill.staging.worker_processes import heavy
+from featmill.storage.beam_files import FILES
 from featmill.storage.changes import unchanged
+from featmill.transforms.exchange.stage import Stage
 from featmill.values.arrays import to_ipc
 
 # Parsed cells take about one and a half times the bytes of their text, so that a unit is most often one batch.
 _BATCH_TO_UNIT = 2
 
 
-class ValidateUnits(beam.PTransform):
+class ValidateUnits(Stage):
     """Reading is part of this step, so that no runner ever has to encode a batch between the two."""
-
-    def __init__(self, job: Job) -> None:
-        super().__init__()
-        self.job = job
 
     def expand(self, units: beam.PCollection[WorkUnit]) -> beam.PCollection[Outcome]:
         return units | "Read and validate" >> beam.FlatMap(_validate_unit, self.job)
@@ -54,10 +52,10 @@ def validate_batch(job: Job, batch: RawBatch, given_split: str, order: tuple[int
         validated = validate(job.plan, given_split, batch, files)
     kept = KeptFiles.of(job)
     staged = to_ipc((kept.left_out(validated.accepted, batch) if kept else validated.accepted).to_table())
-    part = Part(
-        order, given_split, job.stage("rows", [staged]), len(validated.accepted), len(staged), batch.conventions
+    part = StagedPart(
+        order, given_split, job.stager.write("rows", [staged]), len(validated.accepted), len(staged), batch.conventions
     )
-    rejects = job.stage("rejects", [to_ipc(validated.rejects)]) if len(validated.rejects) else None
+    rejects = job.stager.write("rejects", [to_ipc(validated.rejects)]) if len(validated.rejects) else None
     progress.count_rows(job.id, progress.READ, len(batch))
     progress.count_rows(job.id, progress.REJECTED, len(validated.rejects))
     return Outcome(part, batch.tallies, validated.filtered, tuple(tally(validated.rejects)), rejects)

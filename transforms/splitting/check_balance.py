@@ -11,15 +11,16 @@ from featmill.splitting.balance import far_from_size, imbalance_warning, largest
 from featmill.splitting.base import Rule
 from featmill.staging.additions import Addition
 from featmill.staging.job import Job
-from featmill.staging.parts import Part
+from featmill.staging.parts import AssignedPart
 from featmill.transforms.exchange.gather import Gather
+from featmill.transforms.exchange.stage import Stage
 
 
 @dataclass(frozen=True)
 class _Suspect:
     """A part of a build whose splits, with these `rows`, are far from their sizes."""
 
-    part: Part
+    part: AssignedPart
     rows: dict[str, int]
 
 
@@ -29,14 +30,10 @@ class _Keys:
     rows: dict[str, int]
 
 
-class CheckBalance(beam.PTransform):
+class CheckBalance(Stage):
     """For a rule that keeps keys together. It reads the keys again only if there is something to explain."""
 
-    def __init__(self, job: Job) -> None:
-        super().__init__()
-        self.job = job
-
-    def expand(self, parts: beam.PCollection[Part]) -> beam.PCollection[Addition]:
+    def expand(self, parts: beam.PCollection[AssignedPart]) -> beam.PCollection[Addition]:
         return (
             parts
             | "Parts" >> Gather()
@@ -48,7 +45,7 @@ class CheckBalance(beam.PTransform):
         )
 
 
-def _suspects(parts: list[Part], job: Job) -> Iterator[_Suspect]:
+def _suspects(parts: list[AssignedPart], job: Job) -> Iterator[_Suspect]:
     splits = job.plan.splits
     divided = [part for part in parts if splits.divides(part.given_split)]
     if divided:

@@ -23,9 +23,12 @@ from featmill.splitting.earlier_rows import (
 )
 from featmill.splitting.plan import DIVIDED
 from featmill.staging.additions import Addition
-from featmill.staging.job import FILES, Job
-from featmill.staging.parts import Part, assigned
+from featmill.staging.job import Job
+from featmill.staging.parts import AssignedPart
+from featmill.storage.beam_files import FILES
 from featmill.transforms.exchange.gather import Gather
+from featmill.transforms.exchange.stage import Stage
+from featmill.transforms.splitting.split_parts import AssignedParts
 from featmill.values.arrays import numbers
 
 _UNSEEN_COPIES = (
@@ -51,14 +54,10 @@ class _Placed:
     rows: int
 
 
-class KeepSplits(beam.PTransform):
+class KeepSplits(Stage):
     """Takes the parts as the rule divided them. Puts old rows back where they were, or fails if it can't."""
 
-    def __init__(self, job: Job) -> None:
-        super().__init__()
-        self.job = job
-
-    def expand(self, parts: beam.PCollection[Part]) -> Any:
+    def expand(self, parts: beam.PCollection[AssignedPart]) -> AssignedParts:
         reviewed = (
             parts
             | "Find files" >> beam.Map(_stretches, self.job)
@@ -66,10 +65,10 @@ class KeepSplits(beam.PTransform):
             | "Review" >> beam.FlatMap(_review, self.job).with_outputs("additions", main="parts")
         )
         placed = reviewed.parts | beam.Reshuffle() | "Place" >> beam.Map(_place, self.job)
-        return placed, reviewed.additions
+        return AssignedParts(placed, reviewed.additions)
 
 
-def _stretches(part: Part, job: Job) -> tuple[Part, list[_Stretch]]:
+def _stretches(part: AssignedPart, job: Job) -> tuple[AssignedPart, list[_Stretch]]:
     if part.given_split != DIVIDED:
         return part, []
     paths = pc.dictionary_encode(part.load_keys(job).arrays[PATH])
@@ -82,7 +81,7 @@ def _stretches(part: Part, job: Job) -> tuple[Part, list[_Stretch]]:
     return part, stretches
 
 
-def _review(unordered: list[tuple[Part, list[_Stretch]]], job: Job) -> Iterator[Any]:
+def _review(unordered: list[tuple[AssignedPart, list[_Stretch]]], job: Job) -> Iterator[Any]:
     found = sorted(unordered, key=lambda pair: pair[0].index)
     placements, addition = _decide(job, [stretch for _, stretches in found for stretch in stretches])
     yield beam.pvalue.TaggedOutput("additions", addition)
@@ -133,10 +132,10 @@ def _require_train_kept(job: Job, round: Round, old_paths: set[str], stretches: 
     require_train_kept(round.counts.get("train", 0), old_rows, new_rows)
 
 
-def _place(reviewed: tuple[Part, list[_Placed]], job: Job) -> Part:
+def _place(reviewed: tuple[AssignedPart, list[_Placed]], job: Job) -> AssignedPart:
     part, placed = reviewed
     if not placed:
         return part
     seed = job.plan.spec.seed
     splits = [rows.placement.assign(np.arange(rows.rows) + rows.first, seed) for rows in placed]
-    return assigned(part, job, np.concatenate(splits))
+    return part.assigned(job, np.concatenate(splits))

@@ -3,17 +3,19 @@
 import pickle
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import apache_beam as beam
 import numpy as np
 
 from featmill.splitting.base import RankedRule
-from featmill.splitting.ranks import Outline, Range, Ranks, Surroundings, Tally, range_borders, survey
-from featmill.staging.job import FILES, Job
-from featmill.staging.parts import Part
+from featmill.splitting.ranks import Census, Outline, Range, Ranks, Surroundings, Tally, range_borders, survey
+from featmill.staging.job import Job
+from featmill.staging.parts import NumberedPart
+from featmill.storage.beam_files import FILES
 from featmill.transforms.exchange.gather import Gather
 from featmill.transforms.exchange.shuffle import Key, Shuffle, opened
+from featmill.transforms.exchange.stage import Stage
 
 # Sorting and answering take about 150 bytes a row, so a range takes a few times the memory of a bucket of records.
 _BUCKET_BYTES_FOR_EACH_ROW = 32
@@ -23,7 +25,7 @@ _BUCKET_BYTES_FOR_EACH_ROW = 32
 class _Tallied:
     """A part and its staged `Tally`. It travels with each of its blocks, which saves a join on the way back."""
 
-    part: Part
+    part: NumberedPart
     path: str
 
     def load(self) -> Tally:
@@ -39,14 +41,17 @@ class _Sorted:
     outline: Outline
 
 
-class RankRows(beam.PTransform):
-    """Gives a `census` of the groups, and `answers`: for each part an element that `open_ranks` takes."""
+class RankedRows(NamedTuple):
+    """`answers` has for each part an element that `open_ranks` takes. `census` has one, which counts the groups."""
 
-    def __init__(self, job: Job) -> None:
-        super().__init__()
-        self.job = job
+    answers: beam.PCollection[tuple[Key, Iterable[Any]]]
+    census: beam.PCollection[Census]
 
-    def expand(self, parts: beam.PCollection[Part]) -> Any:
+
+class RankRows(Stage):
+    """Sorts the rows' keys by range, and sends each row's rank back to its part."""
+
+    def expand(self, parts: beam.PCollection[NumberedPart]) -> RankedRows:
         job = self.job
         tallied = parts | "Tally" >> beam.FlatMap(_tally, job).with_outputs("samples", main="parts")
         borders = tallied.samples | "Samples" >> Gather() | "Borders" >> beam.Map(range_borders, _range_rows(job))
@@ -58,7 +63,7 @@ class RankRows(beam.PTransform):
             | "Survey" >> beam.FlatMap(_survey).with_outputs("census", main="ranges")
         )
         answers = surveyed.ranges | "Spread ranges" >> beam.Reshuffle() | "To parts" >> Shuffle(job, _answer)
-        return {"answers": answers, "census": surveyed.census}
+        return RankedRows(answers, surveyed.census)
 
 
 def ranked_rule(job: Job) -> RankedRule:
@@ -68,7 +73,7 @@ def ranked_rule(job: Job) -> RankedRule:
     return rule
 
 
-def open_ranks(answered: tuple[Key, Iterable[Any]]) -> tuple[Part, Ranks]:
+def open_ranks(answered: tuple[Key, Iterable[Any]]) -> tuple[NumberedPart, Ranks]:
     blocks = sorted(map(pickle.loads, opened(answered[1])), key=lambda block: block[0])
     tallied = blocks[0][1]
     return tallied.part, tallied.load().ranks(answers for _, _, answers in blocks)
@@ -78,10 +83,10 @@ def _range_rows(job: Job) -> int:
     return max(1, job.tuning.bucket_bytes // _BUCKET_BYTES_FOR_EACH_ROW)
 
 
-def _tally(part: Part, job: Job) -> Iterator[Any]:
+def _tally(part: NumberedPart, job: Job) -> Iterator[Any]:
     rows = part.load_keys(job)
     tally = Tally.of(*ranked_rule(job).sort_keys(rows))
-    yield _Tallied(part, job.stage("ranks", [pickle.dumps(tally)]))
+    yield _Tallied(part, job.stager.write("ranks", [pickle.dumps(tally)]))
     yield beam.pvalue.TaggedOutput("samples", tally.sample(rows.tickets(), _range_rows(job)))
 
 
@@ -96,7 +101,7 @@ def _sort(received: tuple[Key, Iterable[Any]], job: Job) -> _Sorted:
     senders, keys, counts = map(list, zip(*in_order, strict=True))
     merged = Range.of(keys, counts)
     staged = pickle.dumps((merged, senders, list(map(len, keys))))
-    return _Sorted(index, job.stage("ranks", [staged]), merged.outline())
+    return _Sorted(index, job.stager.write("ranks", [staged]), merged.outline())
 
 
 def _survey(unordered: list[_Sorted]) -> Iterator[Any]:

@@ -10,23 +10,18 @@ from featmill.errors import DataError, counted, listing, show
 from featmill.splitting.sampling import Sampler
 from featmill.staging.additions import Addition
 from featmill.staging.job import Job
-from featmill.staging.parts import LEFT_OUT, Part, assigned
+from featmill.staging.parts import LEFT_OUT, AssignedPart
 from featmill.transforms.exchange.gather import Gather
+from featmill.transforms.exchange.stage import Stage
+from featmill.transforms.splitting.split_parts import AssignedParts
 
 
-class SampleTrain(beam.PTransform):
-    """Gives the `parts` with the dropped rows marked `LEFT_OUT`, and the `additions`: what became of each class."""
+class SampleTrain(Stage):
+    """Marks the dropped rows `LEFT_OUT`, and adds what became of each class to the manifest."""
 
-    def __init__(self, job: Job) -> None:
-        super().__init__()
-        self.job = job
-
-    def expand(self, parts: beam.PCollection[Part]) -> Any:
+    def expand(self, parts: beam.PCollection[AssignedPart]) -> AssignedParts:
         thinned = parts | "Thin" >> beam.FlatMap(_thin, self.job).with_outputs("counts", main="parts")
-        return {
-            "parts": thinned.parts,
-            "additions": thinned.counts | Gather() | "Add up" >> beam.Map(_add_up, self.job),
-        }
+        return AssignedParts(thinned.parts, thinned.counts | Gather() | "Add up" >> beam.Map(_add_up, self.job))
 
 
 def _sampler(job: Job) -> Sampler:
@@ -35,14 +30,14 @@ def _sampler(job: Job) -> Sampler:
     return job.plan.splits.sample
 
 
-def _thin(part: Part, job: Job) -> Iterator[Any]:
+def _thin(part: AssignedPart, job: Job) -> Iterator[Any]:
     sampler, train = _sampler(job), job.plan.splits.names.index("train")
     if not part.counts[train]:
         yield part
         return
     rows, assignment = part.load_keys(job), part.load_assignment()
     in_train, keeps = assignment == train, sampler.keeps(rows)
-    yield assigned(part, job, np.where(in_train & ~keeps, LEFT_OUT, assignment))
+    yield part.assigned(job, np.where(in_train & ~keeps, LEFT_OUT, assignment))
     classes = sampler.classes_of(rows) % len(sampler.rates)  # The classes that aren't listed come last.
     counts = [np.bincount(classes[mask], minlength=len(sampler.rates)) for mask in (in_train, in_train & keeps)]
     yield beam.pvalue.TaggedOutput("counts", np.array(counts))

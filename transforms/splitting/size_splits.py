@@ -1,37 +1,62 @@
 """Counts each split, and tells each part where its records come in it."""
 
 from collections.abc import Iterator
-from dataclasses import replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import apache_beam as beam
 import numpy as np
 
 from featmill.errors import DataError, counted, show
+from featmill.plan.execution import count_records
 from featmill.staging.job import Job
-from featmill.staging.parts import Part, SplitSizes
+from featmill.staging.parts import AssignedPart, PlacedPart, SplitSizes
 from featmill.transforms.exchange.gather import Gather
+from featmill.transforms.exchange.stage import Stage
+from featmill.transforms.fitting.fit_parts import Fitted, load_fits
+
+# A part, and how many records it makes in each split.
+_Counted = tuple[AssignedPart, tuple[int, ...]]
 
 
-class SizeSplits(beam.PTransform):
-    """Gives `parts` with their `first_records`, and the `sizes` of the splits. A split with no rows is an error."""
+class SizedSplits(NamedTuple):
+    """`sizes` has one element."""
 
-    def __init__(self, job: Job) -> None:
-        super().__init__()
-        self.job = job
-
-    def expand(self, parts: beam.PCollection[Part]) -> Any:
-        results = parts | Gather() | "Count" >> beam.FlatMap(_count, self.job).with_outputs("sizes", main="parts")
-        return {"parts": results.parts | beam.Reshuffle(), "sizes": results.sizes}
+    parts: beam.PCollection[PlacedPart]
+    sizes: beam.PCollection[SplitSizes]
 
 
-def _count(parts: list[Part], job: Job) -> Iterator[Any]:
+class SizeSplits(Stage):
+    """Fails if a split has no rows. Counts one record for each row, unless it has the fits to count expansions with."""
+
+    def __init__(self, job: Job, fitted: beam.PCollection[Fitted] | None = None) -> None:
+        super().__init__(job)
+        self.fitted = fitted
+
+    def expand(self, parts: beam.PCollection[AssignedPart]) -> SizedSplits:
+        if self.fitted is not None and self.job.plan.expanding:
+            counted = parts | "Count records" >> beam.Map(_count_expansions, self.job, beam.pvalue.AsList(self.fitted))
+        else:
+            counted = parts | "Count records" >> beam.Map(_count_rows)
+        results = counted | Gather() | "Place" >> beam.FlatMap(_place, self.job).with_outputs("sizes", main="parts")
+        return SizedSplits(results.parts | beam.Reshuffle(), results.sizes)
+
+
+def _count_rows(part: AssignedPart) -> _Counted:
+    return part, part.counts
+
+
+def _count_expansions(part: AssignedPart, job: Job, fitted: list[Fitted]) -> _Counted:
+    records, assignment = count_records(job.plan, part.load(job), load_fits(job, fitted)), part.load_assignment()
+    return part, tuple(int(records[assignment == split].sum()) for split in range(len(part.counts)))
+
+
+def _place(parts: list[_Counted], job: Job) -> Iterator[Any]:
     names = job.plan.splits.names
     ordered, rows, records = [], np.zeros(len(names), np.int64), np.zeros(len(names), np.int64)
-    for part in sorted(parts, key=lambda part: part.index):
-        ordered.append(replace(part, first_records=tuple(records.tolist())))
+    for part, record_counts in sorted(parts, key=lambda pair: pair[0].index):
+        ordered.append(part.placed(tuple(records.tolist())))
         rows += part.counts
-        records += part.record_counts or part.counts
+        records += record_counts
     counts = job.plan.splits.require_rows(dict(zip(names, rows.tolist(), strict=True)))
     sizes = SplitSizes(counts, {name: int(records[names.index(name)]) for name in counts})
     for name in counts:

@@ -15,12 +15,15 @@ from featmill.shards.buckets import members_of
 from featmill.shards.sharding import SplitShards, compressed_member
 from featmill.shards.tfrecord import gzip_member
 from featmill.staging.additions import Addition
-from featmill.staging.job import FILES, Job, StagedFile
+from featmill.staging.job import Job
 from featmill.staging.kept_files import with_files
 from featmill.staging.parts import SplitSizes
+from featmill.staging.stager import StagedFile
 from featmill.staging.worker_processes import heavy
+from featmill.storage.beam_files import FILES
 from featmill.transforms.exchange.gather import Gather
 from featmill.transforms.exchange.shuffle import Key, StagedRows, opened_tables
+from featmill.transforms.exchange.stage import Stage
 from featmill.transforms.writing.encode_parts import RecordKinds
 from featmill.transforms.writing.shuffle_records import Sharding
 
@@ -45,12 +48,17 @@ class _Shard:
     records: int
 
 
-class CompressShards(beam.PTransform):
+class CompressShards(Stage):
     """Buckets are compressed in parallel even for a single shard, and no worker holds more than one of them."""
 
-    def __init__(self, job: Job, sizes: Any, kinds: Any, sharding: Any) -> None:
-        super().__init__()
-        self.job = job
+    def __init__(
+        self,
+        job: Job,
+        sizes: beam.PCollection[SplitSizes],
+        kinds: beam.PCollection[RecordKinds],
+        sharding: beam.PCollection[Sharding],
+    ) -> None:
+        super().__init__(job)
         self.sizes = sizes
         self.kinds = kinds
         self.sharding = sharding
@@ -89,7 +97,7 @@ def _is_one_call(job: Job, sharding: Sharding, split: str) -> bool:
 
 @heavy
 def _stage(bucket: _Bucket, job: Job, kinds: RecordKinds, shards: SplitShards) -> Iterator[_Bucket]:
-    yield _Bucket(bucket.index, job.stage("buckets", _members(bucket, job, kinds, shards)))
+    yield _Bucket(bucket.index, job.stager.write("buckets", _members(bucket, job, kinds, shards)))
 
 
 def _members(bucket: _Bucket, job: Job, kinds: RecordKinds, shards: SplitShards) -> Iterator[Any]:
@@ -117,7 +125,7 @@ def _join(group: tuple[Key, Iterable[Any]], job: Job, kinds: RecordKinds, shardi
     (split, index), found = group
     shards, buckets = sharding[split], sorted(filter(None, found), key=lambda one: one.index)
     chunks = (chunk for bucket in buckets for chunk in _members(bucket, job, kinds, shards))
-    file = job.stage_for_dataset(chain(chunks, [] if buckets else [gzip_member(b"", 1)]))
+    file = job.stager.write_for_dataset(chain(chunks, [] if buckets else [gzip_member(b"", 1)]))
     # `members_of` has made sure that each bucket holds exactly the records that are due.
     yield _Shard(split, index, file, sum(shards.start(one.index + 1) - shards.start(one.index) for one in buckets))
 

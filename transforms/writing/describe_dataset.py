@@ -10,9 +10,9 @@ import apache_beam as beam
 
 from featmill.manifest.contents import Manifest
 from featmill.staging.additions import Addition
-from featmill.staging.job import FILES, Job
+from featmill.staging.job import Job
 from featmill.staging.observer import ENCODED, HASHES, OWN, RAW, Block, BlockKey, Staged, pickled, read_block
-from featmill.staging.parts import Part
+from featmill.staging.parts import NumberedPart
 from featmill.staging.worker_processes import heavy
 from featmill.statistics.describe import (
     Description,
@@ -28,8 +28,10 @@ from featmill.statistics.oov import Lookups
 from featmill.statistics.overlap import Overlap, find_overlaps, merge_overlaps
 from featmill.statistics.profile import Observation
 from featmill.statistics.reused_fits import ReusedFits
+from featmill.storage.beam_files import FILES
 from featmill.transforms.exchange.gather import Gather
 from featmill.transforms.exchange.shuffle import Key
+from featmill.transforms.exchange.stage import Stage
 from featmill.transforms.fitting.fit_parts import earlier_build
 from featmill.transforms.writing.publish import make_manifest
 
@@ -42,12 +44,11 @@ class _Described:
     path: str
 
 
-class DescribeDataset(beam.PTransform):
+class DescribeDataset(Stage):
     """Takes every other stage's additions, which the report shows, and gives them back with its own."""
 
-    def __init__(self, job: Job, observed: beam.PCollection[Any], parts: beam.PCollection[Part]) -> None:
-        super().__init__()
-        self.job = job
+    def __init__(self, job: Job, observed: beam.PCollection[Any], parts: beam.PCollection[NumberedPart]) -> None:
+        super().__init__(job)
         self.observed = observed
         self.parts = parts
 
@@ -89,7 +90,7 @@ def _merge_run(group: tuple[BlockKey, Iterable[Block]], job: Job) -> Iterator[tu
         yield from (((side, index), block) for block in firsts)
         return
     block = pickled(_merged(chain(firsts, rest)))
-    yield (side, index), Staged(job.stage("statistics", [block]), 0, len(block))
+    yield (side, index), Staged(job.stager.write("statistics", [block]), 0, len(block))
 
 
 @heavy
@@ -99,10 +100,10 @@ def _describe(group: tuple[Key, Iterable[Any]], job: Job) -> Iterator[Any]:
         yield from merge_overlaps(found)
         return
     describe = {RAW: describe_raw, OWN: describe_own, ENCODED: describe_encoded}[side]
-    yield _Described(side, job.stage("statistics", [pickled(describe(job.plan, _merged(found)))]))
+    yield _Described(side, job.stager.write("statistics", [pickled(describe(job.plan, _merged(found)))]))
 
 
-def _write(additions: list[Addition], job: Job, merged: list[Any], parts: Iterable[Part]) -> Iterator[Addition]:
+def _write(additions: list[Addition], job: Job, merged: list[Any], parts: Iterable[NumberedPart]) -> Iterator[Addition]:
     from featmill.statistics.storage import statistics_files
 
     plan = job.plan
@@ -135,7 +136,9 @@ def _write(additions: list[Addition], job: Job, merged: list[Any], parts: Iterab
             plan, shown, described.raw, described.encoded, findings, lambda name: FILES.open(files[name].path)
         )
     yield from additions
-    yield Addition({name: job.stage_for_dataset([one]) for name, one in contents.items()}, sections, tuple(warnings))
+    yield Addition(
+        {name: job.stager.write_for_dataset([one]) for name, one in contents.items()}, sections, tuple(warnings)
+    )
 
 
 def _oov_facts(manifest: Manifest, described: Descriptions, reused: ReusedFits) -> dict[str, Any]:
@@ -161,7 +164,7 @@ def _descriptions(merged: list[Any], side: str, order: Iterable[str]) -> dict[st
     return {name: found[name] for name in order if name in found}
 
 
-def _twins(job: Job, overlaps: list[Overlap], parts: Iterable[Part]) -> list[Twins]:
+def _twins(job: Job, overlaps: list[Overlap], parts: Iterable[NumberedPart]) -> list[Twins]:
     wanted = {number for one in overlaps for number in (one.first, one.twin)}
     places: dict[int, str] = {}
     for part in parts if wanted else ():

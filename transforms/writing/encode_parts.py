@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import apache_beam as beam
 import numpy as np
@@ -17,8 +17,9 @@ from featmill.splitting.permutation import permute
 from featmill.staging.job import Job
 from featmill.staging.kept_files import KeptFiles, without_files
 from featmill.staging.observer import OBSERVED, Observer
-from featmill.staging.parts import Part, SplitSizes
+from featmill.staging.parts import PlacedPart, SplitSizes
 from featmill.staging.worker_processes import heavy
+from featmill.transforms.exchange.stage import Stage
 from featmill.transforms.fitting.fit_parts import Fitted, load_fits
 from featmill.values.arrays import to_ipc
 from featmill.values.kinds import Kind
@@ -32,7 +33,7 @@ class RecordKinds:
     labels: list[str]
 
     def encoder(self, job: Job, split: str) -> ExampleEncoder:
-        return job.remembered(("encoder", split), lambda: ExampleEncoder(self.by_split[split]))
+        return job.cache.get(("encoder", split), lambda: ExampleEncoder(self.by_split[split]))
 
 
 @dataclass(frozen=True)
@@ -48,24 +49,41 @@ class Run:
     @classmethod
     def of(cls, job: Job, split: str, rows: pa.Table, example_bytes: int = 0) -> "Run":
         staged = to_ipc(rows)
-        return cls(split, job.stage("runs", [staged]), len(staged), len(rows), example_bytes)
+        return cls(split, job.stager.write("runs", [staged]), len(staged), len(rows), example_bytes)
 
 
-class EncodeParts(beam.PTransform):
-    """Gives the `runs`, the `kinds` of what they hold, and what was `observed` for the statistics."""
+class Encoded(NamedTuple):
+    """`kinds` has one element, which says what the `runs` hold. `observed` is for `DescribeDataset`."""
 
-    def __init__(self, job: Job, fitted: beam.PCollection[Fitted], sizes: beam.PCollection[SplitSizes]) -> None:
-        super().__init__()
-        self.job = job
+    runs: beam.PCollection[Run]
+    kinds: beam.PCollection[RecordKinds]
+    observed: beam.PCollection[Any]
+
+
+class EncodeParts(Stage):
+    """Applies the steps to every row, and profiles the rows and the records on the way.
+
+    Without `kinds`, they follow from the plan and the fits.
+    """
+
+    def __init__(
+        self,
+        job: Job,
+        fitted: beam.PCollection[Fitted],
+        sizes: beam.PCollection[SplitSizes],
+        kinds: beam.PCollection[RecordKinds] | None = None,
+    ) -> None:
+        super().__init__(job)
         self.fitted = fitted
         self.sizes = sizes
+        self.kinds = kinds
 
-    def expand(self, parts: beam.PCollection[Part]) -> Any:
+    def expand(self, parts: beam.PCollection[PlacedPart]) -> Encoded:
         fitted, sizes = beam.pvalue.AsList(self.fitted), beam.pvalue.AsSingleton(self.sizes)
-        kinds = self.sizes | "Kinds" >> beam.Map(_kinds, self.job, fitted)
+        kinds = self.kinds or self.sizes | "Kinds" >> beam.Map(_kinds, self.job, fitted)
         encoding = beam.FlatMap(_encode, self.job, fitted, sizes, beam.pvalue.AsSingleton(kinds))
         results = parts | "Encode" >> encoding.with_outputs(OBSERVED, main="runs")
-        return {"runs": results.runs, "kinds": kinds, "observed": results[OBSERVED]}
+        return Encoded(results.runs, kinds, results[OBSERVED])
 
 
 def _kinds(sizes: SplitSizes, job: Job, fitted: list[Fitted]) -> RecordKinds:
@@ -74,7 +92,7 @@ def _kinds(sizes: SplitSizes, job: Job, fitted: list[Fitted]) -> RecordKinds:
 
 
 @heavy
-def _encode(part: Part, job: Job, fitted: list[Fitted], sizes: SplitSizes, kinds: RecordKinds) -> Iterator[Any]:
+def _encode(part: PlacedPart, job: Job, fitted: list[Fitted], sizes: SplitSizes, kinds: RecordKinds) -> Iterator[Any]:
     plan, fits, assignment = job.plan, load_fits(job, fitted), part.load_assignment()
     writer, observer = RunWriter(job, part, sizes, kinds), Observer(job, part, sizes, kinds.by_split)
     for place, batch in bounded_batches(plan, part.load(job), fits):
@@ -90,7 +108,7 @@ def _encode(part: Part, job: Job, fitted: list[Fitted], sizes: SplitSizes, kinds
 class RunWriter:
     """Turns one part's records, batch after batch in their order, into runs."""
 
-    def __init__(self, job: Job, part: Part, sizes: SplitSizes, kinds: RecordKinds) -> None:
+    def __init__(self, job: Job, part: PlacedPart, sizes: SplitSizes, kinds: RecordKinds) -> None:
         self._job, self._sizes, self._kinds = job, sizes, kinds
         self._next_records = list(part.first_records)
 

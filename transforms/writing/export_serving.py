@@ -3,7 +3,7 @@
 import tempfile
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import apache_beam as beam
 import numpy as np
@@ -18,8 +18,9 @@ from featmill.serving.request import FittedFunction, Request, Sample, rows_to_ch
 from featmill.shards.examples import ExampleEncoder
 from featmill.staging.additions import Addition
 from featmill.staging.job import Job
-from featmill.staging.parts import LEFT_OUT, Part
+from featmill.staging.parts import LEFT_OUT, AssignedPart
 from featmill.transforms.exchange.gather import Gather
+from featmill.transforms.exchange.stage import Stage
 from featmill.transforms.fitting.fit_parts import Fitted, load_fits
 from featmill.values.arrays import plain, to_ipc
 from featmill.values.convert import Conventions
@@ -35,38 +36,43 @@ def exports(plan: Plan) -> bool:
 class _Order:
     """All that an export needs, by reference."""
 
-    sampled: list[Part]
+    sampled: list[AssignedPart]
     conventions: list[Conventions]
     fitted: list[Fitted]
     function: FittedFunction | None
 
 
-class BeginExport(beam.PTransform):
+class BegunExport(NamedTuple):
+    order: beam.PCollection[_Order]
+    fitted: beam.PCollection[Fitted]
+
+
+class BeginExport(Stage):
     """Gives the `order` for `FinishExport`, and the `fitted` again.
 
     The local runner runs one stage at a time. Here the export passes to its own process, and a stage that takes
     these `fitted` runs beside it.
     """
 
-    def __init__(self, job: Job, fitted: beam.PCollection[Fitted], function: Any = None) -> None:
-        super().__init__()
-        self.job = job
+    def __init__(
+        self, job: Job, fitted: beam.PCollection[Fitted], function: beam.PCollection[FittedFunction] | None
+    ) -> None:
+        super().__init__(job)
         self.fitted = fitted
         self.function = function
 
-    def expand(self, parts: beam.PCollection[Part]) -> Any:
+    def expand(self, parts: beam.PCollection[AssignedPart]) -> BegunExport:
         function = None if self.function is None else beam.pvalue.AsSingleton(self.function)
         begin = beam.FlatMap(_begin, self.job, beam.pvalue.AsList(self.fitted), function)
         results = parts | Gather() | "Begin" >> begin.with_outputs("order", main="fitted")
-        return {"order": results.order, "fitted": results.fitted}
+        return BegunExport(results.order, results.fitted)
 
 
-class FinishExport(beam.PTransform):
+class FinishExport(Stage):
     """Gives the graph's files. If another process is making them, it waits for that only once `after` is complete."""
 
     def __init__(self, job: Job, after: beam.PCollection[Any]) -> None:
-        super().__init__()
-        self.job = job
+        super().__init__(job)
         self.after = after
 
     def expand(self, orders: beam.PCollection[_Order]) -> beam.PCollection[Addition]:
@@ -74,7 +80,7 @@ class FinishExport(beam.PTransform):
         return orders | beam.Reshuffle() | "Export" >> beam.Map(_finish, self.job, after)
 
 
-def _begin(parts: list[Part], job: Job, fitted: list[Fitted], function: FittedFunction | None) -> Iterator[Any]:
+def _begin(parts: list[AssignedPart], job: Job, fitted: list[Fitted], function: FittedFunction | None) -> Iterator[Any]:
     parts = sorted((part for part in parts if any(part.counts)), key=lambda part: part.index)
     spread = np.linspace(0, len(parts) - 1, _SAMPLED_PARTS).astype(int).tolist()
     first_of_splits = {part.given_split: at for at, part in reversed(list(enumerate(parts)))}
@@ -93,7 +99,7 @@ def _hand_over(order: _Order, job: Job) -> None:
 
 def _finish(order: _Order, job: Job, written: Any) -> Addition:
     if written is not None:
-        job.forget()  # The vocabularies are done with, and their copies in the graph are about to arrive.
+        job.cache.clear()  # The vocabularies are done with, and their copies in the graph are about to arrive.
     exported = process.result(job.id)
     if exported is None:  # A process of its own imports TensorFlow in half the time, and gives the memory back.
         with process.export_process(job.plan.spec):
@@ -104,7 +110,7 @@ def _finish(order: _Order, job: Job, written: Any) -> Addition:
 
         with tempfile.TemporaryDirectory(prefix="featmill-export-") as scratch:
             exported = export(_request(order, job), scratch)
-    files = {path: job.stage_for_dataset([content]) for path, content in exported.files.items()}
+    files = {path: job.stager.write_for_dataset([content]) for path, content in exported.files.items()}
     return Addition(files, {"serving": exported.facts})
 
 
@@ -114,7 +120,7 @@ def _request(order: _Order, job: Job) -> Request:
     return Request(job.spec_json, fits, order.conventions, samples, order.function)
 
 
-def _samples(part: Part, job: Job, fits: Fits, function: FittedFunction | None) -> Iterator[Sample]:
+def _samples(part: AssignedPart, job: Job, fits: Fits, function: FittedFunction | None) -> Iterator[Sample]:
     plan, rows, assignment = job.plan, part.load(job), part.load_assignment()
     chosen = rows_to_check(rows, assignment != LEFT_OUT)
     for split, alike, _splits in plan.by_labeling(part.given_split, rows.take(chosen), assignment[chosen]):

@@ -10,23 +10,22 @@ from featmill.plan.step_files import file_digest
 from featmill.publishing.output_folder import clear_staging, swap_in
 from featmill.publishing.swap import standing_build
 from featmill.staging.additions import Addition
-from featmill.staging.job import FILES, Job, StagedFile
+from featmill.staging.job import Job
+from featmill.staging.stager import StagedFile
 from featmill.staging.watched_files import require_watched_unchanged
 from featmill.storage.base import FileInfo
+from featmill.storage.beam_files import FILES
 from featmill.storage.changes import changed_error, require_unchanged
 from featmill.storage.paths import is_url
 from featmill.transforms.exchange.gather import Gather
+from featmill.transforms.exchange.stage import Stage
 
 _FIRST_SECTIONS = ("format_version", "build_id", "rows", "splits", "warnings")
 _SORTED_SECTIONS = ("fitted", "vocabularies")
 
 
-class Publish(beam.PTransform):
+class Publish(Stage):
     """Gives the manifest, once it is in place."""
-
-    def __init__(self, job: Job) -> None:
-        super().__init__()
-        self.job = job
 
     def expand(self, additions: beam.PCollection[Addition]) -> beam.PCollection[Manifest]:
         return additions | Gather() | "Swap in" >> beam.Map(_publish, self.job)

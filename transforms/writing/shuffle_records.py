@@ -3,17 +3,19 @@
 import math
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import apache_beam as beam
 import pyarrow as pa
 
 from featmill.shards.sharding import SplitShards, in_position_order
-from featmill.staging.job import FILES, Job
+from featmill.staging.job import Job
 from featmill.staging.parts import SplitSizes
+from featmill.storage.beam_files import FILES
 from featmill.storage.paths import is_url
 from featmill.transforms.exchange.gather import Gather
 from featmill.transforms.exchange.shuffle import Key, Shuffle, StagedRows, bounded_tables
+from featmill.transforms.exchange.stage import Stage
 from featmill.transforms.writing.encode_parts import Run
 from featmill.values.arrays import from_ipc, to_ipc
 
@@ -34,19 +36,25 @@ class _Leg:
             yield (self.run.split, bucket + self.lane * self.shards.buckets), rows
 
 
-class ShuffleRecords(beam.PTransform):
-    """Gives the `buckets`, each a key with its blocks, and the `sharding` of every split.
+class Shuffled(NamedTuple):
+    """Each of the `buckets` is a key with its blocks. `sharding` has one element."""
+
+    buckets: beam.PCollection[tuple[Key, Iterable[Any]]]
+    sharding: beam.PCollection[Sharding]
+
+
+class ShuffleRecords(Stage):
+    """Cuts the splits into shards and buckets, and gathers each bucket's records.
 
     Every run has a block for every bucket, so blocks shrink as the input grows. Where they would be too small, the
     records first go to groups of buckets.
     """
 
     def __init__(self, job: Job, sizes: beam.PCollection[SplitSizes]) -> None:
-        super().__init__()
-        self.job = job
+        super().__init__(job)
         self.sizes = sizes
 
-    def expand(self, runs: beam.PCollection[Run]) -> Any:
+    def expand(self, runs: beam.PCollection[Run]) -> Shuffled:
         lay_out = beam.FlatMap(_lay_out, self.job, beam.pvalue.AsSingleton(self.sizes))
         laid_out = runs | Gather() | "Lay out" >> lay_out.with_outputs("direct", "by_group", main="sharding")
         regrouped = (
@@ -56,7 +64,7 @@ class ShuffleRecords(beam.PTransform):
             | "Regroup" >> beam.FlatMap(_regroup, self.job, beam.pvalue.AsSingleton(laid_out.sharding))
         )
         legs = (laid_out.direct, regrouped) | beam.Flatten() | "Spread legs" >> beam.Reshuffle()
-        return {"buckets": legs | "To buckets" >> _Route(self.job), "sharding": laid_out.sharding}
+        return Shuffled(legs | "To buckets" >> _Route(self.job), laid_out.sharding)
 
 
 def _lay_out(runs: list[Run], job: Job, sizes: SplitSizes) -> Iterator[Any]:
@@ -79,12 +87,8 @@ def _lay_out(runs: list[Run], job: Job, sizes: SplitSizes) -> Iterator[Any]:
     yield sharding
 
 
-class _Route(beam.PTransform):
+class _Route(Stage):
     """Gives each bucket, or group of buckets, with its blocks."""
-
-    def __init__(self, job: Job) -> None:
-        super().__init__()
-        self.job = job
 
     def expand(self, legs: beam.PCollection[_Leg]) -> beam.PCollection[tuple[Key, Iterable[Any]]]:
         if self.job.tuning.by_reference and not is_url(self.job.staging):

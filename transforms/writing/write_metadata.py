@@ -11,6 +11,7 @@ from featmill.manifest.contents import SCHEMA, SPEC, kind_facts
 from featmill.shards.schema import make_schema, schema_text
 from featmill.staging.additions import Addition
 from featmill.staging.job import Job
+from featmill.transforms.exchange.stage import Stage
 from featmill.transforms.fitting.fit_parts import Fitted
 from featmill.transforms.writing.encode_parts import RecordKinds
 from featmill.vocabulary import storage
@@ -18,10 +19,9 @@ from featmill.vocabulary import storage
 _LIBRARIES = ("apache-beam", "tensorflow", "tensorflow-transform", "pyarrow", "numpy", "isal", "zlib-ng")
 
 
-class WriteMetadata(beam.PTransform):
+class WriteMetadata(Stage):
     def __init__(self, job: Job, kinds: beam.PCollection[RecordKinds]) -> None:
-        super().__init__()
-        self.job = job
+        super().__init__(job)
         self.kinds = kinds
 
     def expand(self, fitted: beam.PCollection[Fitted]) -> beam.PCollection[Addition]:
@@ -38,8 +38,8 @@ def _write_fit(fitted: Fitted, job: Job) -> Addition:
     stem = f"vocab/{storage.file_stem(vocabulary.name)}"
     paths = {"text": f"{stem}.txt", "parquet": f"{stem}.parquet"}
     files = {
-        paths["text"]: job.stage_for_dataset(storage.text_lines(vocabulary)),
-        paths["parquet"]: job.stage_for_dataset([storage.parquet_bytes(vocabulary)]),
+        paths["text"]: job.stager.write_for_dataset(storage.text_lines(vocabulary)),
+        paths["parquet"]: job.stager.write_for_dataset([storage.parquet_bytes(vocabulary)]),
     }
     # An earlier build's counts say nothing of these rows. The statistics count them.
     counts = fit.values if fitted.key in job.plan.to_fit else {}
@@ -53,8 +53,8 @@ def _write_fit(fitted: Fitted, job: Job) -> Addition:
 def _write_schema(kinds: RecordKinds, job: Job) -> Addition:
     spec = job.plan.spec
     files = {
-        SCHEMA: job.stage_for_dataset([schema_text(make_schema(kinds.by_split)).encode()]),
-        SPEC: job.stage_for_dataset([spec.to_yaml().encode()]),
+        SCHEMA: job.stager.write_for_dataset([schema_text(make_schema(kinds.by_split)).encode()]),
+        SPEC: job.stager.write_for_dataset([spec.to_yaml().encode()]),
     }
     fullest = max(kinds.by_split.values(), key=len)
     sections: dict[str, Any] = {
