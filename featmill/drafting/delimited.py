@@ -14,10 +14,9 @@ from featmill.drafting.features import MOST_REJECTS
 from featmill.drafting.profiles import share_matching
 from featmill.drafting.samples import Sample, input_files, input_of, readable_rows, spread
 from featmill.errors import DataError, counted, show
-from featmill.joins.input_reader import InputReader
 from featmill.options import expand_ranges
 from featmill.readers.base import InputFile, Layout, OptionNeededError, RawBatch
-from featmill.readers.file_rows import FileRows
+from featmill.readers.input_reader import InputReader
 from featmill.readers.listing.units import WorkUnit
 from featmill.spec.inputs import Input
 from featmill.storage.base import Files
@@ -59,11 +58,11 @@ class _Trial:
 
     def _first_batch(self, options: Input, file: InputFile) -> RawBatch:
         columns = Counter(
-            expand_ranges(options.columns or []) or FileRows(self._files, options, {}).whole(file).layout.columns
+            expand_ranges(options.columns or []) or InputReader(self._files, options, {}).whole(file).layout.columns
         )
         named = [name for name, times in columns.items() if name and times == 1]
         wanted = dict.fromkeys(spread(named, _COLUMNS_LOOKED_AT), (Kind("string"),))
-        return next(FileRows(self._files, options, wanted).batches(WorkUnit((file,)), _LOOK_BYTES))
+        return next(InputReader(self._files, options, wanted).batches(WorkUnit((file,)), _LOOK_BYTES))
 
 
 def layout_of(options: dict[str, Any], files: Files, file: InputFile) -> Layout:

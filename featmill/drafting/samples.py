@@ -11,7 +11,8 @@ import pyarrow as pa
 
 from featmill.drafting.nested_columns import holds_records, json_columns, map_columns
 from featmill.readers.base import InputFile, Layout, RawBatch
-from featmill.readers.file_rows import FileRows
+from featmill.readers.batches import LEAST_ROW_BYTES
+from featmill.readers.input_reader import InputReader
 from featmill.readers.listing.units import WorkUnit, list_files
 from featmill.spec.inputs import Input
 from featmill.spec.model import Spec
@@ -29,8 +30,6 @@ _TEXT_TYPES = (pa.string(), pa.large_string())
 _MOST_FILES = 24
 # A folder of images has a row in each file.
 _MOST_WHOLE_FILES = 500
-# What a row counts for at least, so that the sample of a narrow table is bounded in rows too.
-_LEAST_ROW_BYTES = 128
 _BATCHES_IN_SHARE = 4
 
 T = TypeVar("T")
@@ -117,13 +116,13 @@ def take_sample(options: dict[str, Any], files: Files, size: int) -> Sample:
         if format in ("parquet", "delta") or (format == "csv" and len(names) > WIDE):
             # A reader searches each column of unknown type for its spelling, which is slow, and of no use for most.
             wanted = dict.fromkeys(names, (Kind("string"),))
-            batches, reached_end = _first_batches(FileRows(files, checked, wanted), file, share)
+            batches, reached_end = _first_batches(InputReader(files, checked, wanted), file, share)
             if not (spelled := _with_a_spelling(batches)):
                 return batches, reached_end
             wanted |= dict.fromkeys(spelled, (None,))
-        return _first_batches(FileRows(files, checked, wanted), file, share)
+        return _first_batches(InputReader(files, checked, wanted), file, share)
 
-    reader = FileRows(files, checked, {})
+    reader = InputReader(files, checked, {})
     layouts = {file: reader.whole(file).layout for file in chosen}
     names = {file: _column_names(layouts[file], reader, file, share) for file in chosen}
     found = {file: read(file, names[file]) for file in chosen}
@@ -150,7 +149,7 @@ def _with_a_spelling(batches: list[RawBatch]) -> set[str]:
     return found
 
 
-def _column_names(layout: Layout, reader: FileRows, file: InputFile, size: int) -> list[str]:
+def _column_names(layout: Layout, reader: InputReader, file: InputFile, size: int) -> list[str]:
     """The columns that have a name of their own. Nested fields are named `a.b`."""
     columns = list(layout.columns)
     if layout.settings.get("format") in ("json", "jsonl"):
@@ -158,14 +157,14 @@ def _column_names(layout: Layout, reader: FileRows, file: InputFile, size: int) 
     return [name for name, count in Counter([*columns, *layout.from_folders]).items() if name and count == 1]
 
 
-def _first_batches(reader: FileRows, file: InputFile, size: int) -> tuple[list[RawBatch], bool]:
+def _first_batches(reader: InputReader, file: InputFile, size: int) -> tuple[list[RawBatch], bool]:
     """About `size` bytes of rows, and whether the file has no more."""
     batches: Iterator[RawBatch] = reader.batches(WorkUnit((file,)), max(1, size // _BATCHES_IN_SHARE))
     taken, total = [], 0
     for batch in batches:
         taken.append(batch)
         raw_bytes = batch.places["raw"].get_total_buffer_size()
-        total += max(batch.cells.get_total_buffer_size(), raw_bytes, _LEAST_ROW_BYTES * len(batch))
+        total += max(batch.cells.get_total_buffer_size(), raw_bytes, LEAST_ROW_BYTES * len(batch))
         if total >= size:
             break
     return taken, not any(map(len, batches))

@@ -10,7 +10,7 @@ from featmill.errors import SpecError
 from featmill.joins.keys import KeyColumn, declared_key
 from featmill.joins.table import JoinedTable, load_table
 from featmill.readers.base import InputFile, RawBatch, Wanted, loose_name, missing_column
-from featmill.readers.file_rows import FileRows
+from featmill.readers.input_reader import InputReader
 from featmill.readers.listing.lake_tables import delta_entry, live_files
 from featmill.readers.listing.units import WorkUnit
 from featmill.spec.inputs import Join
@@ -41,7 +41,7 @@ class JoinPlan:
         return load_table(self._read, self.keys, self.columns, self.wanted)
 
     def _read(self, needed: Wanted) -> Iterator[RawBatch]:
-        return FileRows(self.files, self.join, needed).batches(WorkUnit(self.table_files), _BATCH_BYTES)
+        return InputReader(self.files, self.join, needed).batches(WorkUnit(self.table_files), _BATCH_BYTES)
 
 
 def plan_joins(
@@ -76,7 +76,7 @@ def _listed(files: Files, join: Join) -> tuple[InputFile, ...]:
 
 
 def _given_by(files: Files, join: Join, table_files: tuple[InputFile, ...], wanted: Wanted) -> dict[str, str]:
-    keys = FileRows(files, join, dict.fromkeys(join.keys.values(), ()))
+    keys = InputReader(files, join, dict.fromkeys(join.keys.values(), ()))
     file = max(table_files, key=lambda file: file.size)
     layout = keys.whole(file).layout
     for name in layout.unseen:
@@ -85,6 +85,6 @@ def _given_by(files: Files, join: Join, table_files: tuple[InputFile, ...], want
     if join.prefix is None:
         return {name: name for name in wanted if loose_name(name) in names and name not in join.keys}
     columns = {name: name.removeprefix(f"{join.prefix}.") for name in wanted if name.startswith(f"{join.prefix}.")}
-    for name in FileRows(files, join, dict.fromkeys(columns.values(), ())).whole(file).layout.unseen:
+    for name in InputReader(files, join, dict.fromkeys(columns.values(), ())).whole(file).layout.unseen:
         raise missing_column(name, layout.columns, file.path)
     return columns

@@ -35,12 +35,12 @@ class JoinedTable:
     columns: dict[str, tuple[pa.Array, Conventions]]
     facts: list[dict[str, Any]]
 
-    def added_in_parts(self, batch: RawBatch, limit: int) -> Iterator[RawBatch]:
-        """Yields the batch with the table's columns, in parts to each of which they add about `limit` bytes at most."""
-        batch, rows = self._matched(batch)
-        sizes = taken_bytes((values for values, _ in self.columns.values()), rows)
-        for place, part in cut_batch(batch, sizes, limit):
-            yield self._with_columns(part, rows[place])
+    def add_columns(self, batches: Iterable[RawBatch], limit: int) -> Iterator[RawBatch]:
+        """Yields the batches with the table's columns. A batch is divided where those would add over `limit` bytes."""
+        for batch, rows in map(self._matched, batches):
+            sizes = taken_bytes((values for values, _ in self.columns.values()), rows)
+            for place, part in cut_batch(batch, sizes, limit):
+                yield self._with_columns(part, rows[place])
 
     def _matched(self, batch: RawBatch) -> tuple[RawBatch, pa.Array]:
         """Returns the batch, whose rows with an unreadable key are broken, and each row's match in the table."""

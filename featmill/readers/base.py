@@ -1,16 +1,17 @@
-"""What every reader does, and the values that it deals in."""
+"""The base class of the formats' readers, and the types that they take and return."""
 
 import unicodedata
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from functools import lru_cache
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Generic, NamedTuple
 
 import pyarrow as pa
 import pyarrow.compute as pc
+from typing_extensions import TypeVar
 
 from featmill.errors import DataError, show, suggest
+from featmill.readers.file_settings import FileSettings
 from featmill.spec.inputs import ReaderOptions
 from featmill.storage.base import FileInfo, Files
 from featmill.values.arrays import whole as one_array
@@ -19,6 +20,12 @@ from featmill.values.kinds import Kind
 
 # For each column that the spec uses, the kinds that it is read as. None stands for a column of unknown type.
 Wanted = Mapping[str, Sequence[Kind | None]]
+# The type of a format's `Layout.details`. Code that handles every format leaves it out.
+Details = TypeVar("Details", default=Any)
+
+FILE_COLUMN = "_file"
+# How much of a file is read where a sample of its rows will do.
+SAMPLE_BYTES = 4 << 20
 
 
 class MissingColumnError(DataError):
@@ -57,12 +64,13 @@ class InputFile(FileInfo):
 
 
 @dataclass(frozen=True)
-class Layout:
+class Layout(Generic[Details]):
     """What is decided once for a whole file.
 
     Attributes:
         settings: what goes into the manifest.
         details: whatever else the format's reader must know in every piece.
+        data_start: the position of the first row.
         unseen: wanted columns that the first rows lack, in a format where later rows may have them.
         from_folders: the columns that `key=value` folders, or a Delta table's log, give.
         absent: wanted columns that the file is known to lack.
@@ -70,20 +78,20 @@ class Layout:
 
     columns: tuple[str, ...]
     conventions: Conventions
-    settings: dict[str, Any] = field(default_factory=dict)
+    settings: FileSettings
+    details: Details
     data_start: int = 0
-    details: Any = None
     unseen: tuple[str, ...] = ()
     from_folders: dict[str, str | None] = field(default_factory=dict)
     absent: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True)
-class Piece:
+class Piece(Generic[Details]):
     """A run of a file's rows, by the reader's own positions. A `stop` of None is the end of the file."""
 
     file: InputFile
-    layout: Layout
+    layout: Layout[Details]
     start: int
     stop: int | None = None
 
@@ -112,7 +120,7 @@ class FileTally:
     """How many of a batch's rows are from one file. `absent` are the wanted columns that none of those rows has."""
 
     file: InputFile
-    settings: dict[str, Any]
+    settings: FileSettings
     rows: int
     empty_rows: int
     absent: frozenset[str] = frozenset()
@@ -121,7 +129,12 @@ class FileTally:
 
 @dataclass(frozen=True)
 class RawBatch:
-    """Blocks joined. `places` has `path`, `record` (counted from 1 in its piece), `raw` and `broken` for each row."""
+    """Rows of one or more files, before they are converted and validated.
+
+    Attributes:
+        places: `path`, `record` (counted from 1 in its piece), `raw` and `broken` for each row.
+        conventions: how the cells spell missing values, numbers and times.
+    """
 
     cells: pa.Table
     places: pa.Table
@@ -132,8 +145,23 @@ class RawBatch:
         return len(self.places)
 
 
-class Reader(ABC):
-    """One input format. A large file is cut, each piece is probed, and the cuts are mended, all in parallel."""
+class Boundary(NamedTuple):
+    """Where a piece's first record starts, if one does, and whether the piece ends inside a quoted cell."""
+
+    first_record: int | None
+    ends_in_quotes: bool = False
+
+
+# A piece's boundary if it starts outside quotes (False) and, in a format with quotes, if it starts inside them (True).
+Boundaries = Mapping[bool, Boundary]
+
+
+class Reader(ABC, Generic[Details]):
+    """One input format.
+
+    A large file is divided in three steps, so that no worker reads all of it: `cut` proposes pieces,
+    `find_boundaries` looks at each in parallel, and `align_cuts` moves each cut to the start of a record.
+    """
 
     suffixes: ClassVar[tuple[str, ...]]
     # Whether numbers are text as people write it, so that the decimal mark must be found out.
@@ -145,24 +173,41 @@ class Reader(ABC):
         self.wanted = wanted
 
     @abstractmethod
-    def inspect(self, file: InputFile) -> Layout:
-        """Raises `MissingColumnError` if the file lacks a wanted column. An empty file has no columns."""
+    def inspect(self, file: InputFile) -> Layout[Details]:
+        """Returns the file's layout, with no columns if it is empty. Raises `MissingColumnError` if it lacks one."""
 
     @abstractmethod
-    def read(self, piece: Piece) -> Iterator[Block]:
+    def read(self, piece: Piece[Details]) -> Iterator[Block]:
         """The piece's rows, in order."""
 
-    def cut(self, whole: Piece, piece_bytes: int) -> list[Piece]:
+    def cut(self, whole: Piece[Details], piece_bytes: int) -> list[Piece[Details]]:
         """Pieces of about that size, as far as the format allows."""
         return [whole]
 
-    def probe(self, piece: Piece) -> Any:
-        """What `mend` must know of a piece."""
-        return None
+    def find_boundaries(self, piece: Piece[Details]) -> Boundaries:
+        """Finds the piece's first record. A format needs this only if `cut` may cut inside a record."""
+        return {False: Boundary(piece.start)}
 
-    def mend(self, probed: list[tuple[Piece, Any]]) -> list[Piece]:
-        """Given all of a file's pieces in order, moves each cut to where a row begins."""
-        return [piece for piece, _ in probed]
+    def probe(self, piece: Piece[Details]) -> Boundaries:
+        return self.find_boundaries(piece)
+
+    def mend(self, found: list[tuple[Piece, Boundaries]]) -> list[Piece]:
+        return align_cuts(found)
+
+
+def align_cuts(found: Iterable[tuple[Piece, Boundaries]]) -> list[Piece]:
+    """Returns pieces that each start at a record, given all of a file's pieces, in any order, with their boundaries.
+
+    The first piece starts outside quotes, and each piece tells how the next one starts.
+    """
+    in_order = sorted(found, key=lambda pair: pair[0].start)
+    first_piece = in_order[0][0]
+    starts, in_quotes = [first_piece.start], False
+    for _, boundaries in in_order:
+        first_record, in_quotes = boundaries[in_quotes]
+        if first_record is not None:
+            starts.append(first_record)
+    return pieces_from(first_piece, starts)
 
 
 def pieces_from(whole: Piece, starts: Iterable[int]) -> list[Piece]:
@@ -172,7 +217,7 @@ def pieces_from(whole: Piece, starts: Iterable[int]) -> list[Piece]:
 
 
 def even_pieces(whole: Piece, piece_bytes: int) -> list[Piece]:
-    """Cuts that take no account of the file's content, for `mend` to move."""
+    """Cuts that take no account of the file's content, for `align_cuts` to move."""
     length = whole.file.size - whole.start
     count = max(1, -(-length // piece_bytes))
     return pieces_from(whole, (whole.start + length * index // count for index in range(count)))
@@ -183,9 +228,8 @@ def missing_column(name: str, columns: Sequence[str], path: str, others: Sequenc
     return MissingColumnError(message, name, others)
 
 
-@lru_cache(maxsize=4096)
 def loose_name(name: str) -> str:
-    """A name whatever its case, its outer spaces, and the way that its accents are stored."""
+    """Normalizes a name, so that its case, its outer spaces and the way that its accents are stored don't count."""
     return unicodedata.normalize("NFKC", name).strip().casefold()
 
 

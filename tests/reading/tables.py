@@ -10,9 +10,11 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from featmill import Spec
+from featmill.drafting.samples import take_sample
 from featmill.plan.absent_columns import check_after_reading
 from featmill.plan.preflight import preflight
 from featmill.plan.validation import validate
+from featmill.readers.base import align_cuts
 from featmill.readers.listing.units import WorkUnit
 from featmill.staging.job import FILES
 from tests.building import write
@@ -49,7 +51,13 @@ def feature(declared):
 def pieces_of(reader, file, piece_bytes):
     whole, its_reader = reader.whole(file), reader.reader(file)
     pieces = its_reader.cut(whole, piece_bytes) if piece_bytes else [whole]
-    return its_reader.mend([(one, its_reader.probe(one)) for one in pieces]) if len(pieces) > 1 else pieces
+    return align_cuts((piece, its_reader.find_boundaries(piece)) for piece in pieces) if len(pieces) > 1 else pieces
+
+
+def all_columns(path):
+    """A small file's cells as `featmill init` samples them, with no spec to say what columns to look for."""
+    ((_, batch),) = take_sample({"files": str(path)}, FILES, 1 << 20).batches
+    return batch.cells
 
 
 def read(files, features, piece_bytes=None, sections=None, **options):

@@ -7,10 +7,10 @@ import random
 from itertools import pairwise
 
 from featmill.errors import DataError
-from featmill.joins.input_reader import InputReader
 from featmill.readers import text_file
 from featmill.readers.base import InputFile
 from featmill.readers.csv.records import Dialect, Scan
+from featmill.readers.input_reader import InputReader
 from featmill.readers.listing.units import WorkUnit
 from featmill.spec.inputs import ReaderOptions
 from featmill.values.kinds import Kind

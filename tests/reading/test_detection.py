@@ -5,13 +5,9 @@ from datetime import UTC, datetime
 import pytest
 
 from featmill.errors import DataError, SpecError
-from featmill.readers.base import InputFile
-from featmill.readers.sample import sample
-from featmill.spec.inputs import ReaderOptions
-from featmill.staging.job import FILES
 from featmill.storage.streams import CHUNK_BYTES
 from tests.building import write
-from tests.reading.tables import read, read_text
+from tests.reading.tables import all_columns, read, read_text
 
 FEATURES = {"name": "string", "price": "float", "count": "int"}
 ROWS = [("Ann, B", 1234.5, 2000), ("Cy", 0.25, 3)]
@@ -51,8 +47,8 @@ def test_saved_tables(tmp_path, saved):
         found = read(path, FEATURES, piece_bytes)
         assert (found.rows, found.rejects) == (ROWS, [])
     assert read(path, {"name": "string"}).columns == {"name": ["Ann, B", "Cy"]}
-    with_no_spec = sample(FILES, ReaderOptions(), InputFile(path, "t.csv", len(SAVED[saved]), 0, "train", 0))
-    assert ([name.lower() for name in with_no_spec.cells.column_names], len(with_no_spec)) == (list(FEATURES), 2)
+    with_no_spec = all_columns(path)
+    assert ([name.lower() for name in with_no_spec.column_names], len(with_no_spec)) == (list(FEATURES), 2)
 
 
 def test_each_file_has_its_own_decisions_and_they_are_recorded(tmp_path):

@@ -9,11 +9,10 @@ import pytest
 from featmill.errors import DataError
 from featmill.readers.base import InputFile
 from featmill.readers.json import reader as json_reader
-from featmill.readers.sample import sample
 from featmill.spec.inputs import ReaderOptions
 from featmill.staging.job import FILES
 from tests.building import write
-from tests.reading.tables import json_lines, read_text
+from tests.reading.tables import all_columns, json_lines, read_text
 
 XY = {"x": "float", "y": "string"}
 FRAME = pd.DataFrame({"x": [1.5, 2.5, 3.5], "y": ["a", 'b]"}', "a:["]})
@@ -76,7 +75,7 @@ def test_pandas_orientations_need_no_option(tmp_path, orient, labels):
     frame = FRAME.set_axis(labels)
     content = json.dumps(frame.to_dict("list")) if orient == "lists" else frame.to_json(orient=orient)
     assert read_text(tmp_path, "a.json", content, XY).columns == FRAME.to_dict("list")
-    with_no_spec = sample(FILES, ReaderOptions(), input_file(tmp_path, content)).cells
+    with_no_spec = all_columns(tmp_path / "a.json")
     assert with_no_spec["y"].to_pylist() == list(FRAME.y)
 
 

@@ -14,8 +14,8 @@ import pytest
 from isal import igzip, isal_zlib
 
 from featmill.errors import FeatmillError
-from featmill.joins.input_reader import InputReader
 from featmill.readers.base import InputFile
+from featmill.readers.input_reader import InputReader
 from featmill.readers.listing.units import WorkUnit
 from featmill.shards.tfrecord import frame_header
 from featmill.spec.inputs import ReaderOptions

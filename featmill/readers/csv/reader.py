@@ -2,20 +2,20 @@
 
 from collections.abc import Iterator
 from contextlib import suppress
-from typing import Any
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from featmill.errors import DataError, counted
-from featmill.readers.base import Block, InputFile, Layout, Piece, Reader, find_columns, with_reason
-from featmill.readers.csv import cuts as csv_cuts
+from featmill.readers.base import Block, Boundaries, InputFile, Layout, Piece, Reader, find_columns, with_reason
 from featmill.readers.csv.cells import parse_cells
+from featmill.readers.csv.cuts import find_boundaries
 from featmill.readers.csv.footer import CsvFooter, read_footer
 from featmill.readers.csv.layout import Table, find_table
 from featmill.readers.csv.quotes import first_escaped_quote, first_merged_record
 from featmill.readers.csv.records import Dialect, Scan
+from featmill.readers.file_settings import FileSettings
 from featmill.readers.headers import spill_reason
 from featmill.readers.text_file import STRAY_QUOTE_CURE, TextFile
 from featmill.readers.totals import DOUBTFUL
@@ -25,36 +25,33 @@ from featmill.values.convert import Conventions
 _MOST_FOOTER_BYTES = 4096
 
 
-class CsvReader(Reader):
+class CsvReader(Reader[Table]):
     suffixes = (".csv", ".tsv", ".tab", ".psv")
     spells_numbers = True
 
-    def inspect(self, file: InputFile) -> Layout:
+    def inspect(self, file: InputFile) -> Layout[Table]:
         options = self.options
         table = find_table(self._text(file), options, self.wanted)
         if table.columns:
             find_columns(self.wanted, table.columns, file.path)
-        settings = {
+        settings: FileSettings = {
             "format": "csv",
             "delimiter": table.delimiter,
             "encoding": options.encoding,
             "skip_rows": table.lines_above,
         }
         conventions = Conventions(tuple(options.missing), True, options.trim)
-        return Layout(tuple(table.columns), conventions, settings, table.start, details=table)
+        return Layout(tuple(table.columns), conventions, settings, table, table.start)
 
-    def cut(self, whole: Piece, piece_bytes: int) -> list[Piece]:
+    def cut(self, whole: Piece[Table], piece_bytes: int) -> list[Piece[Table]]:
         if self.options.escape and not self.options.quote:  # A line break may then be escaped, and end no row.
             return [whole]
         return self._text(whole.file).cut(whole, piece_bytes)
 
-    def probe(self, piece: Piece) -> Any:
-        return csv_cuts.probe(self.files, piece, self._dialect(piece))
+    def find_boundaries(self, piece: Piece[Table]) -> Boundaries:
+        return find_boundaries(self.files, piece, self._dialect(piece))
 
-    def mend(self, probed: list[tuple[Piece, Any]]) -> list[Piece]:
-        return csv_cuts.mend(probed)
-
-    def read(self, piece: Piece) -> Iterator[Block]:
+    def read(self, piece: Piece[Table]) -> Iterator[Block]:
         if not piece.layout.columns:
             return
         positions = find_columns(self.wanted, piece.layout.columns, piece.file.path)
@@ -71,7 +68,7 @@ class CsvReader(Reader):
                 footer, may_look = read_footer(text, piece.layout, ending), False
             yield self._block(piece, offset, scan, positions, footer)
 
-    def _scans(self, piece: Piece) -> Iterator[tuple[int, Scan, int]]:
+    def _scans(self, piece: Piece[Table]) -> Iterator[tuple[int, Scan, int]]:
         """The piece's blocks, each with its position and at least how many bytes of the file follow it."""
         scans = self._text(piece.file).scans(piece.start, piece.stop, self._dialect(piece))
         after_piece = piece.file.size - (piece.stop or piece.file.size)
@@ -92,14 +89,14 @@ class CsvReader(Reader):
     def _text(self, file: InputFile) -> TextFile:
         return TextFile(self.files, file, self.options.encoding)
 
-    def _dialect(self, piece: Piece) -> Dialect:
+    def _dialect(self, piece: Piece[Table]) -> Dialect:
         options = self.options
         return Dialect(piece.layout.details.delimiter, options.quote, options.comment, options.trim, options.escape)
 
     def _block(
-        self, piece: Piece, offset: int, scan: Scan, positions: dict[str, int], footer: CsvFooter | None
+        self, piece: Piece[Table], offset: int, scan: Scan, positions: dict[str, int], footer: CsvFooter | None
     ) -> Block:
-        table: Table = piece.layout.details
+        table = piece.layout.details
         is_row, empty_rows = scan.rows
         passed_over: list[str] = []
         if footer and not footer.is_doubtful:
@@ -128,7 +125,7 @@ class CsvReader(Reader):
         return types or {0: pa.binary()}
 
     def _cells(
-        self, piece: Piece, offset: int, scan: Scan, is_row: np.ndarray, types: dict[int, pa.DataType]
+        self, piece: Piece[Table], offset: int, scan: Scan, is_row: np.ndarray, types: dict[int, pa.DataType]
     ) -> tuple[pa.Table, pa.Array | None]:
         """The rows' cells, and why those that have only nulls couldn't be parsed."""
         count = len(piece.layout.columns)
@@ -142,7 +139,7 @@ class CsvReader(Reader):
         return cells.take(pa.array(np.cumsum(is_whole[is_row]) - 1, mask=~is_whole[is_row])), broken
 
     def _parse_whole(
-        self, piece: Piece, offset: int, scan: Scan, records: np.ndarray, types: dict[int, pa.DataType]
+        self, piece: Piece[Table], offset: int, scan: Scan, records: np.ndarray, types: dict[int, pa.DataType]
     ) -> pa.Table:
         """Parses records that have the right cells, so that only their encoding can be wrong."""
         try:

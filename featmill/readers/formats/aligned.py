@@ -8,6 +8,7 @@ import pyarrow as pa
 
 from featmill.errors import DataError, SpecError, counted
 from featmill.readers.base import Block, InputFile, Layout, Piece, Reader, Wanted, find_columns
+from featmill.readers.file_settings import FileSettings
 from featmill.readers.formats.npy import NpyReader, StoredArray, as_cells, open_arrays, row_ranges
 from featmill.readers.formats.text import TextReader, is_row, read_lines, text_settings
 from featmill.readers.formats.whole_files import FilesReader, aligned_settings
@@ -17,18 +18,19 @@ from featmill.storage.streams import split_suffixes
 from featmill.values.convert import Conventions
 
 
-class _SideBySide(Reader):
+class _SideBySide(Reader[None]):
     """Files of many rows each. They are never cut, as the same row is at another place in each."""
 
-    def inspect(self, file: InputFile) -> Layout:
+    def inspect(self, file: InputFile) -> Layout[None]:
         columns = tuple(column for column, _ in file.partners)
         find_columns(self.wanted, columns, f"The `aligned` group of {file.path}")
-        return Layout(columns, Conventions(tuple(self.options.missing)), self._settings() | aligned_settings(file))
+        conventions = Conventions(tuple(self.options.missing))
+        return Layout(columns, conventions, self._settings() | aligned_settings(file), None)
 
-    def _settings(self) -> dict[str, str]:
+    def _settings(self) -> FileSettings:
         return {"format": "npy"}
 
-    def _block(self, piece: Piece, columns: list[pa.Array]) -> Block:
+    def _block(self, piece: Piece[None], columns: list[pa.Array]) -> Block:
         positions = find_columns(self.wanted, piece.layout.columns, piece.file.path)
         table = pa.table(columns, list(piece.layout.columns))
         return Block(table.select(list(positions.values())).rename_columns(list(positions)))
@@ -37,10 +39,10 @@ class _SideBySide(Reader):
 class AlignedText(_SideBySide):
     """A blank line keeps its place, as empty text. Only a line that is blank in every file is no row."""
 
-    def _settings(self) -> dict[str, str]:
+    def _settings(self) -> FileSettings:
         return text_settings(self.options)
 
-    def read(self, piece: Piece) -> Iterator[Block]:
+    def read(self, piece: Piece[None]) -> Iterator[Block]:
         paths = [partner.path for _, partner in piece.file.partners]
         streams = [filter(len, read_lines(self.files, path, self.options)) for path in paths]
         waiting, done = [pa.array([], pa.string())] * len(paths), 0
@@ -59,7 +61,7 @@ class AlignedText(_SideBySide):
 
 
 class AlignedArrays(_SideBySide):
-    def read(self, piece: Piece) -> Iterator[Block]:
+    def read(self, piece: Piece[None]) -> Iterator[Block]:
         with ExitStack() as stack:
             arrays: list[StoredArray] = []
             for _, partner in piece.file.partners:

@@ -17,7 +17,7 @@ from typing import Any, BinaryIO
 import pyarrow as pa
 
 from featmill.errors import DataError, show
-from featmill.readers.base import Block, InputFile, Layout, Piece, Reader, even_pieces, pieces_from
+from featmill.readers.base import Block, Boundaries, Boundary, InputFile, Layout, Piece, Reader, even_pieces
 from featmill.readers.formats.avro_types import forgiving, with_float32
 from featmill.readers.limits import MAX_EXPANDED_BYTES, mebibytes
 from featmill.readers.nested import ANY_KEY, Fields, Path
@@ -37,13 +37,13 @@ class _Header:
     paths: dict[str, Path]
 
 
-class AvroReader(Reader):
+class AvroReader(Reader[_Header]):
     suffixes = (".avro",)
 
-    def inspect(self, file: InputFile) -> Layout:
+    def inspect(self, file: InputFile) -> Layout[_Header]:
         conventions = Conventions(tuple(self.options.missing))
         if not file.size:
-            return Layout((), conventions, {"format": "avro"})
+            return Layout((), conventions, {"format": "avro"}, _Header("null", b"", {}))
         with self._opened(file) as stream:
             if not (head := stream.read(64)).startswith(_MAGIC):
                 refuse_other_format(head, file.path, "an Avro file")
@@ -58,27 +58,23 @@ class AvroReader(Reader):
             raise DataError(f"{file.path} has {found}. Write it again as records, with one of: {', '.join(_CODECS)}.")
         fields = Fields(leaves)
         header = _Header(schema, marker, fields.find(self.wanted, file.path))
-        return Layout(fields.columns, conventions, {"format": "avro", "codec": codec}, start, header)
+        return Layout(fields.columns, conventions, {"format": "avro", "codec": codec}, header, start)
 
-    def cut(self, whole: Piece, piece_bytes: int) -> list[Piece]:
+    def cut(self, whole: Piece[_Header], piece_bytes: int) -> list[Piece[_Header]]:
         return even_pieces(whole, piece_bytes)
 
-    def probe(self, piece: Piece) -> int | None:
-        """The start of the piece's first block. The file's marker comes before each."""
-        stop, position = piece.stop or piece.file.size, piece.start
+    def find_boundaries(self, piece: Piece[_Header]) -> Boundaries:
+        """Finds the piece's first block, by the file's marker, which comes before each."""
+        stop = piece.stop or piece.file.size
         with self._opened(piece.file) as stream:
-            while position < stop:
+            for position in range(piece.start, stop, CHUNK_BYTES):
                 stream.seek(position - _MARKER_BYTES)
-                size = min(CHUNK_BYTES, stop - position)
-                if (found := stream.read(size + _MARKER_BYTES - 1).find(piece.layout.details.marker)) >= 0:
-                    return position + found
-                position += size
-        return None
+                data = stream.read(min(CHUNK_BYTES, stop - position) + _MARKER_BYTES - 1)
+                if (found := data.find(piece.layout.details.marker)) >= 0:
+                    return {False: Boundary(position + found)}
+        return {False: Boundary(None)}
 
-    def mend(self, probed: list[tuple[Piece, Any]]) -> list[Piece]:
-        return pieces_from(probed[0][0], [probed[0][0].start, *(start for _, start in probed if start is not None)])
-
-    def read(self, piece: Piece) -> Iterator[Block]:
+    def read(self, piece: Piece[_Header]) -> Iterator[Block]:
         rows, size = [], 0
         for row, its_size in self._rows(piece) if piece.layout.columns else ():
             rows.append(row)
@@ -92,7 +88,7 @@ class AvroReader(Reader):
     def _block(self, rows: list[Any], header: _Header) -> Block:
         return with_float32(block_of(rows, header.paths, self.wanted), header.schema, header.paths)
 
-    def _rows(self, piece: Piece) -> Iterator[tuple[Any, int]]:
+    def _rows(self, piece: Piece[_Header]) -> Iterator[tuple[Any, int]]:
         from fastavro import parse_schema, schemaless_reader
 
         with self._opened(piece.file) as stream:
@@ -176,7 +172,7 @@ def _leaves(schema: Any, path: Path, named: dict[str, Any], inside: tuple[str, .
         else:
             yield path
     elif isinstance(schema, list):
-        for branch in [one for one in schema if one != "null"] or schema:
+        for branch in [option for option in schema if option != "null"] or schema:
             yield from _leaves(branch, path, named, inside)
     elif schema["type"] == "record":
         name = schema["name"].rpartition(".")[2]

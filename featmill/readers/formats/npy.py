@@ -14,7 +14,7 @@ import pyarrow as pa
 
 from featmill.errors import DataError, SpecError, counted, show
 from featmill.options import expand_ranges
-from featmill.readers.base import Block, InputFile, Layout, Piece, Reader, find_columns
+from featmill.readers.base import Block, InputFile, Layout, Piece, Reader, find_columns, table_of
 from featmill.runtime.startup import let_arrow_find_pandas
 from featmill.storage.base import Files
 from featmill.storage.streams import CHUNK_BYTES, split_suffixes
@@ -114,16 +114,16 @@ def row_ranges(arrays: list[StoredArray], start: int = 0, stop: int | None = Non
     return ((row, min(row + step, stop)) for row in range(start, stop, step))
 
 
-class NpyReader(Reader):
+class NpyReader(Reader[None]):
     suffixes = (".npy", ".npz")
 
-    def inspect(self, file: InputFile) -> Layout:
+    def inspect(self, file: InputFile) -> Layout[None]:
         with open_arrays(self.files, file.path) as arrays:
             columns = tuple(self._columns(arrays, file))
         find_columns(self.wanted, columns, file.path)
-        return Layout(columns, Conventions(tuple(self.options.missing)), {"format": "npy"})
+        return Layout(columns, Conventions(tuple(self.options.missing)), {"format": "npy"}, None)
 
-    def cut(self, whole: Piece, piece_bytes: int) -> list[Piece]:
+    def cut(self, whole: Piece[None], piece_bytes: int) -> list[Piece[None]]:
         if split_suffixes(whole.file.path)[0] != ".npy":  # To seek in an archive is to read it.
             return [whole]
         with open_arrays(self.files, whole.file.path) as arrays:
@@ -131,7 +131,7 @@ class NpyReader(Reader):
             rows, step = len(array), max(1, piece_bytes // max(1, array.row_bytes))
         return [replace(whole, start=row, stop=min(row + step, rows)) for row in range(0, rows, step)] or [whole]
 
-    def read(self, piece: Piece) -> Iterator[Block]:
+    def read(self, piece: Piece[None]) -> Iterator[Block]:
         with open_arrays(self.files, piece.file.path) as arrays:
             columns = list(self._columns(arrays, piece.file).values())
             positions = find_columns(self.wanted, piece.layout.columns, piece.file.path)
@@ -140,7 +140,7 @@ class NpyReader(Reader):
             for start, stop in row_ranges(list(used.values()), piece.start, piece.stop):
                 rows = {key: array.rows(start, stop) for key, array in used.items()}
                 cells = {name: as_cells(rows[key][part], used[key].place) for name, (key, part) in wanted.items()}
-                yield Block(pa.table(cells) if cells else pa.table({"row": pa.nulls(stop - start)}).select([]))
+                yield Block(table_of(cells, stop - start))
 
     def _columns(self, arrays: dict[str, StoredArray], file: InputFile) -> dict[str, tuple[str, Any]]:
         """For each column, its array's name and the index that picks it from that array's rows."""

@@ -16,19 +16,21 @@ from featmill.storage.streams import refuse_other_format
 from featmill.values.convert import Conventions
 from featmill.values.typed import with_logical_types
 
+_Paths = dict[str, Path]  # Of each wanted column.
 
-class ParquetReader(Reader):
+
+class ParquetReader(Reader[_Paths]):
     suffixes = (".parquet", ".parq", ".pq")
 
-    def inspect(self, file: InputFile) -> Layout:
-        conventions, settings = Conventions(tuple(self.options.missing)), {"format": "parquet"}
+    def inspect(self, file: InputFile) -> Layout[_Paths]:
+        conventions = Conventions(tuple(self.options.missing))
         if not file.size:
-            return Layout((), conventions, settings)
+            return Layout((), conventions, {"format": "parquet"}, {})
         with self._opened(file) as (parquet, _):
             fields = arrow_fields(parquet.schema_arrow)
-        return Layout(fields.columns, conventions, settings, details=fields.find(self.wanted, file.path))
+        return Layout(fields.columns, conventions, {"format": "parquet"}, fields.find(self.wanted, file.path))
 
-    def cut(self, whole: Piece, piece_bytes: int) -> list[Piece]:
+    def cut(self, whole: Piece[_Paths], piece_bytes: int) -> list[Piece[_Paths]]:
         starts, size = [0], 0
         with self._opened(whole.file) as (parquet, _):
             for group in range(parquet.num_row_groups):
@@ -37,7 +39,7 @@ class ParquetReader(Reader):
                 size += parquet.metadata.row_group(group).total_byte_size
         return pieces_from(whole, starts)
 
-    def read(self, piece: Piece) -> Iterator[Block]:
+    def read(self, piece: Piece[_Paths]) -> Iterator[Block]:
         if not piece.layout.columns:
             return
         paths = {name: piece.layout.details[name] for name in self.wanted}

@@ -11,6 +11,7 @@ import pyarrow.compute as pc
 from featmill.errors import DataError, SpecError
 from featmill.options import expand_ranges
 from featmill.readers.base import Block, InputFile, Layout, Piece, Reader, even_pieces, find_columns
+from featmill.readers.file_settings import FileSettings
 from featmill.readers.limits import MAX_RECORD_BYTES
 from featmill.spec.inputs import ReaderOptions
 from featmill.storage.base import Files
@@ -21,32 +22,32 @@ from featmill.values.convert import Conventions
 _UTF8 = ("utf-8", "utf-8-sig")
 
 
-class TextReader(Reader):
+class TextReader(Reader[None]):
     suffixes = (".txt", ".text")
 
-    def inspect(self, file: InputFile) -> Layout:
+    def inspect(self, file: InputFile) -> Layout[None]:
         columns = expand_ranges(self.options.columns or ["text"])
         if len(columns) > 1:
             found = f"{file.path} is read as text, which has one column, but `input.columns` names {len(columns)}"
             raise SpecError(f"{found}. For delimited text, set `input.format: csv`.")
         find_columns(self.wanted, columns, file.path)
-        return Layout(tuple(columns), Conventions(tuple(self.options.missing)), text_settings(self.options))
+        return Layout(tuple(columns), Conventions(tuple(self.options.missing)), text_settings(self.options), None)
 
-    def cut(self, whole: Piece, piece_bytes: int) -> list[Piece]:
-        """A piece holds the lines that start in it, so no cut needs mending."""
+    def cut(self, whole: Piece[None], piece_bytes: int) -> list[Piece[None]]:
+        """A piece holds the lines that start in it, so a cut may fall anywhere."""
         can_seek = self.options.encoding in _UTF8 and not split_suffixes(whole.file.path)[1]
         if not can_seek or self.options.skip_rows:
             return [whole]
         has_feeds = b"\n" in next(read_chunks(self.files, whole.file.path), b"")
         return even_pieces(whole, piece_bytes) if has_feeds else [whole]
 
-    def read(self, piece: Piece) -> Iterator[Block]:
+    def read(self, piece: Piece[None]) -> Iterator[Block]:
         for lines in read_lines(self.files, piece.file.path, self.options, piece.start, piece.stop):
             rows = lines.filter(is_row(lines, self.options))
             yield Block(pa.table([rows], ["line"]).select([0] * len(self.wanted)).rename_columns([*self.wanted]), rows)
 
 
-def text_settings(options: ReaderOptions) -> dict[str, str]:
+def text_settings(options: ReaderOptions) -> FileSettings:
     return {"format": "text", "encoding": options.encoding}
 
 

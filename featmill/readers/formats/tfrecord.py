@@ -3,6 +3,7 @@
 import math
 from collections.abc import Iterator, Sequence
 from itertools import chain
+from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -25,25 +26,31 @@ _HEAD_BYTES = 256 << 10
 _NOT_AN_EXAMPLE = "not an Example or a SequenceExample"
 
 
-class TfRecordReader(Reader):
+class _Details(NamedTuple):
+    features: dict[str, str]  # The file's name for each wanted column.
+    lists: dict[str, bool]  # For each feature, whether any of the first records has several values in it.
+
+
+class TfRecordReader(Reader[_Details]):
     suffixes = (".tfrecord", ".tfrecords", ".tfrec")
 
-    def inspect(self, file: InputFile) -> Layout:
+    def inspect(self, file: InputFile) -> Layout[_Details]:
         records = next(self._records(file, _HEAD_BYTES), [])
         decoded = _decoded_in_runs(records)
         if records and all(columns is None for _, columns in decoded):
             raise DataError(f"{file.path} holds records, but the first is {_NOT_AN_EXAMPLE}. Only those can be read.")
-        lists: dict[str, bool] = {}  # For each feature, whether any record has several values in it.
+        lists: dict[str, bool] = {}
         for name, values in (found for _, columns in decoded for found in (columns or {}).items()):
             innermost = _innermost(values)
             lists[name] = lists.get(name, False) or (is_list(innermost) and list_lengths(innermost).max(initial=0) > 1)
         paths = Fields((name,) for name in sorted(lists)).find(self.wanted, file.path, required=False)
         features = {name: paths.get(name, (name,))[0] for name in self.wanted}
         unseen = tuple(name for name in self.wanted if name not in paths)
+        details = _Details(features, lists)
         conventions = Conventions(tuple(self.options.missing))
-        return Layout(tuple(sorted(lists)), conventions, {"format": "tfrecord"}, 0, (features, lists), unseen)
+        return Layout(tuple(sorted(lists)), conventions, {"format": "tfrecord"}, details, unseen=unseen)
 
-    def read(self, piece: Piece) -> Iterator[Block]:
+    def read(self, piece: Piece[_Details]) -> Iterator[Block]:
         for records in self._records(piece.file, CHUNK_BYTES):
             blocks = [self._block(piece.layout, *run) for run in _decoded_in_runs(records)]
             if len(blocks) == 1:
@@ -55,7 +62,7 @@ class TfRecordReader(Reader):
             }
             yield Block(table_of(cells, len(records)), broken=pa.concat_arrays([block.broken for block in blocks]))
 
-    def _block(self, layout: Layout, rows: int, columns: dict[str, pa.Array] | None) -> Block:
+    def _block(self, layout: Layout[_Details], rows: int, columns: dict[str, pa.Array] | None) -> Block:
         features, lists = layout.details
         broken = pa.repeat(pa.scalar(_NOT_AN_EXAMPLE if columns is None else None, pa.string()), rows)
         cells = {}

@@ -5,26 +5,27 @@ from collections.abc import Iterator
 
 import pyarrow as pa
 
-from featmill.readers.base import Block, InputFile, Layout, Piece, Reader, find_columns
+from featmill.readers.base import Block, InputFile, Layout, Piece, Reader, find_columns, table_of
+from featmill.readers.file_settings import AlignedFile, FileSettings
 from featmill.storage.base import FileInfo
 from featmill.values.contents import MAX_FILE_BYTES, TOO_LARGE
 from featmill.values.convert import Conventions
 
 CONTENT = "content"
-SETTINGS: dict[str, object] = {"format": "files"}
+SETTINGS: FileSettings = {"format": "files"}
 
 
-class FilesReader(Reader):
+class FilesReader(Reader[None]):
     """Gives each file's bytes as they are stored. Aligned files have a column each in place of `content`."""
 
     suffixes = (".jpg", ".jpeg", ".png", ".gif", ".bmp", ".webp", ".tif", ".tiff")
 
-    def inspect(self, file: InputFile) -> Layout:
+    def inspect(self, file: InputFile) -> Layout[None]:
         columns = tuple(_names(file) | _contents(file))
         find_columns(self.wanted, columns, file.path)
-        return Layout(columns, Conventions(), SETTINGS | aligned_settings(file))
+        return Layout(columns, Conventions(), SETTINGS | aligned_settings(file), None)
 
-    def read(self, piece: Piece) -> Iterator[Block]:
+    def read(self, piece: Piece[None]) -> Iterator[Block]:
         names, contents = _names(piece.file), _contents(piece.file)
         cells, broken = {}, None
         for wanted, position in find_columns(self.wanted, piece.layout.columns, piece.file.path).items():
@@ -36,12 +37,12 @@ class FilesReader(Reader):
             else:
                 with self.files.open(contents[column].path) as file:
                     cells[wanted] = pa.array([file.read()], pa.binary())
-        yield Block(pa.table(cells) if cells else pa.table({"row": [0]}).select([]), None, broken)
+        yield Block(table_of(cells, 1), broken=broken)
 
 
-def aligned_settings(file: InputFile) -> dict[str, object]:
+def aligned_settings(file: InputFile) -> FileSettings:
     """What the manifest says of a file's partners."""
-    listed = {column: {"path": partner.path, "bytes": partner.size} for column, partner in file.partners}
+    listed = {column: AlignedFile(path=partner.path, bytes=partner.size) for column, partner in file.partners}
     return {"aligned": listed} if listed else {}
 
 

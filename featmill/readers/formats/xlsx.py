@@ -27,6 +27,7 @@ from featmill.readers.base import (
     table_of,
     with_reason,
 )
+from featmill.readers.file_settings import FileSettings
 from featmill.readers.formats.xlsx_sheet import Cells, Sheet
 from featmill.readers.headers import ROWS_TO_SEARCH, find_header, is_header_of, spacer_columns, spill_reason
 from featmill.readers.limits import MAX_EXPANDED_BYTES, mebibytes
@@ -49,11 +50,11 @@ class _Table:
     rows_above_header: int = 0
 
 
-class XlsxReader(Reader):
+class XlsxReader(Reader[_Table]):
     suffixes = (".xlsx", ".xlsm")
     spells_numbers = True
 
-    def inspect(self, file: InputFile) -> Layout:
+    def inspect(self, file: InputFile) -> Layout[_Table]:
         conventions = Conventions(tuple(self.options.missing), True, self.options.trim)
         tables = {}
         if file.size:
@@ -61,7 +62,7 @@ class XlsxReader(Reader):
                 sheets = self._sheets(book, file)
                 tables = {title: table for title, sheet in sheets.items() if (table := self._table(sheet))}
         if not tables:
-            return Layout((), conventions, {"format": "xlsx"})
+            return Layout((), conventions, {"format": "xlsx"}, _Table([], 0))
         names = set(map(loose_name, self.wanted))
         found = {title: len(names.intersection(map(loose_name, table.columns))) for title, table in tables.items()}
         title = max(tables, key=lambda title: (found[title], sum(map(bool, tables[title].columns)) > 1))
@@ -69,13 +70,13 @@ class XlsxReader(Reader):
         find_columns(self.wanted, table.columns, f"{file.path}, sheet {show(title)}" if len(tables) > 1 else file.path)
         if len(rivals := [title for title in tables if names and found[title] == len(names)]) > 1:
             raise DataError(f"{file.path} has the columns in the sheets {listing(rivals)}. Set `input.sheet` to one.")
-        settings = {"format": "xlsx", "sheet": title, "skip_rows": table.rows_above_header}
-        return Layout(tuple(table.columns), conventions, settings, table.start, table)
+        settings: FileSettings = {"format": "xlsx", "sheet": title, "skip_rows": table.rows_above_header}
+        return Layout(tuple(table.columns), conventions, settings, table, table.start)
 
-    def read(self, piece: Piece) -> Iterator[Block]:
+    def read(self, piece: Piece[_Table]) -> Iterator[Block]:
         if not piece.layout.columns:
             return
-        table: _Table = piece.layout.details
+        table = piece.layout.details
         positions = find_columns(self.wanted, table.columns, piece.file.path)
         with self._opened(piece.file) as book:
             sheet = Sheet(book[piece.layout.settings["sheet"]], self.options.comment)
@@ -114,7 +115,7 @@ class XlsxReader(Reader):
         titles = [name] if name else [title for title, sheet in sheets.items() if sheet.sheet_state == "visible"]
         return {title: Sheet(sheets[title], self.options.comment) for title in titles}
 
-    def _require_calculated(self, piece: Piece, sheet: Sheet, positions: set[int]) -> None:
+    def _require_calculated(self, piece: Piece[_Table], sheet: Sheet, positions: set[int]) -> None:
         """Libraries write formulas without their results, and those look like empty cells."""
         with self._opened(piece.file, results=False) as book:
             formulas = book[sheet.worksheet.title]

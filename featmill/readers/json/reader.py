@@ -4,14 +4,15 @@ import re
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 from itertools import chain, islice, product
-from typing import Any, Literal
+from typing import Literal, NamedTuple
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from featmill.errors import DataError, show
-from featmill.readers.base import Block, InputFile, Layout, OptionNeededError, Piece, Reader, loose_name
-from featmill.readers.csv import cuts as csv_cuts
+from featmill.readers.base import Block, Boundaries, InputFile, Layout, OptionNeededError, Piece, Reader, loose_name
+from featmill.readers.csv.cuts import find_boundaries
+from featmill.readers.file_settings import FileSettings
 from featmill.readers.json.blocks import BlockParser, parse_rows
 from featmill.readers.json.frames import JsonObject, Orientation, orientation_of, rows_of
 from featmill.readers.json.records import ROWS_ADVICE, spanning_records
@@ -39,10 +40,15 @@ class _Form:
     orientation: Orientation | None = None
 
 
-class JsonReader(Reader):
+class _Details(NamedTuple):
+    form: _Form
+    paths: dict[str, Path]  # Of each wanted column.
+
+
+class JsonReader(Reader[_Details]):
     suffixes = (".jsonl", ".ndjson", ".json", ".jsonlines")
 
-    def inspect(self, file: InputFile) -> Layout:
+    def inspect(self, file: InputFile) -> Layout[_Details]:
         form = self._form(file)
         blocks = self._records(file, form, None, HEAD_BYTES)
         head = list(islice(blocks, 1))
@@ -67,27 +73,25 @@ class JsonReader(Reader):
             if document or not paths:
                 _refuse_wrapped_rows(file.path, parse_rows(head[0][1][:1])[0], fields, needed)
         is_lines = form.records == "lines" and not form.orientation
-        settings = {"format": "jsonl" if is_lines else "json", "encoding": self.options.encoding}
-        settings |= {"orientation": form.orientation} if form.orientation else {}
+        settings: FileSettings = {"format": "jsonl" if is_lines else "json", "encoding": self.options.encoding}
+        if form.orientation:
+            settings["orientation"] = form.orientation
         conventions = Conventions(tuple(self.options.missing))
-        return Layout(fields.columns, conventions, settings, form.start, (form, paths | unseen), tuple(unseen))
+        return Layout(fields.columns, conventions, settings, _Details(form, paths | unseen), form.start, tuple(unseen))
 
     def wrapped_rows(self, file: InputFile) -> str | None:
         """A value for `input.rows`, if the file is one object that holds an array of objects."""
         form = self._form(file)
         return None if form.records == "array" else find_rows(self._text(file), form.start)
 
-    def cut(self, whole: Piece, piece_bytes: int) -> list[Piece]:
+    def cut(self, whole: Piece[_Details], piece_bytes: int) -> list[Piece[_Details]]:
         is_lines = whole.layout.settings["format"] == "jsonl"
         return self._text(whole.file).cut(whole, piece_bytes) if is_lines else [whole]
 
-    def probe(self, piece: Piece) -> Any:
-        return csv_cuts.probe(self.files, piece, LINES)
+    def find_boundaries(self, piece: Piece[_Details]) -> Boundaries:
+        return find_boundaries(self.files, piece, LINES)
 
-    def mend(self, probed: list[tuple[Piece, Any]]) -> list[Piece]:
-        return csv_cuts.mend(probed)
-
-    def read(self, piece: Piece) -> Iterator[Block]:
+    def read(self, piece: Piece[_Details]) -> Iterator[Block]:
         form, paths = piece.layout.details
         parser = BlockParser(paths, self.wanted, spans_lines=form.records != "lines")
         for text, records in self._records(piece.file, replace(form, start=piece.start), piece.stop, CHUNK_BYTES):

@@ -1,8 +1,22 @@
 """The columns that folders named `key=value` give to the files in them, as Hive and Spark write them."""
 
+from collections.abc import Iterable
 from urllib.parse import unquote
 
+from featmill.readers.base import InputFile, loose_name
+
 _NULL = "__HIVE_DEFAULT_PARTITION__"
+
+
+def folder_columns(file: InputFile, wanted: Iterable[str]) -> dict[str, str | None]:
+    """The values from a file's folders and Delta partition, also under the wanted names that differ only in case."""
+    values = folder_values(file.path)
+    if file.delta:
+        values.update(file.delta.partition)
+    if not values:
+        return {}
+    by_loose_name = {loose_name(key): value for key, value in values.items()}
+    return {name: by_loose_name[loose_name(name)] for name in wanted if loose_name(name) in by_loose_name} | values
 
 
 def folder_values(path: str) -> dict[str, str | None]:

@@ -6,10 +6,9 @@ from contextlib import suppress
 from typing import Any, TypeVar
 
 from featmill.errors import DataError, show
-from featmill.readers.base import InputFile, RawBatch, Wanted
-from featmill.readers.file_rows import FileRows
+from featmill.readers.base import SAMPLE_BYTES, InputFile, RawBatch, Wanted
+from featmill.readers.input_reader import InputReader
 from featmill.readers.listing.units import WorkUnit
-from featmill.readers.sample import SAMPLE_BYTES
 from featmill.readers.spelling.count_units import Counts, clear_unit
 from featmill.readers.spelling.currencies import Currencies
 from featmill.readers.spelling.of_file import dialect
@@ -36,9 +35,8 @@ def surveyed(options: AnyOptions, files: Files, input_files: Sequence[InputFile]
     # With everything given, no file is searched, or refused for what the others may tell.
     as_given = {"decimal": ".", "time_format": SECONDS, "currency": dict.fromkeys(searched, "")}
     votes: defaultdict[str, Counter[str]] = defaultdict(Counter)
-    for batch in _samples(
-        FileRows(files, options.model_copy(update=as_given), searched, allows_absent=True), input_files
-    ):
+    reader = InputReader(files, options.model_copy(update=as_given), searched, allows_absent=True)
+    for batch in _samples(reader, input_files):
         currencies.see(batch.cells, batch.conventions)
         for name in timed:
             counts = Counts(time_text(batch.cells[name], batch.conventions.of(name)).unique())
@@ -54,14 +52,14 @@ def _has_format(options: ReaderOptions, name: str) -> bool:
     return is_given or name in options.inferred.time_format
 
 
-def _samples(rows: FileRows, input_files: Sequence[InputFile]) -> Iterator[RawBatch]:
+def _samples(reader: InputReader, input_files: Sequence[InputFile]) -> Iterator[RawBatch]:
     """Yields the first rows of files from all through the input."""
-    if not rows.wanted or (len(input_files) == 1 and rows.reader(input_files[0]).spells_numbers):
+    if not reader.wanted or (len(input_files) == 1 and reader.reader(input_files[0]).spells_numbers):
         return  # A table that is alone decides all this for itself.
     size = 0
     for file in input_files[:: -(-len(input_files) // _FILES_TO_SURVEY)]:
         with suppress(DataError):  # The build reports it, with what the spec has to do with it.
-            yield next(rows.batches(WorkUnit((file,)), 1))
+            yield next(reader.batches(WorkUnit((file,)), 1))
         if (size := size + min(file.size, SAMPLE_BYTES)) >= _BYTES_TO_SURVEY:
             return
 

@@ -10,6 +10,7 @@ from dataclasses import replace
 import pyarrow as pa
 
 from featmill.readers.base import Layout, Wanted
+from featmill.readers.file_settings import FileSettings
 from featmill.readers.spelling.currencies import Currencies
 from featmill.readers.spelling.decimal_marks import DecimalMarks, Mark
 from featmill.readers.spelling.time_forms import TimeForm, TimeForms
@@ -89,15 +90,18 @@ def dialect(settings: Mapping[str, object]) -> str:
     return str(settings.get("delimiter") or settings.get("format"))
 
 
-def _settings(conventions: Conventions, mark: Mark, wanted: Wanted, spells_numbers: bool) -> dict[str, object]:
+def _settings(conventions: Conventions, mark: Mark, wanted: Wanted, spells_numbers: bool) -> FileSettings:
     """Returns what the manifest says of the file's spelling."""
     own = [(name, its_own) for name, its_own in conventions.own if name in wanted]
-    is_shown = mark.is_known and (spells_numbers or mark.grouped or mark.decimal == ",")
-    settings = {
-        "decimal": mark.decimal if is_shown or mark.is_assumed else None,
-        "decimal_assumed": mark.is_assumed,
-        "currency": {name: its_own.currency for name, its_own in own if its_own.currency},
-        "time_format": conventions.time_format
-        or {name: its_own.time_format for name, its_own in own if its_own.time_format},
-    }
-    return {key: value for key, value in settings.items() if value}
+    signs = {name: its_own.currency for name, its_own in own if its_own.currency}
+    formats = {name: its_own.time_format for name, its_own in own if its_own.time_format}
+    settings: FileSettings = {}
+    if mark.is_assumed or (mark.is_known and (spells_numbers or mark.grouped or mark.decimal == ",")):
+        settings["decimal"] = mark.decimal
+    if mark.is_assumed:
+        settings["decimal_assumed"] = True
+    if signs:
+        settings["currency"] = signs
+    if conventions.time_format or formats:
+        settings["time_format"] = conventions.time_format or formats
+    return settings
