@@ -1,24 +1,20 @@
 """Names the columns that no schema lists: the fields of JSON rows, and the keys of maps."""
 
-import re
 from collections import Counter
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 
 from featmill.readers.base import RawBatch
 from featmill.readers.json.blocks import parse_rows
+from featmill.readers.json.late_keys import MOST_KEYS, with_other_keys
 from featmill.readers.nested import ANY_KEY, Path, arrow_leaves
-from featmill.values.arrays import flags, whole
+from featmill.values.arrays import whole
 
 _ROWS_PARSED = 1000
 _SEARCHES_FOR_NEW_KEYS = 5
-# A map with more keys than this holds data in its keys, and is no set of columns.
-_MOST_KEYS = 2000
 _MOST_RARE_KEYS = 200
 _RARE = 0.01
-_ANY_KEY = r'"\s*:'
 # A path through a single value rejects its row, so fields are drafted only where nearly all rows have the record.
 _MOST_SINGLE_VALUES = 0.05
 
@@ -31,9 +27,9 @@ def json_columns(batches: list[RawBatch]) -> list[str]:
     fields = dict.fromkeys(usual)
     for _ in range(_SEARCHES_FOR_NEW_KEYS):
         keys = {key for path, _ in fields for key in path}
-        if len(records) <= _ROWS_PARSED or len(keys) > _MOST_KEYS:
+        if len(records) <= _ROWS_PARSED or len(keys) > MOST_KEYS:
             break
-        records = _with_other_keys(records, keys)
+        records = with_other_keys(records, keys)
         fields |= dict.fromkeys(_count_fields(records))
     single = {path for path, form in fields if form == "single"}
     holders = {path for path, form in fields if form == "record"}
@@ -83,13 +79,6 @@ def _note_fields(value: object, path: Path, found: dict[tuple[Path, str], int]) 
         found[path, "empty" if value in (None, [], {}) else "single"] = 1
 
 
-def _with_other_keys(records: pa.Array, keys: set[str]) -> pa.Array:
-    """The records that may have a key beside these."""
-    known = "|".join(re.escape(key) for key in sorted(keys) if key.isascii() and key.isprintable())
-    others = pc.replace_substring_regex(records, rf'"({known})"\s*:', "")
-    return records.filter(flags(pc.match_substring_regex(others, _ANY_KEY)))
-
-
 def holds_records(type: pa.DataType) -> bool:
     """Whether the type is a record or a map, or lists of those."""
     if pa.types.is_map(type) or pa.types.is_struct(type) or pa.types.is_union(type):
@@ -107,8 +96,8 @@ def map_columns(batches: list[RawBatch]) -> dict[str, list[str]]:
     for batch in batches:
         for field in batch.cells.schema:
             if pa.types.is_map(field.type) and not pa.types.is_nested(field.type.key_type):
-                keys = whole(batch.cells[field.name]).keys.unique()[: _MOST_KEYS + 1].to_pylist()
+                keys = whole(batch.cells[field.name]).keys.unique()[: MOST_KEYS + 1].to_pylist()
                 paths = (path for key in keys for path in arrow_leaves(field.type.item_type, (field.name, str(key))))
                 if all(isinstance(key, str | int) for key in keys):
                     found.setdefault(field.name, {}).update(dict.fromkeys(map(_up_to_a_map, paths)))
-    return {name: list(names) for name, names in found.items() if 0 < len(names) <= _MOST_KEYS}
+    return {name: list(names) for name, names in found.items() if 0 < len(names) <= MOST_KEYS}

@@ -1,5 +1,6 @@
 """The base class of the formats' readers, and the types that they take and return."""
 
+import difflib
 import unicodedata
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator, Mapping, Sequence
@@ -106,6 +107,7 @@ class Block:
         broken: for each row, null or why it can't be read. None if all can.
         empty_rows: rows of nothing but separators, which are counted and left out.
         footer: the rows of totals that follow these and are left out, as text.
+        similar_columns: columns beyond the layout's of which an unseen column may be a misspelling.
     """
 
     cells: pa.Table
@@ -113,6 +115,7 @@ class Block:
     broken: pa.Array | None = None
     empty_rows: int = 0
     footer: tuple[str, ...] = ()
+    similar_columns: frozenset[str] = frozenset()
 
 
 @dataclass(frozen=True)
@@ -125,6 +128,7 @@ class FileTally:
     empty_rows: int
     absent: frozenset[str] = frozenset()
     footer: tuple[str, ...] = ()
+    similar_columns: frozenset[str] = frozenset()
 
 
 @dataclass(frozen=True)
@@ -166,6 +170,8 @@ class Reader(ABC, Generic[Details]):
     suffixes: ClassVar[tuple[str, ...]]
     # Whether numbers are text as people write it, so that the decimal mark must be found out.
     spells_numbers: ClassVar[bool] = False
+    # Whether `read` is also asked for the columns that folders give, and returns those that it finds in late rows.
+    finds_late_columns: ClassVar[bool] = False
 
     def __init__(self, files: Files, options: ReaderOptions, wanted: Wanted) -> None:
         self.files = files
@@ -231,6 +237,11 @@ def missing_column(name: str, columns: Sequence[str], path: str, others: Sequenc
 def loose_name(name: str) -> str:
     """Normalizes a name, so that its case, its outer spaces and the way that its accents are stored don't count."""
     return unicodedata.normalize("NFKC", name).strip().casefold()
+
+
+def similar_names(name: str, columns: Iterable[str]) -> list[str]:
+    """The columns of which the name may be a misspelling, the nearest first."""
+    return difflib.get_close_matches(name, list(columns), cutoff=0.8)
 
 
 def table_of(columns: Mapping[str, pa.Array], rows: int) -> pa.Table:

@@ -48,7 +48,9 @@ class _BatchBuilder:
         raw_bytes = 0 if block.raw is None else block.raw.get_total_buffer_size()
         self.size += max(cells.get_total_buffer_size(), raw_bytes, LEAST_ROW_BYTES * rows)
         absent = frozenset([*layout.absent, *(name for name in layout.unseen if cells[name].null_count == rows)])
-        tally = FileTally(piece.file, layout.settings, rows, block.empty_rows, absent, block.footer)
+        tally = FileTally(
+            piece.file, layout.settings, rows, block.empty_rows, absent, block.footer, block.similar_columns
+        )
         if self._tallies and self._tallies[-1].file == piece.file:
             tally = _merged(self._tallies.pop(), tally)
         self._tallies.append(tally)
@@ -76,6 +78,7 @@ def _merged(first: FileTally, second: FileTally) -> FileTally:
         empty_rows=first.empty_rows + second.empty_rows,
         absent=first.absent & second.absent,
         footer=first.footer + second.footer,
+        similar_columns=first.similar_columns | second.similar_columns,
     )
 
 

@@ -27,7 +27,7 @@ from featmill.readers.base import (
 )
 from featmill.readers.batches import raw_batches
 from featmill.readers.formats.aligned import aligned_reader
-from featmill.readers.listing.folders import folder_columns
+from featmill.readers.listing.folders import folder_columns, with_folder_value
 from featmill.readers.listing.units import WorkUnit
 from featmill.readers.small_files import is_small, read_once
 from featmill.readers.spelling.of_file import decide_spelling
@@ -132,13 +132,14 @@ class InputReader:
         """Yields at least one block. Each has all the wanted columns, also those that are not in the file."""
         layout, is_empty = piece.layout, True
         reader = self._format_reader(piece.file, files, _without(wanted, [*layout.from_folders, *layout.absent]))
+        if layout.from_folders and reader.finds_late_columns:
+            reader = self._format_reader(piece.file, files, wanted)
         for block in reader.read(piece):
             cells, is_empty = block.cells, False
             for name in filter(wanted.__contains__, layout.absent):
                 cells = cells.append_column(name, pa.nulls(len(cells), pa.string()))
             for name in filter(layout.from_folders.__contains__, wanted):
-                value = pa.scalar(layout.from_folders[name], pa.string())
-                cells = cells.append_column(name, pa.repeat(value, len(cells)))
+                cells = with_folder_value(cells, name, layout.from_folders[name])
             yield replace(block, cells=cells)
         if is_empty:
             yield Block(table_of(dict.fromkeys(wanted, pa.array([], pa.string())), 0))

@@ -19,7 +19,7 @@ from featmill.readers.input_reader import InputReader
 from featmill.readers.listing.units import WorkUnit
 from featmill.shards.tfrecord import frame_header
 from featmill.spec.inputs import ReaderOptions
-from featmill.staging.job import FILES
+from featmill.storage.beam_files import FILES
 from featmill.values.kinds import Kind
 from tests.building import ROOT, write
 from tests.reading.tables import avro_bytes, parquet_bytes, read, workbook

@@ -10,11 +10,22 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from featmill.errors import DataError, show
-from featmill.readers.base import Block, Boundaries, InputFile, Layout, OptionNeededError, Piece, Reader, loose_name
+from featmill.readers.base import (
+    Block,
+    Boundaries,
+    InputFile,
+    Layout,
+    OptionNeededError,
+    Piece,
+    Reader,
+    Wanted,
+    loose_name,
+)
 from featmill.readers.csv.cuts import find_boundaries
 from featmill.readers.file_settings import FileSettings
 from featmill.readers.json.blocks import BlockParser, parse_rows
 from featmill.readers.json.frames import JsonObject, Orientation, orientation_of, rows_of
+from featmill.readers.json.late_keys import LateKeys
 from featmill.readers.json.records import ROWS_ADVICE, spanning_records
 from featmill.readers.json.wrapped import find_rows, unwrapped
 from featmill.readers.nested import Fields, Path
@@ -47,6 +58,7 @@ class _Details(NamedTuple):
 
 class JsonReader(Reader[_Details]):
     suffixes = (".jsonl", ".ndjson", ".json", ".jsonlines")
+    finds_late_columns = True
 
     def inspect(self, file: InputFile) -> Layout[_Details]:
         form = self._form(file)
@@ -93,15 +105,32 @@ class JsonReader(Reader[_Details]):
 
     def read(self, piece: Piece[_Details]) -> Iterator[Block]:
         form, paths = piece.layout.details
-        parser = BlockParser(paths, self.wanted, spans_lines=form.records != "lines")
-        for text, records in self._records(piece.file, replace(form, start=piece.start), piece.stop, CHUNK_BYTES):
-            if not form.orientation:
-                yield parser.block(text, records)
-                continue
-            document: JsonObject = parse_rows(records)[0]
-            rows = rows_of(document, form.orientation)
-            while some := list(islice(rows, _FRAME_ROWS_IN_BLOCK)):
-                yield block_of(some, paths, self.wanted)
+        blocks = self._records(piece.file, replace(form, start=piece.start), piece.stop, CHUNK_BYTES)
+        wanted = self._wanted_at(paths)
+        if form.orientation:
+            for _, records in blocks:
+                rows = rows_of(parse_rows(records)[0], form.orientation)
+                while some := list(islice(rows, _FRAME_ROWS_IN_BLOCK)):
+                    yield block_of(some, paths, wanted)
+            return
+        spans_lines = form.records != "lines"
+        parser, late_keys = BlockParser(paths, wanted, spans_lines), self._late_keys(piece)
+        for text, records in blocks:
+            if found := late_keys.find(records):
+                paths = paths | found
+                parser = BlockParser(paths, self._wanted_at(paths), spans_lines)
+            yield replace(parser.block(text, records), similar_columns=late_keys.similar)
+
+    def _wanted_at(self, paths: dict[str, Path]) -> Wanted:
+        """The wanted columns that have a path: all but those that only a folder has given so far."""
+        return {name: kinds for name, kinds in self.wanted.items() if name in paths}
+
+    def _late_keys(self, piece: Piece[_Details]) -> LateKeys:
+        file, layout = piece.file, piece.layout
+        unseen = self.wanted.keys() & layout.unseen
+        if file.size < HEAD_BYTES and not split_suffixes(file.path)[1]:  # `inspect` has searched all of it for these.
+            unseen = set()
+        return LateKeys(unseen, self.wanted.keys() & layout.from_folders, file.path)
 
     def _text(self, file: InputFile) -> TextFile:
         return TextFile(self.files, file, self.options.encoding, ROWS_ADVICE)

@@ -3,6 +3,8 @@
 from collections.abc import Iterable
 from urllib.parse import unquote
 
+import pyarrow as pa
+
 from featmill.readers.base import InputFile, loose_name
 
 _NULL = "__HIVE_DEFAULT_PARTITION__"
@@ -17,6 +19,18 @@ def folder_columns(file: InputFile, wanted: Iterable[str]) -> dict[str, str | No
         return {}
     by_loose_name = {loose_name(key): value for key, value in values.items()}
     return {name: by_loose_name[loose_name(name)] for name in wanted if loose_name(name) in by_loose_name} | values
+
+
+def with_folder_value(cells: pa.Table, name: str, value: str | None) -> pa.Table:
+    """Returns the cells with a folder's column. Where the file has that column too, the folder fills only its nulls."""
+    text = pa.scalar(value, pa.string())
+    position = cells.schema.get_field_index(name)
+    if position < 0:
+        return cells.append_column(name, pa.repeat(text, len(cells)))
+    own = cells[position]
+    if not pa.types.is_primitive(own.type) and own.type != pa.string():  # A list can't share a column with text.
+        return cells
+    return cells.set_column(position, name, own.cast(pa.string()).fill_null(text))
 
 
 def folder_values(path: str) -> dict[str, str | None]:
