@@ -28,14 +28,19 @@ def repository(tmp_path_factory):
     return folder
 
 
-@pytest.mark.parametrize("source", ["wheel", "git"])
-def test_an_install_runs_the_example(repository, tmp_path, source):
+def installed_files(site):
+    records_of_origin = ("RECORD", "WHEEL", "direct_url.json")
+    files = (path for path in site.rglob("*") if path.is_file() and path.name not in records_of_origin)
+    return {path.relative_to(site): path.read_bytes() for path in files}
+
+
+def test_a_wheel_and_git_install_the_same_files_and_they_run_the_example(repository, tmp_path):
     pip, site = [sys.executable, "-m", "pip"], tmp_path / "site"
-    requirement = f"git+{repository.as_uri()}"
-    if source == "wheel":
-        run(*pip, "wheel", "--no-deps", "--wheel-dir", tmp_path, repository)
-        (requirement,) = tmp_path.glob("*.whl")
-    run(*pip, "install", "--no-deps", "--target", site, requirement)
+    install = [*pip, "install", "--no-deps", "--no-compile", "--target"]
+    run(*install, tmp_path / "from git", f"git+{repository.as_uri()}")
+    run(*pip, "wheel", "--no-deps", "--no-build-isolation", "--wheel-dir", tmp_path, repository)
+    run(*install, site, *tmp_path.glob("*.whl"))
+    assert installed_files(site) == installed_files(tmp_path / "from git")
     assert {path.name.partition("-")[0] for path in site.iterdir()} == {"bin", "featmill"}
 
     example = shutil.copytree(PENGUINS.parent, tmp_path / "example")

@@ -1,7 +1,6 @@
 """The published tables build with their known counts, and TensorFlow reads them by `schema.pbtxt` alone."""
 
-import subprocess
-import sys
+import json
 
 import numpy as np
 import pandas as pd
@@ -60,32 +59,29 @@ def test_taxi(tmp_path):
     assert [len(data.files(split)) for split in data.splits] == [4, 1, 1]
 
 
-# Importing tf.Transform changes which Keras the process gets, so it runs in a process of its own.
-TF_TRANSFORM = """
-import json, sys, tempfile
-import pandas as pd, tensorflow as tf, tensorflow_transform as tft, tensorflow_transform.beam as tft_beam
-import apache_beam as beam
-from apache_beam.runners.portability.fn_api_runner import FnApiRunner
+def by_tf_transform(table, folder):
+    import apache_beam as beam
+    import tensorflow as tf
+    import tensorflow_transform as tft
+    import tensorflow_transform.beam as tft_beam
+    from apache_beam.runners.portability.fn_api_runner import FnApiRunner
 
-def preprocessing_fn(row):
-    return {
-        "word": tft.compute_and_apply_vocabulary(row["word"], frequency_threshold=2, num_oov_buckets=5),
-        "code": tft.compute_and_apply_vocabulary(row["code"], top_k=9, num_oov_buckets=3),
-        "amount": tft.scale_to_z_score(row["amount"]),
-        "id": row["id"],
-    }
+    def preprocessing_fn(row):
+        return {
+            "word": tft.compute_and_apply_vocabulary(row["word"], frequency_threshold=2, num_oov_buckets=5),
+            "code": tft.compute_and_apply_vocabulary(row["code"], top_k=9, num_oov_buckets=3),
+            "amount": tft.scale_to_z_score(row["amount"]),
+            "id": row["id"],
+        }
 
-def main(source, target):
     types = {"word": tf.string, "code": tf.int64, "amount": tf.float32, "id": tf.int64}
     metadata = tft.DatasetMetadata.from_feature_spec({k: tf.io.FixedLenFeature([], v) for k, v in types.items()})
-    with tempfile.TemporaryDirectory() as scratch, beam.Pipeline(FnApiRunner()) as pipeline, tft_beam.Context(scratch):
-        rows = pipeline | beam.Create(pd.read_csv(source).to_dict("records"))
+    with beam.Pipeline(FnApiRunner()) as pipeline, tft_beam.Context(f"{folder}/scratch"):
+        rows = pipeline | beam.Create(table.to_dict("records"))
         (rows, _), _ = (rows, metadata) | tft_beam.AnalyzeAndTransformDataset(preprocessing_fn)
         lines = rows | beam.Map(lambda row: json.dumps(row, default=lambda value: value.item()))
-        lines | beam.io.WriteToText(target, shard_name_template="")
-
-main(*sys.argv[1:])
-"""
+        _ = lines | beam.io.WriteToText(f"{folder}/tft.json", shard_name_template="")
+    return pd.read_json(folder / "tft.json", lines=True).sort_values("id")
 
 
 def test_vocabularies_oov_ids_and_zscores_are_those_of_tf_transform(tmp_path):
@@ -95,8 +91,7 @@ def test_vocabularies_oov_ids_and_zscores_are_those_of_tf_transform(tmp_path):
     words, codes = [f"wörd{n}" for n in rng.zipf(1.3, 500)], rng.integers(-20, 120, 500)
     table = pd.DataFrame({"id": range(500), "word": words, "code": codes, "amount": rng.normal(50, 9, 500).round(2)})
     source = write(tmp_path / "a.csv", table.to_csv(index=False))
-    subprocess.run([sys.executable, "-c", TF_TRANSFORM, source, tmp_path / "tft.json"], check=True)
-    expected = pd.read_json(tmp_path / "tft.json", lines=True).sort_values("id")
+    expected = by_tf_transform(pd.read_csv(source), tmp_path)
 
     features = {
         "word": {"type": "string", "steps": [{"vocabulary": {"min_count": 2, "oov_buckets": 5}}]},

@@ -1,6 +1,7 @@
-"""examples/keras, each script in a process of its own."""
+"""The scripts in examples/keras."""
 
 import os
+import runpy
 import subprocess
 import sys
 
@@ -34,4 +35,10 @@ def test_it_trains_and_predicts_from_raw_values_with_only_tensorflow(tmp_path):
 
 @needs_shared
 def test_it_scores_84_percent_on_adult(tmp_path):
-    assert float(run("train.py", SHARED / "specs/adult.yaml", tmp_path, without="tensorflow_transform")[-1]) >= 0.84
+    import tensorflow as tf
+
+    train = runpy.run_path(str(ROOT / "examples/keras/train.py"))["train"]
+    try:
+        assert train(str(SHARED / "specs/adult.yaml"), tmp_path) >= 0.84
+    finally:
+        tf.random.set_seed(None)  # The script sets it for the whole process.
