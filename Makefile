@@ -3,6 +3,8 @@ PYTHON ?= python3.11
 VENV ?= .venv
 BIN := $(VENV)/bin
 PYTEST := $(BIN)/python -m pytest --durations=10
+# Each worker takes a run of neighbouring tests, which share their fixtures, and one that is idle takes from another.
+IN_PARALLEL := --dist worksteal -n auto
 
 # Without bytecode, Beam and TensorFlow take two to three times as long to import.
 unexport PYTHONDONTWRITEBYTECODE
@@ -14,14 +16,14 @@ example: $(VENV)/.installed
 	$(BIN)/featmill build examples/penguins/penguins.yaml -o out/penguins --overwrite
 
 test: $(VENV)/.installed-dev
-	$(PYTEST) -n auto --maxprocesses 4 --dist loadfile -m "not services and not slow"
+	$(PYTEST) $(IN_PARALLEL) --maxprocesses 4 -m "not services and not slow"
 
 # Flink, an S3 server and a browser. The scripts install what is missing.
 services: $(VENV)/.installed-dev
 	for script in scripts/setup_*; do $$script || exit 1; done
 
 test-services: services
-	$(PYTEST) -n 2 --dist loadfile -m "services and not slow"
+	$(PYTEST) $(IN_PARALLEL) --maxprocesses 2 -m "services and not slow"
 
 test-slow: test-services
 	$(PYTEST) -m slow

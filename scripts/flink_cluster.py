@@ -111,6 +111,7 @@ def session_cluster(folder: Path, rest_port: int | None = None, pool_port: int |
     (folder / "log4j2.properties").write_text(_LOGGING)
     java = [
         *("java", "-Xmx2g", f"-Djava.io.tmpdir={folder}", f"-Dlog4j.configurationFile={folder}/log4j2.properties"),
+        "-XX:TieredStopAtLevel=1",  # In a short life, the optimizing compiler costs more than it saves.
         *(f"--add-opens=java.base/java.{package}=ALL-UNNAMED" for package in ("lang", "util")),
         *("-cp", f"{flink_libraries()}/*"),
     ]

@@ -6,6 +6,7 @@ from benchmarks import make_clicks
 from featmill import Spec
 from tests.building import ROOT, SHARED, build, write
 from tests.runners.commands import WITHOUT_TENSORFLOW
+from tests.runners.flink import require_jar
 
 
 @pytest.fixture(scope="session")
@@ -20,6 +21,15 @@ def clicks(tmp_path_factory):
 @pytest.fixture(scope="session")
 def clicks_built_here(clicks, tmp_path_factory):
     return build(clicks, tmp_path_factory.mktemp("direct") / "clicks", workers=2)
+
+
+@pytest.fixture(scope="module")
+def cluster(tmp_path_factory):
+    from scripts.flink_cluster import session_cluster
+
+    require_jar()
+    with session_cluster(tmp_path_factory.mktemp("cluster")) as running:
+        yield running
 
 
 @pytest.fixture(params=["taxi", "adult"])

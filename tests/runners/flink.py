@@ -1,8 +1,10 @@
 """Runs a build on Flink. A test that uses this is marked `services`; `scripts/setup_flink` prepares the machine."""
 
 import pytest
+import requests
 
 from featmill import Spec
+from tests.runners.commands import building, spec_file
 
 
 def require_jar():
@@ -35,3 +37,16 @@ def contents(data):
     manifest = data.manifest
     vocabularies = {name: facts["sha256"] for name, facts in manifest["files"].items() if name.startswith("vocab/")}
     return {section: manifest[section] for section in ("splits", "rows", "fitted", "warnings")} | vocabularies
+
+
+def ask(cluster, path):
+    return requests.get(f"{cluster.url}/{path}", timeout=60).json()
+
+
+def latest_job(cluster):
+    job = max(ask(cluster, "jobs/overview")["jobs"], key=lambda job: job["start-time"])
+    return job | {"failures": len(ask(cluster, f"jobs/{job['jid']}/exceptions")["exceptionHistory"]["entries"])}
+
+
+def building_on(cluster, spec, folder):
+    return building(spec_file(folder, spec), folder / "out", "--runner", "flink", "--workers", 2, *cluster.flags)

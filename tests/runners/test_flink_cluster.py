@@ -5,36 +5,13 @@ import subprocess
 
 import psutil
 import pytest
-import requests
 
 import featmill
 from tests.building import PENGUINS, ROOT, build, needs_shared, write
-from tests.runners.commands import building, spec_file, wait_for_staged
-from tests.runners.flink import build_on_flink, contents, require_jar
+from tests.runners.commands import wait_for_staged
+from tests.runners.flink import ask, build_on_flink, building_on, contents, latest_job
 
 pytestmark = pytest.mark.slow
-
-
-@pytest.fixture(scope="module")
-def cluster(tmp_path_factory):
-    from scripts.flink_cluster import session_cluster
-
-    require_jar()
-    with session_cluster(tmp_path_factory.mktemp("cluster")) as running:
-        yield running
-
-
-def ask(cluster, path):
-    return requests.get(f"{cluster.url}/{path}", timeout=60).json()
-
-
-def latest_job(cluster):
-    job = max(ask(cluster, "jobs/overview")["jobs"], key=lambda job: job["start-time"])
-    return job | {"failures": len(ask(cluster, f"jobs/{job['jid']}/exceptions")["exceptionHistory"]["entries"])}
-
-
-def building_on(cluster, spec, folder):
-    return building(spec_file(folder, spec), folder / "out", "--runner", "flink", "--workers", 2, *cluster.flags)
 
 
 def test_the_workers_have_the_wheel_alone(cluster):
@@ -92,29 +69,3 @@ def test_ctrl_c_cancels_the_job_and_cleans_up(cluster, clicks, tmp_path):
     assert job["jid"] in errors
     assert "Traceback" not in errors
     assert not (tmp_path / "out").exists()
-
-
-def kill_workers(cluster):
-    servers = psutil.Process(cluster.pool.pid).children()
-    workers = [one for server in servers for one in server.children() if "python" in one.name()]
-    assert workers
-    for worker in workers:
-        worker.kill()
-
-
-def kill_task_manager(cluster):
-    busiest = min(ask(cluster, "taskmanagers")["taskmanagers"], key=lambda one: one["freeSlots"])
-    cluster.task_managers[busiest["id"]].kill()
-
-
-# The cluster is a TaskManager short afterwards, so this comes last.
-@pytest.mark.parametrize(("kill", "stage"), [(kill_workers, "runs"), (kill_task_manager, "splits")])
-def test_the_job_recovers(cluster, clicks, clicks_built_here, tmp_path, kill, stage):
-    with building_on(cluster, clicks, tmp_path) as process:
-        wait_for_staged(process, tmp_path / "out", stage)
-        kill(cluster)
-        _, errors = process.communicate()
-    assert process.returncode == 0, errors
-    assert latest_job(cluster)["failures"] > 0
-    assert contents(featmill.open(tmp_path / "out")) == contents(clicks_built_here)
-    assert not list((tmp_path / "out").glob(".featmill-*"))
