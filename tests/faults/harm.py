@@ -15,7 +15,8 @@ from featmill.plan.earlier import EarlierBuild
 from featmill.publishing.output_folder import claimed, earlier_files, swap_in
 from featmill.publishing.swap import standing_build
 from featmill.spec.overrides import with_fitted
-from featmill.staging.job import FILES, Job, Tuning
+from featmill.staging.job import Job, Tuning
+from featmill.storage.beam_files import FILES
 from tests.building import build, command, shard_hashes
 
 _CHANGES = {"open", "os.rename", "os.remove", "os.mkdir", "os.rmdir"}
@@ -82,7 +83,8 @@ def begin(output, overwrite):
 def staged_copy(job, folder):
     """The files and the manifest of a finished data set, as if this job had made them."""
     manifest = json.loads(Path(folder, "manifest.json").read_text()) | {"build_id": job.id}
-    return {name: job.stage_for_dataset([Path(folder, name).read_bytes()]) for name in listed_files(manifest)}, manifest
+    files = {name: job.stager.write_for_dataset([Path(folder, name).read_bytes()]) for name in listed_files(manifest)}
+    return files, manifest
 
 
 def publish_copy(folder, output, overwrite):

@@ -15,7 +15,8 @@ from apache_beam.io.filesystems import FileSystems
 from featmill import DataError, Spec
 from featmill.publishing.folder_locks import swap_lock
 from featmill.publishing.output_folder import swap_in
-from featmill.staging.job import Job, Tuning
+from featmill.staging.job import Tuning
+from featmill.staging.stager import Stager
 from featmill.transforms.reading import validate_units as validate_records
 from featmill.transforms.reading.order_rows import job_for_rows
 from featmill.transforms.writing.publish import require_same_sources
@@ -25,14 +26,14 @@ from tests.faults.harm import begin, contents, holds, leftovers, make_spec, publ
 
 def before_first(stage, action, monkeypatch):
     """Calls `action` when a build first writes in this stage."""
-    original, waiting = Job.stage, [action]
+    original, waiting = Stager.write, [action]
 
-    def disturbed(job, name, chunks):
+    def disturbed(stager, name, chunks):
         if name == stage and waiting:
             waiting.pop()()
-        return original(job, name, chunks)
+        return original(stager, name, chunks)
 
-    monkeypatch.setattr(Job, "stage", disturbed)
+    monkeypatch.setattr(Stager, "write", disturbed)
 
 
 def fill_the_disk(monkeypatch):
@@ -83,7 +84,7 @@ def test_a_stop_inside_the_swap_undoes_it(occupied, old, new, monkeypatch):
 
     def stop_at_a_new_shard(source, target):
         if Path(target).parent.name == "test":
-            job.cancel()
+            job.switch.cancel()
         rename(source, target)
 
     monkeypatch.setattr(os, "rename", stop_at_a_new_shard)

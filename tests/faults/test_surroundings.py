@@ -13,7 +13,7 @@ import pytest
 import featmill
 from featmill import DataError, Spec, SpecError
 from featmill.spec.overrides import with_inputs
-from featmill.staging.job import Job
+from featmill.staging.stager import Stager
 from tests.building import ROOT, build, command, write
 from tests.faults.harm import contents, make_spec
 
@@ -27,20 +27,20 @@ def shell(redirections, *arguments):
 
 
 def test_a_signal_that_reaches_a_workers_thread_stops_the_build(source, occupied, old, monkeypatch):
-    stage, handled, signalled = Job.stage, threading.Event(), []
+    stage, handled, signalled = Stager.write, threading.Event(), []
 
     def interrupt(*_):
         handled.set()
         raise KeyboardInterrupt
 
-    def signal_this_thread(job, name, chunks):
+    def signal_this_thread(stager, name, chunks):
         if name == "buckets" and not signalled:
             signalled.append(name)
             signal.pthread_kill(threading.get_ident(), signal.SIGUSR1)
             handled.wait(30)
-        return stage(job, name, chunks)
+        return stage(stager, name, chunks)
 
-    monkeypatch.setattr(Job, "stage", signal_this_thread)
+    monkeypatch.setattr(Stager, "write", signal_this_thread)
     earlier = signal.signal(signal.SIGUSR1, interrupt)
     try:
         with pytest.raises(KeyboardInterrupt):

@@ -13,7 +13,7 @@ from PIL import Image
 import featmill
 from featmill import DataError
 from featmill.pipelines import BuildDataset
-from featmill.staging.job import Job
+from featmill.staging.stager import Stager
 from tests.building import build, records, shard_hashes, write
 from tests.media.test_images import saved
 
@@ -41,13 +41,13 @@ def spec(tmp_path):
 
 
 def watching(monkeypatch, on_staged):
-    stage = Job.stage
+    stage = Stager.write
 
-    def watched(job, name, chunks):
-        on_staged(name, path := stage(job, name, chunks))
+    def watched(stager, name, chunks):
+        on_staged(name, path := stage(stager, name, chunks))
         return path
 
-    monkeypatch.setattr(Job, "stage", watched)
+    monkeypatch.setattr(Stager, "write", watched)
 
 
 def test_the_records_hold_the_files_which_were_never_staged(spec, tmp_path, monkeypatch):

@@ -71,7 +71,7 @@ def test_a_worker_with_a_disk_of_its_own_at_the_output(bad_rows, tmp_path):
     with pytest.raises(SpecError, match=r"can't see the output folder .*out. Put it"), remotely(job) as remote:
         on_worker = pickle.loads(pickle.dumps(remote))
         assert on_worker.spec_json == job.spec_json
-        job.forget()
+        job.cache.clear()
         clear_staging(job)
         _ = on_worker.plan
 

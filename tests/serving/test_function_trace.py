@@ -9,8 +9,8 @@ from featmill import SpecError
 from featmill.serving.function_trace import trace
 from featmill.serving.portability import has_text_ops, unportable_ops
 from featmill.serving.user_function import UserFunction
-from featmill.staging.job import FILES
 from featmill.steps.hash import Hash
+from featmill.storage.beam_files import FILES
 from featmill.values.kinds import Kind
 from tests.building import build, column, write
 

@@ -36,7 +36,7 @@ def test_flink_splits_as_the_direct_runner_does(tmp_path, monkeypatch):
         pipeline, reading = build_pipeline(*arguments), jobs["default"]
         rows = pipeline | "Start" >> beam.Impulse() | PlanWork(reading) | ValidateUnits(reading) | NumberRows(reading)
         for name, job in jobs.items():
-            parts = rows["parts"] | name >> SplitParts(job, rows["totals"])
+            parts = (rows.parts | name >> SplitParts(job, rows.totals)).parts
             _ = parts | f"Save {name}" >> beam.Map(save_splits, job)
         return pipeline
 

@@ -137,7 +137,7 @@ def test_an_input_that_changes(bucket):
 
 def staged(job, *names):
     """The least that passes for a data set. Each file holds its build's id."""
-    files = {name: job.stage_for_dataset([job.id.encode()]) for name in names}
+    files = {name: job.stager.write_for_dataset([job.id.encode()]) for name in names}
     rows = dict.fromkeys(("read", "accepted", "rejected", "filtered"), 0)
     manifest = {"format_version": 1, "build_id": job.id, "rows": rows, "splits": {}, "features": {}}
     return files, manifest | {
