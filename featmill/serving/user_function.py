@@ -2,6 +2,7 @@
 
 import hashlib
 import importlib
+import inspect
 import linecache
 import os
 import re
@@ -15,6 +16,7 @@ from functools import lru_cache
 from typing import Any, Self
 
 from featmill.errors import DataError, SpecError, listing, show, suggest
+from featmill.spec.function_path import FROM_PYTHON, GivenFunction
 from featmill.storage.base import Files
 from featmill.storage.paths import is_url
 
@@ -28,17 +30,24 @@ _SIBLINGS: set[str] = set()
 
 @dataclass(frozen=True)
 class UserFunction:
-    """It holds the file's text, and so carries it to every worker."""
+    """It holds the file's text, or else the function that was `given`, and so carries it to every worker."""
 
     path: str
     name: str
     source: bytes
+    given: Callable[..., Any] | None = None
     # Each build imports the file anew, since a module beside it may have changed.
     reading: str = field(default_factory=lambda: uuid.uuid4().hex)
 
     @classmethod
     def read(cls, reference: str, files: Files) -> Self:
         path, _, name = reference.rpartition(":")
+        if isinstance(reference, GivenFunction):
+            code = getattr(inspect.unwrap(getattr(reference.function, "func", reference.function)), "__code__", None)
+            return cls(code.co_filename if code else FROM_PYTHON, name, b"", reference.function)
+        if path.startswith(FROM_PYTHON):
+            advice = "Put the function into the spec again, or name it as file.py:function."
+            raise SpecError(f"preprocessing_fn: {show(name)} was given from Python, and is not saved. {advice}")
         try:
             with files.open(path) as file:
                 return cls(path, name, file.read())
@@ -47,6 +56,9 @@ class UserFunction:
 
     @property
     def digest(self) -> str:
+        """A hash of the name and the file. A function that was given has no file, and only its trace is compared."""
+        if self.given is not None:
+            return FROM_PYTHON
         return hashlib.sha256(self.name.encode() + b":" + self.source).hexdigest()
 
     def __call__(self, inputs: Mapping[str, Any]) -> Any:
@@ -54,7 +66,7 @@ class UserFunction:
 
         names = list(inputs)
         try:
-            outputs = _imported(self)(inputs)
+            outputs = (self.given or _imported(self))(inputs)
         except SpecError:
             raise
         except Exception as error:

@@ -13,7 +13,7 @@ from featmill.errors import OptionError, SpecError, show, suggest
 from featmill.options import Integer, Name, Names, Options
 from featmill.spec.checks import Condition
 from featmill.spec.features import Feature
-from featmill.spec.function_path import FunctionPath
+from featmill.spec.function_path import FunctionPath, without_id
 from featmill.spec.inputs import Input
 from featmill.spec.outputs import Earlier, Output, Rejects
 from featmill.spec.splits import Sample, Split
@@ -50,7 +50,8 @@ class Spec(Options):
     output: Output = Field(default_factory=Output)
     """How the records are written."""
     preprocessing_fn: FunctionPath | None = None
-    """`file.py:function`, a tf.Transform function. It receives what the steps made, and what it returns is written."""
+    """`file.py:function`, a tf.Transform function. It receives what the steps made, and what it returns is written.
+    In a spec given from Python it may be the function itself."""
     fitted: Earlier | None = None
     """An earlier build whose fitted values encode this data. `--fitted` and `--extend` set it."""
     seed: Integer = 0
@@ -92,7 +93,10 @@ class Spec(Options):
 
     def to_yaml(self) -> str:
         """`to_dict` as YAML."""
-        return dump_yaml(self.to_dict())
+        content = self.to_dict()
+        if self.preprocessing_fn:
+            content["preprocessing_fn"] = without_id(self.preprocessing_fn)
+        return dump_yaml(content)
 
 
 SpecLike = Spec | Mapping[str, Any] | str | os.PathLike[str]

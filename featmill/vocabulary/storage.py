@@ -1,6 +1,8 @@
-"""A vocabulary's two files in a data set: `NAME.txt` for other tools, and `NAME.parquet`, which is exact."""
+"""A vocabulary's two files: one of text for other tools, and one of Parquet, which is exact."""
 
 import hashlib
+import json
+import os
 from collections.abc import Iterator
 from typing import Any, BinaryIO
 from urllib.parse import quote
@@ -10,11 +12,15 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet
 
+from featmill.errors import DataError
+from featmill.storage.folder import Folder
 from featmill.values.arrays import bytes_and_offsets, flags, whole
+from featmill.vocabulary.supplied import parse_supplied
 from featmill.vocabulary.tokens import TokenIds, token_bytes
 
 _LONGEST_FILE_STEM = 200
 _TOKENS_AT_ONCE = 1 << 20
+_FACTS = b"featmill.vocabulary"
 
 
 def file_stem(name: str) -> str:
@@ -51,9 +57,9 @@ def text_lines(vocabulary: TokenIds) -> Iterator[bytes]:
         yield bytes_and_offsets(pc.binary_join_element_wise(lines, b"", b"\n"))[0].tobytes()
 
 
-def parquet_bytes(vocabulary: TokenIds) -> pa.Buffer:
+def parquet_bytes(vocabulary: TokenIds, metadata: dict[bytes, str] | None = None) -> pa.Buffer:
     sink = pa.BufferOutputStream()
-    table = pa.table({"token": vocabulary.tokens, "count": vocabulary.counts})
+    table = pa.table({"token": vocabulary.tokens, "count": vocabulary.counts}, metadata=metadata)
     pyarrow.parquet.write_table(table, sink, use_dictionary=False)
     return sink.getvalue()
 
@@ -63,3 +69,28 @@ def read_token_ids(name: str, facts: dict[str, Any], parquet: BinaryIO) -> Token
     table = pyarrow.parquet.ParquetFile(parquet).read()
     tokens, counts = whole(table["token"]), table["count"].to_numpy()
     return TokenIds(name, facts["type"], tokens, counts, facts["oov_start"], facts["oov_buckets"], facts["unknown_id"])
+
+
+def standalone_files(vocabulary: TokenIds, path: str) -> dict[str, bytes]:
+    """Returns the files of a vocabulary outside a data set, by their paths. The Parquet file holds its facts."""
+    text = b"".join(text_lines(vocabulary))
+    facts = vocabulary.facts() | {"name": vocabulary.name, "text_sha256": hashlib.sha256(text).hexdigest()}
+    return {f"{path}.parquet": parquet_bytes(vocabulary, {_FACTS: json.dumps(facts)}).to_pybytes(), path: text}
+
+
+def read_standalone(path: str) -> TokenIds:
+    """The inverse of `standalone_files`. A text file that is alone, or was edited, gives strings and one OOV bucket."""
+    parent, name = os.path.split(path)
+    if not name:
+        raise DataError(f"{path} is a folder. Give the path of a vocabulary's text file.")
+    folder = Folder(parent or ".")
+    text = folder.read(name)
+    if folder.size(f"{name}.parquet"):
+        with folder.open(f"{name}.parquet") as parquet:
+            facts = json.loads((pyarrow.parquet.read_schema(parquet).metadata or {}).get(_FACTS, "{}"))
+            if facts.get("text_sha256") == hashlib.sha256(text).hexdigest():
+                return read_token_ids(facts["name"], facts, parquet)
+    tokens, counts = parse_supplied(text, path, "string")
+    if counts is None:
+        counts = np.zeros(len(tokens), np.int64)
+    return TokenIds(os.path.splitext(name)[0], "string", tokens, counts, len(tokens), 1, None)

@@ -14,7 +14,11 @@ from featmill.values.text_cells import parse_integers
 
 def read_supplied(files: Files, path: str, type: TypeName) -> tuple[pa.Array, np.ndarray | None]:
     """The tokens in the file's order, and their counts if every line has one."""
-    content = b"".join(read_chunks(files, path)).removeprefix(b"\xef\xbb\xbf")
+    return parse_supplied(b"".join(read_chunks(files, path)), path, type)
+
+
+def parse_supplied(content: bytes, path: str, type: TypeName) -> tuple[pa.Array, np.ndarray | None]:
+    content = content.removeprefix(b"\xef\xbb\xbf")
     ended = content.replace(b"\r\n", b"\n").removesuffix(b"\n")
     lines = pc.split_pattern(pa.array([ended] if content else [], pa.binary()), "\n").flatten()
     counts = None

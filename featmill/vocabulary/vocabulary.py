@@ -1,9 +1,11 @@
 """A vocabulary as users meet it."""
 
+import os
 from collections.abc import Iterable
 from functools import cached_property
 from typing import Any
 
+from featmill.vocabulary.storage import read_standalone
 from featmill.vocabulary.tokens import TokenIds
 
 _OOV = "<oov>"
@@ -14,10 +16,10 @@ def _as_text(token: object) -> str:
 
 
 class Vocabulary:
-    """The tokens of one vocabulary of a data set. Get one from `Dataset.vocabulary`."""
+    """The tokens of one vocabulary. Get one from `Dataset.vocabulary`, or give a path that `BuildVocabulary` wrote."""
 
-    def __init__(self, ids: TokenIds) -> None:
-        self._ids = ids
+    def __init__(self, source: str | os.PathLike[str] | TokenIds) -> None:
+        self._ids = source if isinstance(source, TokenIds) else read_standalone(os.fspath(source))
 
     @property
     def name(self) -> str:
