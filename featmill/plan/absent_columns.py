@@ -4,14 +4,13 @@ A header or a schema tells before the build. JSON and TFRecord may have a column
 those only the build's tallies tell.
 """
 
-import difflib
 from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
 
 from featmill.errors import counted, listing, show
 from featmill.plan.plan import Plan
-from featmill.readers.base import FileTally, InputFile, Layout, missing_column
+from featmill.readers.base import SAMPLE_BYTES, FileTally, InputFile, Layout, missing_column, similar_names
 from featmill.readers.listing.units import WorkUnit
-from featmill.readers.sample import SAMPLE_BYTES
 from featmill.storage.base import Files
 
 _MOST_BYTES_TO_SEARCH = 64 << 20
@@ -42,8 +41,10 @@ def check_after_reading(plan: Plan, tallies: Iterable[FileTally], files: Files) 
     """A warning for each group of columns that the same files lack. Raises `MissingColumnError` for a mistake."""
     absent: dict[InputFile, frozenset[str]] = {}
     formats: dict[InputFile, str] = {}
+    late_columns: set[str] = set()
     for tally in (tally for tally in tallies if tally.rows):
         formats[tally.file] = tally.settings.get("format", "")
+        late_columns |= tally.similar_columns
         absent[tally.file] = absent.get(tally.file, tally.absent) & tally.absent
     if not any(absent.values()):
         return []
@@ -58,7 +59,10 @@ def check_after_reading(plan: Plan, tallies: Iterable[FileTally], files: Files) 
         needs_it = {split for split in {file.split for file in lacking} - has_it if _is_required(plan, split, name)}
         if needs_it or not has_it:
             suspects = [file for file in lacking if file.split in needs_it or not needs_it]
-            layouts = list(_layouts(plan, suspects[:_FILES_TO_SEARCH_FOR_NEAR_NAMES], files))
+            layouts = [
+                (file, replace(layout, columns=(*layout.columns, *sorted(late_columns))))
+                for file, layout in _layouts(plan, suspects[:_FILES_TO_SEARCH_FOR_NEAR_NAMES], files)
+            ]
             if needs_it or _is_mistake(plan, name, layouts, files):
                 columns = dict.fromkeys(column for _, layout in layouts for column in layout.columns)
                 raise missing_column(name, list(columns), suspects[0].path)
@@ -99,7 +103,7 @@ def _is_mistake(plan: Plan, name: str, layouts: list[tuple[InputFile, Layout]], 
         if name in layout.absent:
             return True
         unused = set(layout.columns) - plan.reader(file.split, files).wanted.keys()
-        if difflib.get_close_matches(name, unused, n=1, cutoff=0.8):
+        if similar_names(name, unused):
             return True
     return False
 

@@ -13,15 +13,15 @@ from itertools import islice
 import pyarrow as pa
 
 from featmill.expressions.syntax import columns_in, parse
-from featmill.joins.input_reader import InputReader
 from featmill.joins.plans import plan_joins
+from featmill.joins.reader import input_reader
 from featmill.plan.earlier import EarlierBuild
 from featmill.plan.plan import Plan
 from featmill.plan.planner import Planner
-from featmill.readers.base import InputFile, MissingColumnError, RawBatch
+from featmill.readers.base import SAMPLE_BYTES, InputFile, MissingColumnError, RawBatch
 from featmill.readers.inference import common_type, infer_type, infer_usual_type
+from featmill.readers.input_reader import InputReader
 from featmill.readers.listing.units import WorkUnit
-from featmill.readers.sample import SAMPLE_BYTES
 from featmill.readers.spelling.across_files import as_earlier, surveyed
 from featmill.spec.model import Spec, spec_error
 from featmill.spec.overrides import with_input_options
@@ -66,7 +66,7 @@ def _with_inferred_types(spec: Spec, input_files: list[InputFile], files: Files)
     untyped = Planner(spec).untyped_columns()
     if not untyped:
         return spec
-    reader = InputReader(files, spec.input, dict.fromkeys(untyped, (None,)))
+    reader = input_reader(files, spec.input, dict.fromkeys(untyped, (None,)))
     ordered = _ordered_columns(spec, untyped)
     found: defaultdict[str, set[TypeName]] = defaultdict(set)
     rows = 0

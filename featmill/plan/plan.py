@@ -10,12 +10,13 @@ import numpy as np
 from featmill.columns.rows import Column, Rows
 from featmill.columns.sources import Fits, InputColumn, Source
 from featmill.errors import show, suggest
-from featmill.joins.input_reader import InputReader
+from featmill.joins.reader import input_reader
 from featmill.options import expand_ranges
 from featmill.plan.feature import Derived, PlannedFeature
 from featmill.plan.filters import PlannedFilter
 from featmill.plan.learners import Learner, plan_learners
 from featmill.plan.planner import Planner
+from featmill.readers.input_reader import InputReader
 from featmill.spec.model import Spec, spec_error
 from featmill.spec.yaml_text import Where
 from featmill.splitting.plan import SplitPlan, plan_splits
@@ -153,7 +154,7 @@ class Plan:
             wanted.setdefault(column.name, []).append(
                 Kind("string", column.kind.shape) if column.folder else column.kind
             )
-        return InputReader(files, self.spec.input, wanted)
+        return input_reader(files, self.spec.input, wanted)
 
     @property
     def weight(self) -> str | None:

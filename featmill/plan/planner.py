@@ -8,13 +8,13 @@ from featmill.columns.sources import Gathered, InputColumn, Source
 from featmill.errors import OptionError, show
 from featmill.expressions.compiler import Compiler, as_type, constant
 from featmill.expressions.syntax import parse
-from featmill.joins.input_reader import FILE_COLUMN
 from featmill.plan.declarations import columns_without_a_type, declared, declared_kind, gathers, source_names
 from featmill.plan.feature import Derived, PlannedFeature, PlannedStep
 from featmill.plan.filters import PlannedFilter
 from featmill.plan.learners import fit_key
 from featmill.plan.media import media_options
 from featmill.plan.padding import vocabularies_to_pad, with_padding_token
+from featmill.readers.base import FILE_COLUMN
 from featmill.spec.checks import Check
 from featmill.spec.features import Feature
 from featmill.spec.model import Spec, mistakes_at, spec_error
