@@ -5,6 +5,7 @@ one with a count, since they all belong in one bucket, however many they are.
 """
 
 from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
 
 import numpy as np
 import pyarrow as pa
@@ -60,12 +61,21 @@ def merged(tables: Sequence[pa.Table]) -> pa.Table:
     return table.drop_columns(_COPIES).take(order[starts]).append_column(_COPIES, pa.array(copies))
 
 
-def route(ordered: pa.Table, buckets: int, stride: int) -> Iterator[tuple[int, pa.Table]]:
-    """Runs of `stride` buckets, each with its first. Buckets are ranges of hashes, so their number changes no order."""
-    bucket = (ordered[_HASHES[0]].to_numpy() >> np.uint64(32)) * np.uint64(buckets) >> np.uint64(32)
-    firsts, starts, lengths = np.unique(bucket - bucket % np.uint64(stride), return_index=True, return_counts=True)
-    for first, start, length in zip(firsts.tolist(), starts.tolist(), lengths.tolist(), strict=True):
-        yield first, ordered.slice(start, length)
+@dataclass(frozen=True)
+class HashRanges:
+    """Cuts the content order into buckets. They are ranges of hashes, so their number changes no order."""
+
+    buckets: int
+
+    def merge(self, tables: Sequence[pa.Table]) -> pa.Table:
+        return merged(tables)
+
+    def route(self, rows: pa.Table, stride: int) -> Iterator[tuple[int, slice]]:
+        """Cuts sorted rows at every `stride`-th bucket. Gives each slice that has rows, with its first bucket."""
+        bucket = (rows[_HASHES[0]].to_numpy() >> np.uint64(32)) * np.uint64(self.buckets) >> np.uint64(32)
+        firsts, starts, lengths = np.unique(bucket - bucket % np.uint64(stride), return_index=True, return_counts=True)
+        for first, start, length in zip(firsts.tolist(), starts.tolist(), lengths.tolist(), strict=True):
+            yield first, slice(start, start + length)
 
 
 def with_copies(ordered: pa.Table, batch_bytes: int) -> Iterator[tuple[int, dict[str, pa.Array]]]:

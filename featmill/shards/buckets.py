@@ -10,7 +10,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from featmill.shards.sharding import POSITION, SplitShards, in_position_order
+from featmill.shards.sharding import POSITION, SplitShards
 from featmill.values.arrays import numbers, whole
 from featmill.values.extents import bounded_slices
 
@@ -46,7 +46,7 @@ def members_of(
         first, end = shards.start(bucket) + its_edges[[0, -1]]
         masks = ((its_positions >= first) & (its_positions < end) for its_positions in positions)
         tables = [read().filter(mask) for read, mask in zip(blocks, masks, strict=True) if mask.any()]
-        rows = in_position_order(pa.concat_tables(tables))
+        rows = shards.merge(tables)
         yield from (rows[start:stop] for start, stop in pairwise(its_edges - its_edges[0]))
 
 

@@ -4,7 +4,7 @@ Every number here follows from the records alone, so the shards' bytes don't dep
 """
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any, Self
 
@@ -51,6 +51,11 @@ class SplitShards:
         """The position of the first record of a bucket, or of each of an array of them."""
         return bucket * self.records // self.buckets
 
+    def merge(self, tables: Sequence[pa.Table]) -> pa.Table:
+        """Returns the tables' rows, sorted by position."""
+        rows = pa.concat_tables(tables)
+        return rows.take(np.argsort(whole(rows[POSITION]).to_numpy()))
+
     def route(self, rows: pa.Table, stride: int = 1) -> Iterator[tuple[int, slice]]:
         """Cuts rows that are sorted by position into runs of `stride` buckets, each with its first bucket."""
         firsts = np.arange(0, self.buckets, stride)
@@ -80,7 +85,3 @@ def compressed_member(rows: pa.Table, encoder: ExampleEncoder, level: int) -> by
     data = encoder.tfrecords(rows)
     may_be_stored = encoder.has_tails and level <= _LAST_FAST_LEVEL
     return gzip_member(data, 0 if may_be_stored and not is_compressible(data) else level)
-
-
-def in_position_order(rows: pa.Table) -> pa.Table:
-    return rows.take(np.argsort(whole(rows[POSITION]).to_numpy()))

@@ -24,6 +24,7 @@ class Tuning:
         bucket_bytes: the records that one worker sorts in memory.
         least_block_bytes: where blocks would be smaller than this, the shuffle takes two levels.
         direct_fanout: but not while there are at most this many senders or buckets.
+        most_block_bytes: a larger block crosses a shuffle by reference on any runner.
         by_reference: whether blocks cross a shuffle as references to staged files. None lets the runner decide.
         local_workers: how many workers the local runner has. It sets this itself.
         process_bytes: from this much input, times the workers, the local runner's threads are backed by processes.
@@ -35,6 +36,7 @@ class Tuning:
     bucket_bytes: int = 64 << 20
     least_block_bytes: int = 64 << 10
     direct_fanout: int = 128
+    most_block_bytes: int = 16 << 20
     by_reference: bool | None = None
     local_workers: int | None = None
     process_bytes: int = 2 << 30

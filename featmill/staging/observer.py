@@ -1,11 +1,8 @@
 """Profiles each batch while it is being encoded, so that the statistics need no pass of their own."""
 
 import math
-import pickle
 import zlib
-from collections.abc import Iterable, Iterator, Mapping
-from dataclasses import dataclass
-from typing import Any
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 
 import apache_beam as beam
 import numpy as np
@@ -13,13 +10,13 @@ import pyarrow as pa
 
 from featmill.columns.rows import Rows
 from featmill.columns.sources import Fits
+from featmill.staging.blocks import Key, pack
 from featmill.staging.job import Job
 from featmill.staging.parts import PlacedPart, SplitSizes
 from featmill.statistics import overlap
 from featmill.statistics.observe import TRAIN, profile_records, profile_rows
 from featmill.statistics.profile import Observation, Profiles
 from featmill.statistics.sampling import Batch
-from featmill.storage.beam_files import FILES
 from featmill.values.hashing import mix, seeded_key
 from featmill.values.kinds import Kind
 
@@ -29,55 +26,45 @@ RAW, OWN, ENCODED, HASHES = "raw", "own", "encoded", "hashes"
 _FEATURES_IN_GROUP = 16
 
 
-@dataclass(frozen=True)
-class Staged:
-    """Part of a staged file."""
-
-    path: str
-    start: int
-    length: int
-
-
-Block = Staged | bytes
-# What the block holds, its group of features or bucket of hashes, and its run of parts.
-BlockKey = tuple[str, int, int]
-
-
-def read_block(block: Block) -> bytes:
-    return FILES.read(block.path, block.start, block.length) if isinstance(block, Staged) else block
-
-
 class Observer:
-    """Takes one part's batches in their order, and gives outputs tagged `OBSERVED` for `DescribeDataset`."""
+    """Takes one part's batches in their order, and gives blocks tagged `OBSERVED` for `DescribeDataset`.
+
+    A block's key says what it holds, its group of features or bucket of hashes, and its part's lane.
+    """
 
     def __init__(self, job: Job, part: PlacedPart, sizes: SplitSizes, kinds: Mapping[str, Mapping[str, Kind]]) -> None:
         self._job, self._sizes, self._kinds = job, sizes, kinds
         self._names = job.plan.splits.names
         self._next_records = list(part.first_records)
-        self._run = part.index // job.tuning.direct_fanout
+        self._lane = part.index // job.tuning.direct_fanout
 
-    def raw(self, rows: Rows, assignment: np.ndarray, fits: Fits, stepped: Mapping[str, pa.Array]) -> Iterator[Any]:
+    def raw(
+        self, rows: Rows, assignment: np.ndarray, fits: Fits, stepped: Mapping[str, pa.Array]
+    ) -> Iterator[beam.pvalue.TaggedOutput]:
         """`stepped` holds what the steps made of each row."""
         job, names = self._job, self._names
         if not job.tuning.statistics:
             return
         batch = Batch.of(names, assignment, rows.tickets(), self._sizes.rows)
         found = profile_rows(job.plan, rows, batch, fits, stepped)
-        blocks = [
-            ((side, group, self._run), pickled(Observation(some, labels=found.labels)))
+        blocks: list[tuple[Key, object]] = [
+            ((side, group, self._lane), Observation(some, labels=found.labels))
             for side, profiles in ((RAW, found.profiles), (OWN, found.own))
             for group, some in _grouped(job, profiles)
         ]
         hashes, numbers = found.row_hashes, rows.numbers
         if hashes is not None and numbers is not None and TRAIN in names and len(self._sizes.rows) > 1:
             entries = [
-                overlap.entries_of(hashes[one.rows], numbers[one.rows], names.index(one.name)) for one in batch.splits
+                overlap.entries_of(hashes[split.rows], numbers[split.rows], names.index(split.name))
+                for split in batch.splits
             ]
             buckets = overlap.bucket_count(sum(self._sizes.rows.values()))
             blocks += [((HASHES, bucket, 0), block) for bucket, block in overlap.dealt(entries, buckets)]
         yield from _sent(job, blocks)
 
-    def written(self, rows: Rows, columns: Mapping[str, pa.Array], assignment: np.ndarray) -> Iterator[Any]:
+    def written(
+        self, rows: Rows, columns: Mapping[str, pa.Array], assignment: np.ndarray
+    ) -> Iterator[beam.pvalue.TaggedOutput]:
         """Records that `rows` made, and the split of each."""
         job = self._job
         if not job.tuning.statistics:
@@ -86,7 +73,7 @@ class Observer:
         batch = Batch.of(self._names, assignment, tickets, self._sizes.records)
         kinds = {name: kind for of_split in self._kinds.values() for name, kind in of_split.items()}
         blocks = [
-            ((ENCODED, group, self._run), pickled(Observation(some, kinds={name: kinds[name] for name, _ in some})))
+            ((ENCODED, group, self._lane), Observation(some, kinds={name: kinds[name] for name, _ in some}))
             for group, some in _grouped(job, profile_records(columns, batch, self._kinds))
         ]
         yield from _sent(job, blocks)
@@ -101,10 +88,6 @@ class Observer:
         return mix(numbers ^ seeded_key(self._job.plan.spec.seed, "records"))
 
 
-def pickled(value: Any) -> bytes:
-    return pickle.dumps(value, pickle.HIGHEST_PROTOCOL)  # Which copies the arrays once less than the default.
-
-
 def _grouped(job: Job, profiles: Profiles) -> Iterable[tuple[int, Profiles]]:
     count = math.ceil(len(job.plan.features) / _FEATURES_IN_GROUP)
     groups: dict[int, Profiles] = {}
@@ -113,12 +96,6 @@ def _grouped(job: Job, profiles: Profiles) -> Iterable[tuple[int, Profiles]]:
     return groups.items()
 
 
-def _sent(job: Job, blocks: list[tuple[BlockKey, bytes]]) -> Iterator[Any]:
-    """By value or by reference, as `Shuffle` sends them."""
-    path = (
-        job.stager.write("statistics", (block for _, block in blocks)) if job.tuning.by_reference and blocks else None
-    )
-    start = 0
-    for key, block in blocks:
-        yield beam.pvalue.TaggedOutput(OBSERVED, (key, Staged(path, start, len(block)) if path else block))
-        start += len(block)
+def _sent(job: Job, values: Sequence[tuple[Key, object]]) -> Iterator[beam.pvalue.TaggedOutput]:
+    if values:
+        yield from (beam.pvalue.TaggedOutput(OBSERVED, keyed) for keyed in pack(job, values))

@@ -1,9 +1,9 @@
 """Fits every step that learns, on `train` alone."""
 
 import math
-import pickle
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import apache_beam as beam
@@ -12,14 +12,15 @@ from featmill.columns.sources import Fits
 from featmill.plan.earlier import EarlierBuild
 from featmill.plan.execution import summarize
 from featmill.runtime import progress
-from featmill.staging import mapped_pickles
+from featmill.staging.blocks import Block, Group, Key, pack, unpack
 from featmill.staging.job import Job
 from featmill.staging.parts import AssignedPart
+from featmill.staging.stager import read_value
 from featmill.staging.worker_processes import heavy
 from featmill.steps.base import Fit
-from featmill.storage.beam_files import FILES, explained
+from featmill.storage.beam_files import FILES
 from featmill.storage.paths import is_url
-from featmill.transforms.exchange.shuffle import Key, Shuffle, opened
+from featmill.transforms.exchange.exchange import Exchange
 from featmill.transforms.exchange.stage import Stage
 from featmill.transforms.reading.number_rows import Totals
 from featmill.vocabulary.tokens import TokenIds
@@ -41,25 +42,28 @@ class Fitted:
         if fit.vocabulary is None:
             return cls(key, fit)
         fit.vocabulary.index()  # Here, so that no worker has to build its own.
-        return cls(key, job.stager.write("fits", mapped_pickles.chunks_of(fit)))
+        return cls(key, job.stager.write_value("fits", fit))
 
     def load(self, job: Job) -> Fit:
-        if isinstance(fit := self.fit, Fit):
-            return fit
-        return job.cache.get(("fit", self.key), lambda: _read_fit(fit))
+        if isinstance(self.fit, Fit):
+            return self.fit
+        return job.cache.get(("fit", self.key), partial(read_value, self.fit))
 
     def for_another_process(self, job: Job) -> Any:
-        """What unpickles as the fit on this machine."""
-        return self.load(job) if isinstance(self.fit, Fit) or is_url(self.fit) else mapped_pickles.InFile(self.fit)
+        """Returns what arrives as the fit when it is sent to a process on this machine."""
+        return self.load(job) if isinstance(self.fit, Fit) or is_url(self.fit) else _FitInFile(self.fit)
 
 
-def _read_fit(path: str) -> Fit:
-    with explained("read", path):
-        return mapped_pickles.loads(FILES.read(path)) if is_url(path) else mapped_pickles.load(path)
+@dataclass(frozen=True)
+class _FitInFile:
+    path: str
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return read_value, (self.path,)
 
 
 def load_fits(job: Job, fitted: Iterable[Fitted]) -> Fits:
-    return {one.key: one.load(job) for one in fitted}
+    return {staged.key: staged.load(job) for staged in fitted}
 
 
 class FitParts(Stage):
@@ -76,8 +80,8 @@ class FitParts(Stage):
             totals = beam.pvalue.AsSingleton(self.totals)
             new = (
                 parts
-                | f"Summarize {phase}" >> Shuffle(self.job, _summarize, phase, totals, known)
-                | f"Merge {phase}" >> Shuffle(self.job, _merge_group)
+                | f"Summarize {phase}" >> Exchange(self.job, _summarize, phase, totals, known)
+                | f"Merge {phase}" >> Exchange(self.job, _merge_group)
                 | f"Fit {phase}" >> beam.FlatMap(_fit, self.job)
             )
             fitted = (fitted, new) | f"Fits to {phase}" >> beam.Flatten()
@@ -104,9 +108,10 @@ def _group_count(job: Job, totals: Totals) -> int:
     return min(math.ceil(totals.size / (share * job.tuning.fit_group_bytes)), _MOST_GROUPS)
 
 
+@heavy
 def _summarize(
     part: AssignedPart, job: Job, phase: int, totals: Totals, known: list[Fitted]
-) -> Iterator[tuple[Key, bytes]]:
+) -> Iterator[tuple[Key, Block]]:
     plan = job.plan
     train = plan.splits.names.index("train")
     if not part.counts[train]:
@@ -114,20 +119,23 @@ def _summarize(
     groups = _group_count(job, totals)
     learning = (feature for feature in plan.features if feature.first_fit < len(feature.steps))
     rows = part.load(job, {column.key for feature in learning for column in feature.columns()})
-    for key, summary in summarize(plan, phase, rows, part.load_assignment() == train, load_fits(job, known)):
-        for group, share in summary.divide(groups, part.index):
-            yield (key, group), pickle.dumps(share)
+    summaries = summarize(plan, phase, rows, part.load_assignment() == train, load_fits(job, known))
+    shares = (
+        ((key, group, 0), share) for key, summary in summaries for group, share in summary.divide(groups, part.index)
+    )
+    yield from pack(job, shares)
     progress.count_rows(job.id, progress.FITTED, part.counts[train])
 
 
-def _merge_group(group: tuple[Key, Iterable[Any]], job: Job) -> Iterator[tuple[Key, bytes]]:
-    (key, _), blocks = group
-    merged = job.plan.learners[key].merge(map(pickle.loads, opened(blocks)), FILES, _to_extend(job, key))
-    yield (key, 0), pickle.dumps(merged)
+@heavy
+def _merge_group(group: Group, job: Job) -> Iterator[tuple[Key, Block]]:
+    (key, _, _), blocks = group
+    merged = job.plan.learners[key].merge(map(unpack, blocks), FILES, _to_extend(job, key))
+    yield from pack(job, [((key, 0, 0), merged)])
 
 
 @heavy
-def _fit(groups: tuple[Key, Iterable[Any]], job: Job) -> Iterator[Fitted]:
-    (key, _), blocks = groups
-    fit = job.plan.learners[key].fit(map(pickle.loads, opened(blocks)), FILES, _to_extend(job, key))
+def _fit(groups: Group, job: Job) -> Iterator[Fitted]:
+    (key, _, _), blocks = groups
+    fit = job.plan.learners[key].fit(map(unpack, blocks), FILES, _to_extend(job, key))
     yield Fitted.of(job, key, fit)

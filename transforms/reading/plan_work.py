@@ -5,7 +5,7 @@ from typing import Any
 
 import apache_beam as beam
 
-from featmill.readers.base import InputFile, Piece, Reader
+from featmill.readers.base import InputFile, Reader, align_cuts
 from featmill.readers.listing.units import WorkUnit, list_files, pack, work_bytes
 from featmill.staging.job import Job
 from featmill.staging.worker_processes import expect_work
@@ -26,14 +26,14 @@ class PlanWork(Stage):
             | "Spread files" >> beam.Reshuffle()
             | "Cut" >> beam.FlatMap(_cut, self.job).with_outputs(_PIECES, main="whole")
         )
-        mended = (
+        aligned = (
             units[_PIECES]
             | "Spread pieces" >> beam.Reshuffle()
-            | "Probe" >> beam.Map(_probe, self.job)
+            | "Find boundaries" >> beam.Map(_find_boundaries, self.job)
             | "By file" >> beam.GroupByKey()
-            | "Mend" >> beam.FlatMap(_mend, self.job)
+            | "Align cuts" >> beam.FlatMap(_align_cuts)
         )
-        return (units.whole, mended) | beam.Flatten() | "Spread units" >> beam.Reshuffle()
+        return (units.whole, aligned) | beam.Flatten() | "Spread units" >> beam.Reshuffle()
 
 
 def _reader(job: Job, file: InputFile) -> Reader:
@@ -63,11 +63,9 @@ def _cut(unit: WorkUnit, job: Job) -> Iterator[Any]:
         yield from (beam.pvalue.TaggedOutput(_PIECES, piece) for piece in pieces)
 
 
-def _probe(piece: Any, job: Job) -> tuple[int, Any]:
-    return piece.file.index, (piece, _reader(job, piece.file).probe(piece))
+def _find_boundaries(piece: Any, job: Job) -> tuple[int, Any]:
+    return piece.file.index, (piece, _reader(job, piece.file).find_boundaries(piece))
 
 
-def _mend(of_file: tuple[int, Iterable[Any]], job: Job) -> Iterator[WorkUnit]:
-    probed: list[tuple[Piece, Any]] = sorted(of_file[1], key=lambda pair: pair[0].start)
-    file = probed[0][0].file
-    return (WorkUnit((file,), piece) for piece in _reader(job, file).mend(probed))
+def _align_cuts(of_file: tuple[int, Iterable[Any]]) -> Iterator[WorkUnit]:
+    return (WorkUnit((piece.file,), piece) for piece in align_cuts(of_file[1]))

@@ -19,7 +19,6 @@ from featmill.staging.worker_processes import heavy
 from featmill.storage.beam_files import FILES
 from featmill.storage.changes import unchanged
 from featmill.transforms.exchange.stage import Stage
-from featmill.values.arrays import to_ipc
 
 # Parsed cells take about one and a half times the bytes of their text, so that a unit is most often one batch.
 _BATCH_TO_UNIT = 2
@@ -51,11 +50,10 @@ def validate_batch(job: Job, batch: RawBatch, given_split: str, order: tuple[int
     with watching(job) as files:
         validated = validate(job.plan, given_split, batch, files)
     kept = KeptFiles.of(job)
-    staged = to_ipc((kept.left_out(validated.accepted, batch) if kept else validated.accepted).to_table())
-    part = StagedPart(
-        order, given_split, job.stager.write("rows", [staged]), len(validated.accepted), len(staged), batch.conventions
-    )
-    rejects = job.stager.write("rejects", [to_ipc(validated.rejects)]) if len(validated.rejects) else None
+    rows = kept.left_out(validated.accepted, batch) if kept else validated.accepted
+    staged = job.stager.write_table("rows", rows.to_table())
+    part = StagedPart(order, given_split, staged.path, len(rows), staged.size, batch.conventions)
+    rejects = job.stager.write_table("rejects", validated.rejects).path if len(validated.rejects) else None
     progress.count_rows(job.id, progress.READ, len(batch))
     progress.count_rows(job.id, progress.REJECTED, len(validated.rejects))
     return Outcome(part, batch.tallies, validated.filtered, tuple(tally(validated.rejects)), rejects)

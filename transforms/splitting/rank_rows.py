@@ -1,7 +1,6 @@
 """Ranks the rows of all parts within their groups. `featmill.splitting.ranks` has the method."""
 
-import pickle
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -10,11 +9,13 @@ import numpy as np
 
 from featmill.splitting.base import RankedRule
 from featmill.splitting.ranks import Census, Outline, Range, Ranks, Surroundings, Tally, range_borders, survey
+from featmill.staging.blocks import Block, Group, Key, pack, unpack
 from featmill.staging.job import Job
 from featmill.staging.parts import NumberedPart
-from featmill.storage.beam_files import FILES
+from featmill.staging.stager import read_value
+from featmill.staging.worker_processes import heavy
+from featmill.transforms.exchange.exchange import Exchange
 from featmill.transforms.exchange.gather import Gather
-from featmill.transforms.exchange.shuffle import Key, Shuffle, opened
 from featmill.transforms.exchange.stage import Stage
 
 # Sorting and answering take about 150 bytes a row, so a range takes a few times the memory of a bucket of records.
@@ -29,7 +30,7 @@ class _Tallied:
     path: str
 
     def load(self) -> Tally:
-        return pickle.loads(FILES.read(self.path))
+        return read_value(self.path)
 
 
 @dataclass(frozen=True)
@@ -44,7 +45,7 @@ class _Sorted:
 class RankedRows(NamedTuple):
     """`answers` has for each part an element that `open_ranks` takes. `census` has one, which counts the groups."""
 
-    answers: beam.PCollection[tuple[Key, Iterable[Any]]]
+    answers: beam.PCollection[Group]
     census: beam.PCollection[Census]
 
 
@@ -57,12 +58,12 @@ class RankRows(Stage):
         borders = tallied.samples | "Samples" >> Gather() | "Borders" >> beam.Map(range_borders, _range_rows(job))
         surveyed = (
             tallied.parts
-            | "To ranges" >> Shuffle(job, _send, beam.pvalue.AsSingleton(borders))
+            | "To ranges" >> Exchange(job, _send, beam.pvalue.AsSingleton(borders))
             | "Sort" >> beam.Map(_sort, job)
             | "Outlines" >> Gather()
             | "Survey" >> beam.FlatMap(_survey).with_outputs("census", main="ranges")
         )
-        answers = surveyed.ranges | "Spread ranges" >> beam.Reshuffle() | "To parts" >> Shuffle(job, _answer)
+        answers = surveyed.ranges | "Spread ranges" >> beam.Reshuffle() | "To parts" >> Exchange(job, _answer)
         return RankedRows(answers, surveyed.census)
 
 
@@ -73,8 +74,8 @@ def ranked_rule(job: Job) -> RankedRule:
     return rule
 
 
-def open_ranks(answered: tuple[Key, Iterable[Any]]) -> tuple[NumberedPart, Ranks]:
-    blocks = sorted(map(pickle.loads, opened(answered[1])), key=lambda block: block[0])
+def open_ranks(answered: Group) -> tuple[NumberedPart, Ranks]:
+    blocks = sorted(map(unpack, answered[1]), key=lambda block: block[0])
     tallied = blocks[0][1]
     return tallied.part, tallied.load().ranks(answers for _, _, answers in blocks)
 
@@ -86,33 +87,37 @@ def _range_rows(job: Job) -> int:
 def _tally(part: NumberedPart, job: Job) -> Iterator[Any]:
     rows = part.load_keys(job)
     tally = Tally.of(*ranked_rule(job).sort_keys(rows))
-    yield _Tallied(part, job.stager.write("ranks", [pickle.dumps(tally)]))
+    yield _Tallied(part, job.stager.write_value("ranks", tally))
     yield beam.pvalue.TaggedOutput("samples", tally.sample(rows.tickets(), _range_rows(job)))
 
 
-def _send(tallied: _Tallied, job: Job, borders: np.ndarray) -> Iterator[tuple[Key, bytes]]:
-    for index, keys, counts in tallied.load().cut(borders):
-        yield ("range", index), pickle.dumps((tallied, keys, counts))
+@heavy
+def _send(tallied: _Tallied, job: Job, borders: np.ndarray) -> Iterator[tuple[Key, Block]]:
+    shares = tallied.load().cut(borders)
+    yield from pack(job, ((("range", index, 0), (tallied, keys, counts)) for index, keys, counts in shares))
 
 
-def _sort(received: tuple[Key, Iterable[Any]], job: Job) -> _Sorted:
-    (_, index), blocks = received
-    in_order = sorted(map(pickle.loads, opened(blocks)), key=lambda block: block[0].part.index)
+def _sort(received: Group, job: Job) -> _Sorted:
+    (_, index, _), blocks = received
+    in_order = sorted(map(unpack, blocks), key=lambda block: block[0].part.index)
     senders, keys, counts = map(list, zip(*in_order, strict=True))
     merged = Range.of(keys, counts)
-    staged = pickle.dumps((merged, senders, list(map(len, keys))))
-    return _Sorted(index, job.stager.write("ranks", [staged]), merged.outline())
+    path = job.stager.write_value("ranks", (merged, senders, list(map(len, keys))))
+    return _Sorted(index, path, merged.outline())
 
 
 def _survey(unordered: list[_Sorted]) -> Iterator[Any]:
-    ranges = sorted(unordered, key=lambda one: one.index)
-    surroundings, census = survey([one.outline for one in ranges])
+    ranges = sorted(unordered, key=lambda staged: staged.index)
+    surroundings, census = survey([staged.outline for staged in ranges])
     yield beam.pvalue.TaggedOutput("census", census)
     yield from zip(ranges, surroundings, strict=True)
 
 
-def _answer(surveyed: tuple[_Sorted, Surroundings], job: Job) -> Iterator[tuple[Key, bytes]]:
+@heavy
+def _answer(surveyed: tuple[_Sorted, Surroundings], job: Job) -> Iterator[tuple[Key, Block]]:
     staged, around = surveyed
-    merged, senders, lengths = pickle.loads(FILES.read(staged.path))
-    for tallied, answers in zip(senders, np.split(merged.answers(around), np.cumsum(lengths)[:-1]), strict=True):
-        yield ("part", tallied.part.index), pickle.dumps((staged.index, tallied, answers))
+    merged, senders, lengths = read_value(staged.path)
+    shares = zip(senders, np.split(merged.answers(around), np.cumsum(lengths)[:-1]), strict=True)
+    yield from pack(
+        job, ((("part", sender.part.index, 0), (staged.index, sender, answers)) for sender, answers in shares)
+    )

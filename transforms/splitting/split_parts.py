@@ -1,6 +1,6 @@
 """Decides each row's split."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -12,10 +12,10 @@ from featmill.splitting.by_number import ByNumber
 from featmill.splitting.keys import show_key
 from featmill.splitting.ranks import Census
 from featmill.staging.additions import Addition
+from featmill.staging.blocks import Group
 from featmill.staging.job import Job
 from featmill.staging.parts import AssignedPart, NumberedPart
 from featmill.transforms.exchange.gather import Gather
-from featmill.transforms.exchange.shuffle import Key
 from featmill.transforms.exchange.stage import Stage
 from featmill.transforms.reading.number_rows import Totals
 from featmill.transforms.splitting.rank_rows import RankedRows, RankRows, open_ranks, ranked_rule
@@ -75,7 +75,7 @@ def _assign(part: NumberedPart, job: Job, totals: Totals) -> AssignedPart:
     return part.assigned(job, np.full(part.rows, splits.names.index(part.given_split)))
 
 
-def _place(answered: tuple[Key, Iterable[Any]], job: Job, census: Census) -> Iterator[Any]:
+def _place(answered: Group, job: Job, census: Census) -> Iterator[Any]:
     rule = ranked_rule(job)
     part, ranks = open_ranks(answered)
     placed = rule.assign(ranks, job.cache.get("split rule", lambda: rule.prepare(census)))

@@ -7,7 +7,6 @@ from itertools import chain
 from typing import Any
 
 import apache_beam as beam
-import pyarrow as pa
 
 from featmill.errors import DataError, SpecError
 from featmill.runtime import progress
@@ -15,6 +14,7 @@ from featmill.shards.buckets import members_of
 from featmill.shards.sharding import SplitShards, compressed_member
 from featmill.shards.tfrecord import gzip_member
 from featmill.staging.additions import Addition
+from featmill.staging.blocks import Block, Group, unpack
 from featmill.staging.job import Job
 from featmill.staging.kept_files import with_files
 from featmill.staging.parts import SplitSizes
@@ -22,10 +22,12 @@ from featmill.staging.stager import StagedFile
 from featmill.staging.worker_processes import heavy
 from featmill.storage.beam_files import FILES
 from featmill.transforms.exchange.gather import Gather
-from featmill.transforms.exchange.shuffle import Key, StagedRows, opened_tables
 from featmill.transforms.exchange.stage import Stage
 from featmill.transforms.writing.encode_parts import RecordKinds
 from featmill.transforms.writing.shuffle_records import Sharding
+
+# A split, and the index of a shard in it.
+_ShardKey = tuple[str, int]
 
 _SHARDS_FOR_EACH_WORKER = 4
 # A bucket of up to this many times the usual size is still read only once.
@@ -37,7 +39,7 @@ class _Bucket:
     """Its blocks of rows, or the staged file of its compressed records."""
 
     index: int
-    content: list[Any] | str
+    content: list[Block] | str
 
 
 @dataclass(frozen=True)
@@ -63,7 +65,7 @@ class CompressShards(Stage):
         self.kinds = kinds
         self.sharding = sharding
 
-    def expand(self, buckets: beam.PCollection[tuple[Key, Iterable[Any]]]) -> beam.PCollection[Addition]:
+    def expand(self, buckets: beam.PCollection[Group]) -> beam.PCollection[Addition]:
         sizes, kinds, sharding = map(beam.pvalue.AsSingleton, (self.sizes, self.kinds, self.sharding))
         compressed = buckets | "Compress" >> beam.FlatMap(_compress, self.job, kinds, sharding)
         every_shard = self.sharding | "Every shard" >> beam.FlatMap(_every_shard)
@@ -77,13 +79,11 @@ class CompressShards(Stage):
         )
 
 
-def _compress(
-    group: tuple[Key, Iterable[Any]], job: Job, kinds: RecordKinds, sharding: Sharding
-) -> Iterator[tuple[Key, Any]]:
-    (split, index), blocks = group
+def _compress(group: Group, job: Job, kinds: RecordKinds, sharding: Sharding) -> Iterator[tuple[_ShardKey, Any]]:
+    (split, index, _), blocks = group
     bucket = _Bucket(index, list(blocks))
     buckets = [bucket] if _is_one_call(job, sharding, split) else _stage(bucket, job, kinds, sharding[split])
-    return (((split, index // sharding[split].buckets_in_shard), one) for one in buckets)
+    return (((split, index // sharding[split].buckets_in_shard), bucket) for bucket in buckets)
 
 
 def _is_one_call(job: Job, sharding: Sharding, split: str) -> bool:
@@ -91,7 +91,7 @@ def _is_one_call(job: Job, sharding: Sharding, split: str) -> bool:
     workers, shards = job.tuning.local_workers, sharding[split]
     if not workers or not job.tuning.by_reference:
         return False
-    share = shards.record_bytes / shards.shards / sum(one.record_bytes for one in sharding.values())
+    share = shards.record_bytes / shards.shards / sum(other.record_bytes for other in sharding.values())
     return share * workers * _SHARDS_FOR_EACH_WORKER <= 1
 
 
@@ -105,29 +105,26 @@ def _members(bucket: _Bucket, job: Job, kinds: RecordKinds, shards: SplitShards)
         yield FILES.mapped(bucket.content)
         return
     encoder, level = kinds.encoder(job, shards.split), job.plan.spec.output.compression_level
-    blocks = [partial(_table_of, block) for block in bucket.content]
+    blocks = [partial(unpack, block) for block in bucket.content]
     for rows in members_of(shards, bucket.index, blocks, _BUCKETS_HELD * job.tuning.bucket_bytes):
         yield compressed_member(with_files(rows), encoder, level)
     progress.count_rows(job.id, progress.WRITTEN, shards.start(bucket.index + 1) - shards.start(bucket.index))
 
 
-def _table_of(block: StagedRows | bytes) -> pa.Table:
-    return next(opened_tables([block]))
-
-
-def _every_shard(sharding: Sharding) -> Iterator[tuple[Key, Any]]:
+def _every_shard(sharding: Sharding) -> Iterator[tuple[_ShardKey, Any]]:
     """So that a shard with no records gets its file too."""
     return (((split, index), None) for split, shards in sharding.items() for index in range(shards.shards))
 
 
 @heavy
-def _join(group: tuple[Key, Iterable[Any]], job: Job, kinds: RecordKinds, sharding: Sharding) -> Iterator[_Shard]:
+def _join(group: tuple[_ShardKey, Iterable[Any]], job: Job, kinds: RecordKinds, sharding: Sharding) -> Iterator[_Shard]:
     (split, index), found = group
-    shards, buckets = sharding[split], sorted(filter(None, found), key=lambda one: one.index)
+    shards, buckets = sharding[split], sorted(filter(None, found), key=lambda bucket: bucket.index)
     chunks = (chunk for bucket in buckets for chunk in _members(bucket, job, kinds, shards))
     file = job.stager.write_for_dataset(chain(chunks, [] if buckets else [gzip_member(b"", 1)]))
     # `members_of` has made sure that each bucket holds exactly the records that are due.
-    yield _Shard(split, index, file, sum(shards.start(one.index + 1) - shards.start(one.index) for one in buckets))
+    records = sum(shards.start(bucket.index + 1) - shards.start(bucket.index) for bucket in buckets)
+    yield _Shard(split, index, file, records)
 
 
 def _account(written: list[_Shard], job: Job, sizes: SplitSizes, sharding: Sharding) -> Addition:

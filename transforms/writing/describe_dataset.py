@@ -1,6 +1,5 @@
 """Merges the batches' profiles, and adds the statistics, their warnings and the report to the data set."""
 
-import pickle
 from collections.abc import Iterable, Iterator
 from dataclasses import asdict, dataclass
 from itertools import chain, islice
@@ -10,9 +9,11 @@ import apache_beam as beam
 
 from featmill.manifest.contents import Manifest
 from featmill.staging.additions import Addition
+from featmill.staging.blocks import Block, Group, Key, pack, unpack
 from featmill.staging.job import Job
-from featmill.staging.observer import ENCODED, HASHES, OWN, RAW, Block, BlockKey, Staged, pickled, read_block
+from featmill.staging.observer import ENCODED, HASHES, OWN, RAW
 from featmill.staging.parts import NumberedPart
+from featmill.staging.stager import read_value
 from featmill.staging.worker_processes import heavy
 from featmill.statistics.describe import (
     Description,
@@ -29,8 +30,8 @@ from featmill.statistics.overlap import Overlap, find_overlaps, merge_overlaps
 from featmill.statistics.profile import Observation
 from featmill.statistics.reused_fits import ReusedFits
 from featmill.storage.beam_files import FILES
+from featmill.transforms.exchange.exchange import Exchange
 from featmill.transforms.exchange.gather import Gather
-from featmill.transforms.exchange.shuffle import Key
 from featmill.transforms.exchange.stage import Stage
 from featmill.transforms.fitting.fit_parts import earlier_build
 from featmill.transforms.writing.publish import make_manifest
@@ -47,7 +48,9 @@ class _Described:
 class DescribeDataset(Stage):
     """Takes every other stage's additions, which the report shows, and gives them back with its own."""
 
-    def __init__(self, job: Job, observed: beam.PCollection[Any], parts: beam.PCollection[NumberedPart]) -> None:
+    def __init__(
+        self, job: Job, observed: beam.PCollection[tuple[Key, Block]], parts: beam.PCollection[NumberedPart]
+    ) -> None:
         super().__init__(job)
         self.observed = observed
         self.parts = parts
@@ -55,52 +58,41 @@ class DescribeDataset(Stage):
     def expand(self, additions: beam.PCollection[Addition]) -> beam.PCollection[Addition]:
         if not self.job.tuning.statistics:
             return additions
-        # A tagged output has no type of its own, and a runner needs the key's to encode it.
         merged = (
             self.observed
-            | "Typed" >> beam.Map(_same).with_output_types(tuple[BlockKey, Any])
-            | "By run" >> beam.GroupByKey()
-            | "Merge runs" >> beam.FlatMap(_merge_run, self.job)
-            | "By group" >> beam.GroupByKey()
+            | "By lane" >> Exchange(self.job)
+            | "By group" >> Exchange(self.job, _merge_lane)
             | "Describe" >> beam.FlatMap(_describe, self.job)
         )
         side_inputs = beam.pvalue.AsList(merged), beam.pvalue.AsIter(self.parts)
         return additions | Gather() | "Write" >> beam.FlatMap(_write, self.job, *side_inputs)
 
 
-def _same(element: Any) -> Any:
-    return element
-
-
-def _merged(blocks: Iterable[Block]) -> Observation:
-    return Observation.merge(pickle.loads(read_block(block)) for block in blocks)
-
-
 @heavy
-def _merge_run(group: tuple[BlockKey, Iterable[Block]], job: Job) -> Iterator[tuple[Key, Any]]:
+def _merge_lane(group: Group, job: Job) -> Iterator[tuple[Key, Block]]:
     """The first of two levels, so that no one worker reads a block of every part."""
     (side, index, _), blocks = group
     if side == HASHES:
-        overlaps = find_overlaps(map(read_block, blocks), job.plan.splits.names.index(TRAIN))
-        yield from (((HASHES, 0), overlap) for overlap in overlaps)
+        overlaps = find_overlaps(map(unpack, blocks), job.plan.splits.names.index(TRAIN))
+        yield from pack(job, [((HASHES, 0, 0), list(overlaps))])
         return
-    rest = iter(blocks)
-    firsts = list(islice(rest, job.tuning.direct_fanout // 8 + 1))
-    if len(firsts) <= job.tuning.direct_fanout // 8:  # Too few to be worth staging again.
-        yield from (((side, index), block) for block in firsts)
+    rest, few = iter(blocks), job.tuning.direct_fanout // 8
+    firsts = list(islice(rest, few + 1))
+    if len(firsts) <= few:  # Merging them here would cost more than it saves.
+        yield from (((side, index, 0), block) for block in firsts)
         return
-    block = pickled(_merged(chain(firsts, rest)))
-    yield (side, index), Staged(job.stager.write("statistics", [block]), 0, len(block))
+    yield from pack(job, [((side, index, 0), Observation.merge(map(unpack, chain(firsts, rest))))])
 
 
 @heavy
-def _describe(group: tuple[Key, Iterable[Any]], job: Job) -> Iterator[Any]:
-    (side, _), found = group
+def _describe(group: Group, job: Job) -> Iterator[Any]:
+    (side, _, _), blocks = group
     if side == HASHES:
-        yield from merge_overlaps(found)
+        yield from merge_overlaps(chain.from_iterable(map(unpack, blocks)))
         return
     describe = {RAW: describe_raw, OWN: describe_own, ENCODED: describe_encoded}[side]
-    yield _Described(side, job.stager.write("statistics", [pickled(describe(job.plan, _merged(found)))]))
+    descriptions = describe(job.plan, Observation.merge(map(unpack, blocks)))
+    yield _Described(side, job.stager.write_value("statistics", descriptions))
 
 
 def _write(additions: list[Addition], job: Job, merged: list[Any], parts: Iterable[NumberedPart]) -> Iterator[Addition]:
@@ -109,14 +101,14 @@ def _write(additions: list[Addition], job: Job, merged: list[Any], parts: Iterab
     plan = job.plan
     files = {name: file for addition in additions for name, file in addition.files.items()}
     manifest = make_manifest(job, additions, files)
-    rows, records = ({name: one[unit] for name, one in manifest["splits"].items()} for unit in ("rows", "records"))
+    rows, records = ({name: split[unit] for name, split in manifest["splits"].items()} for unit in ("rows", "records"))
     names = [feature.name for feature in plan.features]
     described = Descriptions(
         _descriptions(merged, RAW, names),
         _descriptions(merged, OWN, names),
         _descriptions(merged, ENCODED, manifest["features"]),
     )
-    twins = _twins(job, [one for one in merged if isinstance(one, Overlap)], parts)
+    twins = _twins(job, [result for result in merged if isinstance(result, Overlap)], parts)
     earlier = earlier_build(job)
     reused = ReusedFits.of(plan, earlier.manifest if earlier else None)
     findings = find_all(plan, described, twins, rows, reused)
@@ -124,7 +116,7 @@ def _write(additions: list[Addition], job: Job, merged: list[Any], parts: Iterab
 
     contents = statistics_files(plan, described, findings, rows, records)
     sections = {
-        "also_in_train": {one.split: _without_split(one) for one in twins},
+        "also_in_train": {found.split: _without_split(found) for found in twins},
         "vocabularies": _oov_facts(manifest, described, reused),
     }
     if plan.spec.output.report:
@@ -136,9 +128,8 @@ def _write(additions: list[Addition], job: Job, merged: list[Any], parts: Iterab
             plan, shown, described.raw, described.encoded, findings, lambda name: FILES.open(files[name].path)
         )
     yield from additions
-    yield Addition(
-        {name: job.stager.write_for_dataset([one]) for name, one in contents.items()}, sections, tuple(warnings)
-    )
+    staged = {name: job.stager.write_for_dataset([content]) for name, content in contents.items()}
+    yield Addition(staged, sections, tuple(warnings))
 
 
 def _oov_facts(manifest: Manifest, described: Descriptions, reused: ReusedFits) -> dict[str, Any]:
@@ -159,16 +150,19 @@ def _without_split(twins: Twins) -> dict[str, Any]:
 
 
 def _descriptions(merged: list[Any], side: str, order: Iterable[str]) -> dict[str, Description]:
-    staged = (one.path for one in merged if isinstance(one, _Described) and one.side == side)
-    found = {one.name: one for path in staged for one in pickle.loads(FILES.read(path))}
+    staged = (result.path for result in merged if isinstance(result, _Described) and result.side == side)
+    found = {description.name: description for path in staged for description in read_value(path)}
     return {name: found[name] for name in order if name in found}
 
 
 def _twins(job: Job, overlaps: list[Overlap], parts: Iterable[NumberedPart]) -> list[Twins]:
-    wanted = {number for one in overlaps for number in (one.first, one.twin)}
+    wanted = {number for found in overlaps for number in (found.first, found.twin)}
     places: dict[int, str] = {}
     for part in parts if wanted else ():
         if inside := [number for number in wanted if 0 <= number - part.first_number < part.rows]:
             rows = part.load(job, needed=())
             places |= {number: rows.place(number - part.first_number) for number in inside}
-    return [Twins(job.plan.splits.names[one.split], one.rows, places[one.first], places[one.twin]) for one in overlaps]
+    return [
+        Twins(job.plan.splits.names[found.split], found.rows, places[found.first], places[found.twin])
+        for found in overlaps
+    ]

@@ -14,14 +14,15 @@ from featmill.runtime import progress
 from featmill.shards.examples import ExampleEncoder
 from featmill.shards.sharding import POSITION
 from featmill.splitting.permutation import permute
+from featmill.staging.blocks import Block, Key
 from featmill.staging.job import Job
 from featmill.staging.kept_files import KeptFiles, without_files
 from featmill.staging.observer import OBSERVED, Observer
 from featmill.staging.parts import PlacedPart, SplitSizes
+from featmill.staging.stager import StagedTable
 from featmill.staging.worker_processes import heavy
 from featmill.transforms.exchange.stage import Stage
 from featmill.transforms.fitting.fit_parts import Fitted, load_fits
-from featmill.values.arrays import to_ipc
 from featmill.values.kinds import Kind
 
 
@@ -38,18 +39,11 @@ class RecordKinds:
 
 @dataclass(frozen=True)
 class Run:
-    """A staged file of compact records of one split, sorted by position."""
+    """Compact records of one split, sorted by position, and the bytes that they will take as Examples."""
 
     split: str
-    path: str
-    size: int
-    records: int
-    example_bytes: int = 0
-
-    @classmethod
-    def of(cls, job: Job, split: str, rows: pa.Table, example_bytes: int = 0) -> "Run":
-        staged = to_ipc(rows)
-        return cls(split, job.stager.write("runs", [staged]), len(staged), len(rows), example_bytes)
+    table: StagedTable
+    example_bytes: int
 
 
 class Encoded(NamedTuple):
@@ -57,7 +51,7 @@ class Encoded(NamedTuple):
 
     runs: beam.PCollection[Run]
     kinds: beam.PCollection[RecordKinds]
-    observed: beam.PCollection[Any]
+    observed: beam.PCollection[tuple[Key, Block]]
 
 
 class EncodeParts(Stage):
@@ -132,4 +126,4 @@ class RunWriter:
             example_bytes = encoder.example_bytes(run)
             if kept and kept.feature and kept.feature in names:
                 run = without_files(run, rows, records[order], encoder.bytes_after(kept.feature, columns))
-            yield Run.of(job, split, run, example_bytes)
+            yield Run(split, job.stager.write_table("runs", run), example_bytes)
