@@ -10,12 +10,12 @@ import numpy as np
 import pyarrow as pa
 import tensorflow as tf
 from tensorflow_metadata.proto.v0 import schema_pb2
-from tensorflow_transform.saved.saved_transform_io_v2 import SavedModelLoader
 from tensorflow_transform.tf_metadata.schema_utils import schema_as_feature_spec
 from tfx_bsl.tfxio.tensor_adapter import TensorAdapter, TensorAdapterConfig
 from tfx_bsl.tfxio.tensor_representation_util import InferTensorRepresentationsFromMixedSchema
 
 from featmill.errors import DataError, SpecError, show
+from featmill.internals import load_transform
 from featmill.manifest.contents import listed_files
 from featmill.manifest.stored import DatasetFiles
 from featmill.plan.plan import Plan
@@ -29,7 +29,7 @@ from featmill.values.kinds import ARROW_TYPES, Kind, TypeName
 from featmill.values.tensors import Tensor
 
 _ARROW_TYPES = {BYTES_LIST: pa.large_binary(), FLOAT_LIST: pa.float32(), INT64_LIST: pa.int64()}
-_TYPE_NAMES: dict[Any, TypeName] = {tf.string: "bytes", tf.float32: "float", tf.int64: "int"}
+_TYPE_NAMES: dict[tf.DType, TypeName] = {tf.string: "bytes", tf.float32: "float", tf.int64: "int"}
 # Where a data set keeps the function by itself, for `--fitted`.
 _KEPT = "transform_fn/assets.extra/preprocessing_fn"
 # A user's function may make each row far wider on its way, so it gets small batches.
@@ -71,16 +71,17 @@ def copy_kept(stored: DatasetFiles, folder: str) -> None:
                 file.write(stored.read(name))
 
 
-def adapter_config(kinds: Mapping[str, Kind]) -> Any:
-    """How tf.Transform turns a `record_batch` into tensors."""
+def adapter_config(kinds: Mapping[str, Kind]) -> TensorAdapterConfig:
+    """Returns how tf.Transform turns a `record_batch` into tensors."""
     fields = [(name, pa.large_list(_ARROW_TYPES[list_field(kind)])) for name, kind in kinds.items()]
-    fields += [(one, pa.large_list(pa.int64())) for name, kind in kinds.items() for one in row_length_names(name, kind)]
+    for name, kind in kinds.items():
+        fields += [(lengths, pa.large_list(pa.int64())) for lengths in row_length_names(name, kind)]
     return TensorAdapterConfig(pa.schema(fields), InferTensorRepresentationsFromMixedSchema(tft_schema(kinds)))
 
 
 def record_batch(columns: Mapping[str, pa.Array], kinds: Mapping[str, Kind], schema: pa.Schema) -> pa.RecordBatch:
     """What the steps made, as tf.Transform would read it from Examples."""
-    lists = {one: values for name, kind in kinds.items() for one, _, values in flat_lists(name, columns[name], kind)}
+    lists = {key: values for name, kind in kinds.items() for key, _, values in flat_lists(name, columns[name], kind)}
     arrays = (
         pa.LargeListArray.from_arrays(
             offsets_of(list_lengths(lists[field.name])),
@@ -97,17 +98,17 @@ class LoadedFunction:
     def __init__(self, fitted: FittedFunction, plan: Plan) -> None:
         self._fitted, self._labels, self._input_kinds = fitted, plan.labels, input_kinds(plan)
         with tf.init_scope():
-            self._loader = SavedModelLoader(fitted.folder)
-        self.model = self._loader._imported
+            self._transform, self.model = load_transform(fitted.folder)
         self._parsing, self._domains = schema_as_feature_spec(parse_schema(fitted.schema))
 
     def described(self) -> FittedFunction:
         """With its `kinds` and `labels`."""
         specs = {name: tft_spec(kind) for name, kind in self._unlabeled(self._input_kinds).items()}
-        unlabeled = traced(self._loader.apply_transform_model, specs).structured_outputs
+        unlabeled = traced(self._transform, specs).structured_outputs
         kinds = {name: self._kinds(name) for name in sorted(self._parsing)}
         labels = tuple(stored for name in kinds if name not in unlabeled for stored in kinds[name])
-        return replace(self._fitted, kinds={k: v for one in kinds.values() for k, v in one.items()}, labels=labels)
+        stored_kinds = {stored: kind for name in kinds for stored, kind in kinds[name].items()}
+        return replace(self._fitted, kinds=stored_kinds, labels=labels)
 
     def _kinds(self, name: str) -> dict[str, Kind]:
         parsing, domain = self._parsing[name], self._domains.get(name)
@@ -124,7 +125,7 @@ class LoadedFunction:
         indices = {key: Kind("int", (None,), bounds=(0, size - 1) if size > 0 else None) for key, size in sizes}
         return indices | {parsing.value_key: kind}
 
-    def schema(self) -> Any:
+    def schema(self) -> schema_pb2.Schema:
         """tf.Transform's own schema of the outputs, but a ragged tensor's values are stored under its plain name."""
         schema = parse_schema(self._fitted.schema)
         features = {feature.name: feature for feature in schema.feature}
@@ -153,8 +154,8 @@ class LoadedFunction:
     def in_tft_form(self, features: Mapping[str, Tensor]) -> dict[str, Tensor]:
         """The function's outputs in a graph. Those that need no label come from a call that is given none."""
         inputs = {name: tft_form(tensor, self._input_kinds[name]) for name, tensor in features.items()}
-        outputs = self._loader.apply_transform_model(self._unlabeled(inputs))
-        return self._loader.apply_transform_model(inputs) | outputs if inputs.keys() & self._labels else outputs
+        outputs = self._transform(self._unlabeled(inputs))
+        return self._transform(inputs) | outputs if inputs.keys() & self._labels else outputs
 
     def both_traces(self, features: Mapping[str, Tensor]) -> tuple[Any, Any]:
         """Functions from such features, with their labels and with none, to what the records hold."""
@@ -183,13 +184,13 @@ class LoadedFunction:
     def apply(self, columns: Mapping[str, pa.Array]) -> dict[str, pa.Array]:
         """From what the steps made to what is written."""
         results = [self._apply(batch) for batch in small_batches(columns)]
-        return {name: pa.concat_arrays([one[name] for one in results]) for name in results[0]}
+        return {name: pa.concat_arrays([result[name] for result in results]) for name in results[0]}
 
     def _apply(self, columns: Mapping[str, pa.Array]) -> dict[str, pa.Array]:
         kinds = {name: kind for name, kind in self._input_kinds.items() if name in columns}
         config = adapter_config(kinds)
         batch = record_batch(columns, kinds, config.arrow_schema)
-        outputs = self._loader.apply_transform_model(TensorAdapter(config).ToBatchTensors(batch, True))
+        outputs = self._transform(TensorAdapter(config).ToBatchTensors(batch, True))
         for name, tensor in outputs.items():
             if isinstance(self._parsing[name], tf.io.VarLenFeature):
                 _require_no_holes(name, tensor)

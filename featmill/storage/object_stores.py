@@ -1,28 +1,25 @@
 """What Beam's file systems for object stores need around them."""
 
-import copy
-import functools
 import importlib.util
-import os
 import re
-import threading
-from typing import Any
+from typing import BinaryIO
 
+from apache_beam.io.filesystem import FileSystem
 from apache_beam.io.filesystems import FileSystems
 from apache_beam.options.pipeline_options import PipelineOptions, S3Options
-from apache_beam.options.value_provider import RuntimeValueProvider
 
+from featmill import internals
 from featmill.errors import DataError, SpecError
 from featmill.storage.folder import use_s3_settings
 
 # For each scheme, its extra and the module that shows it to be installed.
 _EXTRAS = {"s3": ("s3", "boto3"), "gs": ("gcs", "google.cloud.storage")}
 # For each bucket, the options with which it has been reached.
-_REACHED: dict[str, Any] = {}
+_REACHED: dict[str, object] = {}
 
 
-def store_of(path: str) -> Any:
-    """Beam's file system for a URL. Raises `SpecError` if there is none."""
+def store_of(path: str) -> FileSystem:
+    """Returns Beam's file system for a URL. Raises `SpecError` if there is none."""
     scheme = FileSystems.get_scheme(path)
     if scheme in _EXTRAS:
         extra, module = _EXTRAS[scheme]
@@ -30,31 +27,14 @@ def store_of(path: str) -> Any:
             raise SpecError(f"{path} needs the extra for {scheme}://. Install it: pip install 'featmill[{extra}]'")
         if not re.match(r"\w+://[^/*?[]+(/|$)", path):
             raise SpecError(f"{path} names no bucket. Write {scheme}://BUCKET/PATH, with no wildcard in the bucket.")
-    if _options() is None:  # Beam's S3 client can't do without, and no pipeline has set any yet.
+    if internals.file_system_options() is None:  # Beam's S3 client can't do without, and no pipeline has set any yet.
         FileSystems.set_options(PipelineOptions([]))
     if scheme == "s3":
-        _share_s3_clients()
+        internals.share_s3_clients()
     try:
         return FileSystems.get_filesystem(path)
     except ValueError:
         raise SpecError(f"{path}: there is no file system for {scheme}://. Use a local path, s3:// or gs://.") from None
-
-
-@functools.cache
-def _share_s3_clients() -> None:
-    """Beam makes a new boto3 session for every call, which costs far more than the request, and takes no client."""
-    from apache_beam.io.aws.clients.s3 import boto3_client
-
-    make, making = boto3_client.Client, threading.Lock()
-    latest: list[Any] = [None, None, None]
-
-    def shared(options: Any) -> Any:
-        with making:
-            if latest[0] is not options or latest[1] != os.getpid():
-                latest[:] = options, os.getpid(), make(options)
-            return copy.copy(latest[2])  # boto3's client is safe among threads, but Beam's keeps one download's place.
-
-    boto3_client.Client = shared
 
 
 def _is_installed(module: str) -> bool:
@@ -64,21 +44,16 @@ def _is_installed(module: str) -> bool:
         return False
 
 
-def _options() -> Any:
-    return FileSystems._pipeline_options or RuntimeValueProvider.runtime_options
-
-
 def require_bucket(path: str) -> None:
     """To Beam a missing S3 bucket is an empty one, and it retries a wrong endpoint or missing keys for hours."""
     store_of(path)
-    bucket, options = path.split("/")[2], _options()
+    bucket, options = path.split("/")[2], internals.file_system_options()
     if not path.startswith("s3://") or _REACHED.get(bucket) is options:
         return
-    from apache_beam.io.aws.s3io import S3IO
     from botocore.exceptions import BotoCoreError, ClientError
 
     try:
-        S3IO(options=options).client.client.list_objects_v2(Bucket=bucket, MaxKeys=1)
+        internals.s3_client(options).list_objects_v2(Bucket=bucket, MaxKeys=1)
     except (BotoCoreError, ClientError, ValueError) as error:
         code = error.response["Error"].get("Code") if isinstance(error, ClientError) else None
         if code == "NoSuchBucket":
@@ -99,7 +74,7 @@ def require_bucket(path: str) -> None:
         )
 
 
-def allow_empty(file: Any, path: str) -> None:
-    """Beam ends an empty S3 upload with no part, which S3 refuses. One empty part it accepts."""
+def allow_empty(file: BinaryIO, path: str) -> None:
+    """Call this before closing a file that may have been given no bytes."""
     if path.startswith("s3://") and not file.tell():
-        file.raw._uploader._write_to_s3(b"")
+        internals.upload_empty_part(file)

@@ -12,7 +12,9 @@ from typing import Any
 from urllib.parse import urlsplit
 
 import apache_beam as beam
+from apache_beam.runners.runner import PipelineResult, PipelineRunner
 
+from featmill import internals
 from featmill.errors import DataError, SpecError, show
 from featmill.pipelines.failures import error_in_text, runner_failure
 from featmill.pipelines.runners.base import Runner, announce, build_pipeline, pause
@@ -45,8 +47,8 @@ class Dataflow(Runner):
         self._is_local = urlsplit(settings.get("dataflow_endpoint", "")).hostname == "localhost"
         # Left to itself, Beam would ask gcloud for the region, and make a bucket.
         if missing := [f"--{name}" for name in ("project", "region", "temp_location") if not settings.get(name)]:
-            cure = "or set them in a copy of `featmill runner config dataflow`"
-            raise SpecError(f"Dataflow needs {', '.join(missing)}. Pass them, {cure}.")
+            advice = "or set them in a copy of `featmill runner config dataflow`"
+            raise SpecError(f"Dataflow needs {', '.join(missing)}. Pass them, {advice}.")
         for name in ("temp_location", "staging_location"):
             location = str(settings.get(name, settings["temp_location"]))
             if not self._is_local and not re.fullmatch(r"gs://[a-z0-9][-_a-z0-9.]+[a-z0-9]/.*", location):
@@ -65,22 +67,10 @@ class Dataflow(Runner):
         return f"{heading}\n{json.dumps(_without_secrets(request), indent=2)}"
 
     def request(self, job: Job) -> tuple[dict[str, Any], int]:
-        """The request as Beam would send it, and the size of the graph that it points to. Contacts nobody."""
-        from apache_beam.runners.dataflow.internal import apiclient
-        from apache_beam.runners.portability.stager import Stager
-
+        """Returns the request as Beam would send it, and the bytes of the graph that it points to. Contacts nobody."""
         with self._pipeline(RemoteJob.like(job, f"{job.staging}/spec"), dry_run=True) as pipeline:
-            planned = pipeline.run().job
-        graph, options = planned.proto_pipeline, planned.options
-        artifacts = [one for environment in graph.components.environments.values() for one in environment.dependencies]
-        packages = list(dict.fromkeys(name for _, name, _ in Stager.extract_staging_tuple_iter(artifacts)))
-        url = f"{planned.google_cloud_options.staging_location}/pipeline.pb"
-        version = apiclient._FNAPI_ENVIRONMENT_MAJOR_VERSION
-        planned.proto.environment = apiclient.Environment(packages, options, version, url, graph).proto
-        request = json.loads(planned.json())
-        sent = request["environment"]["sdkPipelineOptions"]
-        del sent["display_data"], sent["options"]["dry_run"]
-        return request, graph.ByteSize()
+            planned = pipeline.run()
+        return internals.dataflow_request(planned)
 
     def run(self, job: Job) -> None:
         from google.api_core.exceptions import GoogleAPIError
@@ -90,8 +80,8 @@ class Dataflow(Runner):
             with remotely(job) as remote, self._pipeline(remote) as pipeline:
                 self._submit_and_wait(pipeline)
         except (GoogleAPIError, GoogleAuthError, OSError) as error:
-            cure = "Check the project, the region, and the account of `gcloud auth application-default login`."
-            raise DataError(f"A request to Dataflow failed: {error}\n{cure}") from None
+            advice = "Check the project, the region, and the account of `gcloud auth application-default login`."
+            raise DataError(f"A request to Dataflow failed: {error}\n{advice}") from None
 
     @contextmanager
     def _pipeline(self, job: RemoteJob, **changes: Any) -> Iterator[beam.Pipeline]:
@@ -105,11 +95,9 @@ class Dataflow(Runner):
             yield build_pipeline(job, DataflowRunner(), options, CheckWorkers(job.plan.spec))
 
     def _submit_and_wait(self, pipeline: beam.Pipeline) -> None:
-        from apache_beam.runners.dataflow.internal.apiclient import DataflowJobAlreadyExistsError
-
         try:
             result = pipeline.run()
-        except DataflowJobAlreadyExistsError as error:
+        except internals.dataflow_name_taken() as error:
             raise SpecError(str(error)) from None
         except KeyboardInterrupt:
             notice("Warning", "if the job had just been handed in, cancel it in Dataflow's console.", "yellow")
@@ -125,8 +113,8 @@ class Dataflow(Runner):
             _await_end(result)
             raise
         if state == "FAILED":
-            errors = _errors(pipeline.runner.dataflow_client, result.job_id())
-            cause = next((one for one in errors if "Traceback" in one), errors[0])
+            errors = _errors(pipeline.runner, result.job_id())
+            cause = next((error for error in errors if "Traceback" in error), errors[0])
             raise error_in_text("\n".join(errors)) or runner_failure("Dataflow", cause, link)
         if state != "DONE":
             raise DataError(f"The Dataflow job was {state.lower()} by someone else. See {link}")
@@ -145,23 +133,20 @@ def _require_limits(settings: Settings) -> None:
         raise SpecError(f"A Dataflow job has at most {MAX_WORKERS:,} workers, not {workers:,}. Ask for fewer.")
 
 
-def _await_end(result: Any) -> str:
+def _await_end(result: PipelineResult) -> str:
     seconds, shown = 0.1, None
     while (state := result.state) not in _ENDED:
         if state != shown:
-            announce("Dataflow", f"the job is {(shown := state).lower().replace('_', ' ')}.")
+            shown = state
+            announce("Dataflow", f"the job is {state.lower().replace('_', ' ')}.")
         pause(seconds)
         seconds = min(2 * seconds, _MOST_SECONDS_BETWEEN_LOOKS)
     return state
 
 
-def _errors(client: Any, job_id: str) -> list[str]:
+def _errors(runner: PipelineRunner, job_id: str) -> list[str]:
     for look in range(_LOOKS_FOR_ERRORS):
-        errors, page = [], None
-        while page != "":
-            messages, page = client.list_messages(job_id, page_token=page, minimum_importance="JOB_MESSAGE_ERROR")
-            errors += [message.message_text for message in messages]
-            page = page or ""
+        errors = internals.dataflow_errors(runner, job_id)
         if errors:
             return errors
         time.sleep(look)
@@ -171,4 +156,4 @@ def _errors(client: Any, job_id: str) -> list[str]:
 def _without_secrets(value: Any) -> Any:
     if not isinstance(value, dict):
         return value
-    return {key: "(hidden)" if _SECRET.search(key) else _without_secrets(one) for key, one in sorted(value.items())}
+    return {key: "(hidden)" if _SECRET.search(key) else _without_secrets(item) for key, item in sorted(value.items())}

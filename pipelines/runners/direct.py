@@ -11,9 +11,9 @@ from dataclasses import replace
 from apache_beam.runners.portability.fn_api_runner import FnApiRunner
 
 from featmill.errors import FeatmillError, SpecError, counted
+from featmill.internals import PatientFnApiRunner
 from featmill.pipelines.runners.base import Runner, build_pipeline, pause
 from featmill.pipelines.runners.flags import Settings
-from featmill.pipelines.runners.local_engine import PatientFnApiRunner
 from featmill.spec.model import Spec
 from featmill.staging.job import Job
 from featmill.staging.worker_processes import worker_processes
@@ -55,7 +55,7 @@ class Direct(Runner):
                 driver.shutdown(wait=False)
                 pause(math.inf, running.done)
             except BaseException:
-                job.stop()
+                job.switch.stop()
                 pause(_SECONDS_TO_END, running.done)
                 raise
             running.result()

@@ -9,6 +9,7 @@ from typing import Any, NoReturn
 from apache_beam.options import pipeline_options as beam_options
 
 from featmill.errors import OptionError, show
+from featmill.internals import add_flags
 from featmill.runner_configs import RUNNERS
 from featmill.values.literals import literal_text
 
@@ -77,17 +78,21 @@ class BeamFlags:
     def __init__(self, runner: str) -> None:
         self._runner = runner
         self._parser = _Parser(add_help=False, allow_abbrev=False)
+        actions = []
         self._runners: dict[str, Sequence[str]] = dict.fromkeys(_ONLY_DATAFLOW, ("dataflow",))
         for section, runners in _RUNNERS_OF_SECTION.items():
-            section._add_argparse_args(self._parser)
-            self._runners = {action.dest: runners for action in self._parser._actions} | self._runners
+            for action in add_flags(section, self._parser):
+                actions.append(action)
+                self._runners.setdefault(action.dest, runners)
         for name, kind in JOB_SERVER_OPTIONS.items():
-            details: Any = {"action": "store_true"} if kind is bool else {"type": kind}
-            self._parser.add_argument(f"--{name}", **details)
+            if kind is bool:
+                actions.append(self._parser.add_argument(f"--{name}", action="store_true"))
+            else:
+                actions.append(self._parser.add_argument(f"--{name}", type=kind))
             self._runners[name] = ("flink",)
-        for action in self._parser._actions:
+        for action in actions:
             action.default = argparse.SUPPRESS
-        self._actions = {flag: action for action in self._parser._actions for flag in action.option_strings}
+        self._actions = {flag: action for action in actions for flag in action.option_strings}
 
     def parse(self, flags: Sequence[str]) -> Settings:
         found, unknown = self._parser.parse_known_args(list(flags))
@@ -111,10 +116,10 @@ class BeamFlags:
             self._require_usable(action.dest)
             return {action.dest: action.const if value else not action.const}
         if isinstance(value, dict):
-            pairs = [f"{name}={literal_text(one)}" for name, one in value.items()]
+            pairs = [f"{name}={literal_text(item)}" for name, item in value.items()]
             value = pairs if action.dest == "labels" else json.dumps(value)
         values = value if isinstance(value, list) else [value]
-        settings = self.parse([f"--{key}={literal_text(one)}" for one in values])
+        settings = self.parse([f"--{key}={literal_text(item)}" for item in values])
         if len(values) > 1 and not isinstance(settings[action.dest], list):
             raise OptionError("expected one value, but found a list.")
         return settings

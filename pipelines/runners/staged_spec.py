@@ -8,7 +8,8 @@ from typing import Any, Self
 
 from featmill.errors import FeatmillError, SpecError
 from featmill.publishing.swap import published
-from featmill.staging.job import FILES, Job
+from featmill.staging.job import Job
+from featmill.storage.beam_files import FILES
 from featmill.storage.paths import is_url
 
 SHARE_IT = "Put it on an object store (s3:// or gs://), or on a disk that every worker mounts at that path."
@@ -30,7 +31,7 @@ class RemoteJob(Job):
     def __getattr__(self, name: str) -> str:
         if name != "spec_json":
             raise AttributeError(name)
-        return self.remembered(name, self._read_spec)
+        return self.cache.get(name, self._read_spec)
 
     def _read_spec(self) -> str:
         if not is_url(self.spec_path) and not os.path.exists(self.spec_path):
@@ -42,7 +43,7 @@ class RemoteJob(Job):
 def remotely(job: Job) -> Iterator[RemoteJob]:
     """Surrounds a remote run. One that loses a worker just after publishing may fail, yet has done its work."""
     try:
-        yield RemoteJob.like(job, job.stage("spec", [job.spec_json.encode()]))
+        yield RemoteJob.like(job, job.stager.write("spec", [job.spec_json.encode()]))
     except FeatmillError:
         if not has_published(job):
             raise

@@ -1,0 +1,190 @@
+"""What featmill uses of Beam's and tf.Transform's private names, which any release of theirs may change.
+
+Each function has a test in tests/runners/test_internals.py, and setup.py allows only the versions that passed them.
+"""
+
+import argparse
+import copy
+import functools
+import json
+import os
+import threading
+from collections.abc import Callable, Mapping
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+from apache_beam.io.filesystems import FileSystems
+from apache_beam.options.pipeline_options import PipelineOptions
+from apache_beam.options.value_provider import RuntimeValueProvider
+from apache_beam.runners.portability.fn_api_runner import FnApiRunner
+from apache_beam.utils.timestamp import MAX_TIMESTAMP
+
+if TYPE_CHECKING:
+    import tensorflow as tf
+    from apache_beam.runners.dataflow import DataflowRunner
+    from apache_beam.runners.dataflow.dataflow_runner import DataflowPipelineResult
+    from apache_beam.runners.portability.fn_api_runner import execution
+    from botocore.client import BaseClient
+    from tensorflow_transform.nodes import ValueNode
+
+
+class PatientFnApiRunner(FnApiRunner):
+    """Beam's in-process engine, with a fix for one way in which its scheduler stalls.
+
+    Beam lets a Flatten start only once every reader of its producers' inputs has run. Where such a reader needs the
+    Flatten's result, as in tf.Transform's later phases, the job ends with "watermark-pending bundles did not execute".
+    At that point, and no earlier, this counts each stage that has run and has no bundle left as finished.
+    """
+
+    def __init__(self) -> None:
+        super().__init__()
+        self._have_run: set[str] = set()
+
+    def _execute_bundle(
+        self,
+        context: "execution.FnApiRunnerExecutionContext",
+        bundle_context: "execution.BundleContextManager",
+        bundle_input: "execution.DataInput",
+    ) -> object:
+        self._have_run.add(bundle_context.stage.name)
+        return super()._execute_bundle(context, bundle_context, bundle_input)
+
+    def _schedule_ready_bundles(self, context: "execution.FnApiRunnerExecutionContext") -> None:
+        super()._schedule_ready_bundles(context)
+        if len(context.queues.ready_inputs):
+            return
+        waiting = {stage for (stage, _), _ in context.queues.watermark_pending_inputs._q}
+        for stage in self._have_run - waiting:
+            context.watermark_manager.get_stage_node(stage).output_watermark = lambda: MAX_TIMESTAMP
+        super()._schedule_ready_bundles(context)
+
+
+def add_flags(section: type[PipelineOptions], parser: argparse.ArgumentParser) -> list[argparse.Action]:
+    """Adds the flags of one class of Beam's options to a parser, and returns them."""
+    before = len(parser._actions)
+    section._add_argparse_args(parser)
+    return parser._actions[before:]
+
+
+def file_system_options() -> PipelineOptions | dict[str, object] | None:
+    """Returns the options that Beam's file systems are made with, or None if no pipeline has set any."""
+    return FileSystems._pipeline_options or RuntimeValueProvider.runtime_options
+
+
+@functools.cache
+def share_s3_clients() -> None:
+    """Makes Beam reuse its boto3 client. It makes one for every call, which costs far more than the request."""
+    from apache_beam.io.aws.clients.s3 import boto3_client
+
+    make, making = boto3_client.Client, threading.Lock()
+    client = client_options = client_process = None
+
+    def shared(options: object) -> object:
+        nonlocal client, client_options, client_process
+        with making:
+            if client_options is not options or client_process != os.getpid():
+                client, client_options, client_process = make(options), options, os.getpid()
+            return copy.copy(client)  # boto3's client is safe among threads, but Beam's keeps one download's place.
+
+    boto3_client.Client = shared
+
+
+def s3_client(options: object) -> "BaseClient":
+    """Returns the boto3 client that Beam uses with these options."""
+    from apache_beam.io.aws.s3io import S3IO
+
+    return S3IO(options=options).client.client
+
+
+def upload_empty_part(s3_file: Any) -> None:
+    """Lets a file that is open for writing be empty. Beam would end its upload with no part, which S3 refuses."""
+    s3_file.raw._uploader._write_to_s3(b"")
+
+
+def dataflow_request(dry_run: "DataflowPipelineResult") -> tuple[dict[str, Any], int]:
+    """Returns the request that a dry run would have sent, and the bytes of the graph that it points to."""
+    from apache_beam.runners.dataflow.internal import apiclient
+    from apache_beam.runners.portability.stager import Stager
+
+    job = dry_run.job
+    graph = job.proto_pipeline
+    environments = graph.components.environments.values()
+    artifacts = [artifact for environment in environments for artifact in environment.dependencies]
+    packages = list(dict.fromkeys(name for _, name, _ in Stager.extract_staging_tuple_iter(artifacts)))
+    url = f"{job.google_cloud_options.staging_location}/pipeline.pb"
+    version = apiclient._FNAPI_ENVIRONMENT_MAJOR_VERSION
+    job.proto.environment = apiclient.Environment(packages, job.options, version, url, graph).proto
+    request = json.loads(job.json())
+    sent = request["environment"]["sdkPipelineOptions"]
+    del sent["display_data"], sent["options"]["dry_run"]
+    return request, graph.ByteSize()
+
+
+def dataflow_name_taken() -> type[Exception]:
+    """Returns the error that Beam raises when a running job has the new job's name."""
+    from apache_beam.runners.dataflow.internal.apiclient import DataflowJobAlreadyExistsError
+
+    return DataflowJobAlreadyExistsError
+
+
+def dataflow_errors(runner: "DataflowRunner", job_id: str) -> list[str]:
+    """Returns the error messages that the service has listed for a job so far."""
+    errors, page = [], None
+    while True:
+        messages, page = runner.dataflow_client.list_messages(
+            job_id, page_token=page, minimum_importance="JOB_MESSAGE_ERROR"
+        )
+        errors += [message.message_text for message in messages]
+        if not page:
+            return errors
+
+
+class SavedTransform(NamedTuple):
+    """`apply` gives the outputs that need only the inputs given. A model that calls it must keep `model`."""
+
+    apply: Callable[[Mapping[str, "tf.Tensor"]], dict[str, "tf.Tensor"]]
+    model: "tf.Module"
+
+
+def load_transform(folder: str) -> SavedTransform:
+    """Loads the SavedModel that tf.Transform's analysis wrote."""
+    from tensorflow_transform.saved.saved_transform_io_v2 import SavedModelLoader
+
+    loader = SavedModelLoader(folder)
+    return SavedTransform(loader.apply_transform_model, loader._imported)
+
+
+class Analyzer(NamedTuple):
+    """One operation of tf.Transform's analysis, with those that feed it."""
+
+    kind: str
+    options: dict[str, object]
+    inputs: list["Analyzer"]
+
+
+class TracedFunction(NamedTuple):
+    """`outputs` is whatever the function returned, and `resources` has the tables that it made."""
+
+    graph: "tf.Graph"
+    inputs: dict[str, "tf.Tensor"]
+    outputs: object
+    resources: list[object]
+    analyzers: list[Analyzer]
+
+
+def trace_function(function: Callable[..., object], specs: Mapping[str, "tf.TypeSpec"], scratch: str) -> TracedFunction:
+    """Traces a `preprocessing_fn` as tf.Transform does before its analysis. `scratch` gets stand-in vocabularies."""
+    from tensorflow.python.trackable import resource
+    from tensorflow_transform import analyzer_nodes, impl_helper
+
+    tracker = resource.ResourceTracker()
+    with resource.resource_tracker_scope(tracker):
+        graph, inputs, outputs = impl_helper.trace_preprocessing_function(function, specs, False, scratch)
+    analyzers = [_analyzer(sink.future) for sink in graph.get_collection(analyzer_nodes.TENSOR_REPLACEMENTS)]
+    return TracedFunction(graph, inputs, outputs, tracker.resources, analyzers)
+
+
+def _analyzer(result: "ValueNode") -> Analyzer:
+    operation = result.parent_operation
+    definition = operation.operation_def
+    options = {name: getattr(definition, name) for name in definition._fields}
+    return Analyzer(type(definition).__name__, options, [_analyzer(value) for value in operation.inputs])

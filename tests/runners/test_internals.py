@@ -1,0 +1,148 @@
+"""One test for each use of a private name of Beam or tf.Transform. No test here reaches beyond loopback."""
+
+import argparse
+
+import apache_beam as beam
+import pytest
+import tensorflow as tf
+from apache_beam.io.aws.clients.s3 import fake_client
+from apache_beam.io.aws.s3io import S3IO
+from apache_beam.io.filesystems import FileSystems
+from apache_beam.options.pipeline_options import DirectOptions, PipelineOptions, S3Options
+from apache_beam.runners.dataflow import DataflowRunner
+from apache_beam.runners.portability.fn_api_runner import FnApiRunner
+from apache_beam.testing.util import assert_that, equal_to
+
+from featmill import internals
+from tests.runners.dataflow_mock import JOB_ID, dataflow_mock
+
+pytestmark = pytest.mark.usefixtures("only_loopback")
+
+
+def run_phases(engine):
+    """The shape of an analysis in several phases: each reads the same rows, and needs the result of the one before."""
+    with beam.Pipeline(engine) as pipeline:
+        rows, total = pipeline | beam.Create([1, 2, 3]), pipeline | "Zero" >> beam.Create([0])
+        for phase in range(3):
+            shifted = rows | f"Shift {phase}" >> beam.Map(
+                lambda row, before: row + before, beam.pvalue.AsSingleton(total)
+            )
+            total = shifted | f"Sum {phase}" >> beam.CombineGlobally(sum).with_fanout(2)
+        assert_that(total, equal_to([78]))
+
+
+def test_phases_that_stall_beams_engine_run():
+    with pytest.raises(AssertionError, match="watermark-pending"):
+        run_phases(FnApiRunner())
+    run_phases(internals.PatientFnApiRunner())
+
+
+def test_add_flags_gives_only_the_sections_own():
+    parser = argparse.ArgumentParser()
+    internals.add_flags(S3Options, parser)
+    names = {action.dest for action in internals.add_flags(DirectOptions, parser)}
+    assert "direct_num_workers" in names
+    assert "s3_endpoint_url" not in names
+    assert parser.parse_args(["--direct_num_workers=3"]).direct_num_workers == 3
+
+
+def test_file_system_options_are_those_last_set():
+    earlier, options = internals.file_system_options(), PipelineOptions([])
+    FileSystems.set_options(options)
+    found = internals.file_system_options()
+    FileSystems.set_options(earlier)
+    assert found is options
+
+
+def s3_options(port):
+    keys = {"s3_access_key_id": "test", "s3_secret_access_key": "test", "s3_region_name": "us-east-1"}
+    return PipelineOptions([], s3_endpoint_url=f"http://localhost:{port}", **keys)
+
+
+def test_the_s3_client_follows_the_options(closed_port):
+    assert internals.s3_client(s3_options(closed_port)).meta.endpoint_url == f"http://localhost:{closed_port}"
+
+
+def test_s3_clients_are_shared_until_the_options_change(closed_port):
+    internals.share_s3_clients()
+    options = s3_options(closed_port)
+    assert S3IO(options=options).client is not S3IO(options=options).client
+    assert internals.s3_client(options) is internals.s3_client(options)
+    assert internals.s3_client(options) is not internals.s3_client(s3_options(closed_port))
+
+
+def test_an_empty_upload_gets_one_part():
+    client = fake_client.FakeS3Client()
+    with S3IO(client).open("s3://bucket/empty", "wb") as file:
+        internals.upload_empty_part(file)
+        assert list(client.multipart_uploads.values()) == [{1: b""}]
+    assert S3IO(client).size("s3://bucket/empty") == 0
+
+
+@pytest.fixture
+def service(tmp_path):
+    with dataflow_mock(tmp_path / "staging") as mock:
+        yield mock
+
+
+def submit(service, *flags):
+    options = PipelineOptions([*service.flags, "--job_name=nightly", "--sdk_container_image=featmill:1", *flags])
+    pipeline = beam.Pipeline(DataflowRunner(), options)
+    _ = pipeline | beam.Impulse() | beam.Map(len)
+    return pipeline.runner, pipeline.run()
+
+
+def test_a_dry_runs_request_is_the_one_that_beam_sends(service):
+    request, graph_bytes = internals.dataflow_request(submit(service, "--dry_run=True")[1])
+    assert service.body is None
+    submit(service)
+    planned, sent = request["environment"], service.request["environment"]
+    assert (request["name"], planned["version"]) == ("nightly", sent["version"])
+    assert planned["workerPools"][0].keys() == sent["workerPools"][0].keys()
+    assert graph_bytes == pytest.approx(service.graph().ByteSize(), rel=0.2)
+
+
+def test_a_name_that_a_running_job_has(service):
+    answer = service.answer
+
+    def as_another_job(*request):
+        status, job = answer(*request)
+        return status, job | {"clientRequestId": "an earlier request"}
+
+    service.answer = as_another_job
+    with pytest.raises(internals.dataflow_name_taken(), match="already active job named nightly"):
+        submit(service)
+
+
+def test_a_jobs_errors(service):
+    runner, _ = submit(service)
+    assert internals.dataflow_errors(runner, JOB_ID) == []
+    service.errors = ["first", "second"]
+    assert internals.dataflow_errors(runner, JOB_ID) == ["first", "second"]
+
+
+def test_a_loaded_transform_gives_the_outputs_of_the_inputs_given(tmp_path):
+    specs = {name: tf.TensorSpec([None], tf.float32, name) for name in "xy"}
+    saved = tf.Module()
+    saved.transform_fn = tf.function(lambda inputs: {"a": inputs["x"] * 2, "b": inputs["y"] + 1}, [specs])
+    tf.saved_model.save(saved, str(tmp_path))
+    apply, model = internals.load_transform(str(tmp_path))
+    assert {name: tensor.numpy().tolist() for name, tensor in apply({"x": tf.constant([2.0])}).items()} == {"a": [4]}
+    assert model.transform_fn({"x": tf.constant([2.0]), "y": tf.constant([5.0])})["b"].numpy().tolist() == [6]
+
+
+def test_a_trace_has_the_functions_tables_and_analyzers(tmp_path):
+    import tensorflow_transform as tft
+
+    def function(inputs):
+        table = tf.lookup.StaticHashTable(tf.lookup.KeyValueTensorInitializer(["a"], [1]), 0)
+        tft.vocabulary(inputs["word"], top_k=7)
+        return {"id": table.lookup(inputs["word"])}
+
+    def options(analyzer):
+        return [*analyzer.options.items(), *(pair for earlier in analyzer.inputs for pair in options(earlier))]
+
+    traced = internals.trace_function(function, {"word": tf.TensorSpec([None], tf.string)}, str(tmp_path))
+    assert (list(traced.inputs), list(traced.outputs)) == (["word"], ["id"])
+    assert [type(table) for table in traced.resources] == [tf.lookup.StaticHashTable]
+    assert ("top_k", 7) in [pair for analyzer in traced.analyzers for pair in options(analyzer)]
