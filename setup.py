@@ -9,10 +9,11 @@ ROOT = Path(__file__).parent
 MAPPED = {f"featmill.{folder}": folder for folder in ("pipelines", "transforms", "runner_configs")}
 
 REQUIREMENTS = [
-    # Beam's Flink runner is tested at this version; see docs/flink.md before widening it.
-    "apache-beam>=2.77,<2.78",
-    "tensorflow>=2.21,<2.22",
+    # Allow another version of these two once tests/runners/test_internals.py has passed on it, and for Beam the tests
+    # on Flink too (see docs/flink.md).
+    "apache-beam==2.77.0",
     "tensorflow-transform>=1.21,<1.22",
+    "tensorflow>=2.21,<2.22",
     "tensorflow-metadata>=1.21,<1.22",
     "tfx-bsl>=1.21,<1.22",
     "cachetools>=5,<8",
@@ -23,16 +24,20 @@ REQUIREMENTS = [
     "google-crc32c>=1.6,<2",
     "isal>=1.7,<2",
     "jinja2>=3.1.6,<4",
+    # featmill/runtime/child_process.py closes two pipes that loky keeps private.
+    "loky>=3.7,<3.8",
     "numpy>=2,<3",
     "openpyxl>=3.1,<4",
     "packaging>=24",
     "pillow>=11,<13",
+    "psutil>=6",  # Without it, loky needs `pgrep` to end a process.
     "pyarrow>=25,<26",
     "pydantic>=2.11,<3",
     "pyfarmhash>=0.4,<1",
     "requests>=2.32,<3",
     "rich>=13,<16",
     "ruamel.yaml>=0.18,<0.20",
+    "typing-extensions>=4.6",
     "zlib-ng>=0.5,<2",
 ]
 EXTRAS = {
@@ -50,14 +55,13 @@ TEST = [
     "polars>=1",
     "build>=1",
     "playwright>=1.50",
-    "psutil>=6",
     "scipy>=1.13",
     "jsonschema>=4.18",
     "tokenizers>=1,<2",
     "uv",
 ]
 LINT = ["ruff", "mypy", "import-linter"]
-BENCH = ["polars>=1", "psutil>=6", "py-spy>=0.4"]
+BENCH = ["polars>=1", "py-spy>=0.4"]
 
 
 def packages(name: str, folder: str) -> list[str]:

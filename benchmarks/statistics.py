@@ -23,11 +23,13 @@ import sys
 from featmill import Spec
 from featmill.serving.process import export_process
 spec = Spec.load(sys.argv[1])
-with export_process(spec):
+with export_process(spec) as assign_export:
     from featmill.pipelines.build_dataset import prepare_job
     from featmill.pipelines.run import run_job
     from featmill.staging.job import Tuning
-    run_job(prepare_job(spec, sys.argv[2], True, Tuning(statistics=sys.argv[3] == "with")), workers=2)
+    job = prepare_job(spec, sys.argv[2], True, Tuning(statistics=sys.argv[3] == "with"))
+    assign_export(job.id)
+    run_job(job, workers=2)
 """
 
 

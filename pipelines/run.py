@@ -52,8 +52,10 @@ def build(
     require_utf8(os.fspath(fitted or ""))
     checked = with_fitted(Spec.load(spec), fitted, extend)
     chosen = choose_runner(runner, workers, beam_args)
-    with export_process(checked, isinstance(chosen, Direct)):
-        return run_job(prepare_for(chosen, checked, output, overwrite), chosen)
+    with export_process(checked, isinstance(chosen, Direct)) as assign_export:
+        job = prepare_for(chosen, checked, output, overwrite)
+        assign_export(job.id)
+        return run_job(job, chosen)
 
 
 def prepare_for(

@@ -1,96 +1,133 @@
-"""A Python module that runs beside this process, and trades pickles with it over its standard input and output.
+"""A process beside this one that runs the functions it is given, one at a time.
 
-`multiprocessing` would import the caller's `__main__` again, and its children can outlive a parent that is killed.
+loky starts it, since `multiprocessing` would import the caller's `__main__` again. This module adds what loky lacks:
+the child ends with a parent that is killed, keeps off the terminal, and its death is an error that a user can act on.
 """
 
-import contextlib
+import multiprocessing
+import multiprocessing.resource_tracker
 import os
-import pickle
-import queue
-import subprocess
+import shutil
+import signal
 import sys
 import tempfile
 import threading
-from collections.abc import Callable
-from typing import Any, NoReturn
+import time
+from collections.abc import Callable, Iterator
+from concurrent.futures import BrokenExecutor, Future
+from contextlib import contextmanager
+from pathlib import Path
+from typing import TypeVar
+
+import loky
+from loky.process_executor import ShutdownExecutorError
 
 from featmill.errors import DataError
 
+T = TypeVar("T")
+
 _SHOWN_LOG_BYTES = 2000
-_SECONDS_TO_END = 5
+_SECONDS_BETWEEN_CHECKS = 0.1
+_STARTING = threading.Lock()
+
+
+def can_start_children() -> bool:
+    """Returns False in a worker of a `multiprocessing.Pool`, and on a system without semaphores (no /dev/shm)."""
+    try:
+        multiprocessing.get_context("fork").Lock()
+    except OSError:
+        return False
+    return not multiprocessing.current_process().daemon
 
 
 class ChildProcess:
-    """It ends when its standard input closes, which the system sees to even if this process is killed."""
+    """Starts at once, and runs `set_up` while the parent goes on. `name` and `advice` word the error for its death."""
 
-    def __init__(self, module: str, name: str, advice: str) -> None:
-        """`name` and `advice` word the error for its death."""
+    def __init__(self, name: str, advice: str, *set_up: Callable[[], None]) -> None:
         self._name, self._advice = name, advice
-        self._log = tempfile.TemporaryFile()  # noqa: SIM115
-        search_path = os.pathsep.join(map(os.path.abspath, sys.path))
-        self._process: Any = subprocess.Popen(
-            [sys.executable, "-P", "-m", module],
-            stdin=subprocess.PIPE,
-            stdout=subprocess.PIPE,
-            stderr=self._log,
-            env=os.environ | {"PYTHONPATH": search_path},
-            start_new_session=True,  # Ctrl-C is for the build to handle.
-        )
+        self._folder = Path(tempfile.mkdtemp(prefix="featmill-process-"))
+        (self._folder / "log").touch()
+        with _STARTING, _child_environment():
+            self._executor = loky.ProcessPoolExecutor(1, initializer=_detach, initargs=(os.getpid(), self._folder))
+            with _without_ctrl_c():
+                self._set_up = [self.submit(function) for function in set_up]
+        (self._process,) = self._executor._processes.values()
+        # While loky holds the child's ends of the pipes too, it waits forever for one that dies amid a long message.
+        self._executor._call_queue._reader.close()
+        self._executor._result_queue._writer.close()
 
-    def send(self, message: Any) -> None:
-        with contextlib.suppress(BrokenPipeError):  # `receive` says why.
-            # Pickled twice, so that the child can take it in before it has imported what it holds.
-            pickle.dump(pickle.dumps(message, pickle.HIGHEST_PROTOCOL), self._process.stdin, pickle.HIGHEST_PROTOCOL)
-            self._process.stdin.flush()
+    def submit(self, function: Callable[..., T], *arguments: object) -> Future[T]:
+        with self._explaining_death():
+            return self._executor.submit(function, *arguments)
 
-    def receive(self) -> Any:
-        try:
-            return pickle.load(self._process.stdout)
-        except (EOFError, pickle.UnpicklingError):
-            status = self._process.wait()
-            self._log.seek(0)
-            log = self._log.read()[-_SHOWN_LOG_BYTES:].decode(errors="replace").strip()
-            how = f"was ended by signal {-status}" if status < 0 else f"failed with status {status}"
-            raise DataError(f"{self._name} {how}. {self._advice}\n{log}".strip()) from None
-
-    def dismiss(self) -> None:
-        """Tells it to end, even in the middle of its work."""
-        with contextlib.suppress(OSError):
-            self._process.stdin.close()
+    def result(self, call: Future[T]) -> T:
+        """Waits for a call, and returns or raises what it did. Raises `DataError` if the process has died."""
+        with self._explaining_death():
+            for earlier in self._set_up:
+                earlier.result()
+            return call.result()
 
     def close(self) -> None:
-        self.dismiss()
-        with contextlib.suppress(subprocess.TimeoutExpired):
-            self._process.wait(_SECONDS_TO_END)
-        self._process.kill()
-        self._process.wait()
-        self._process.stdout.close()
-        self._log.close()
+        """Ends the process, even in the middle of a call."""
+        self._executor.shutdown(kill_workers=True)
+        shutil.rmtree(self._folder, ignore_errors=True)
+
+    @contextmanager
+    def _explaining_death(self) -> Iterator[None]:
+        try:
+            yield
+        except ShutdownExecutorError:
+            raise DataError("The build was stopped.") from None
+        except BrokenExecutor as error:
+            self._executor.shutdown()  # Waits for the exit status.
+            status = self._process.exitcode or 0
+            how = f"was ended by signal {-status}" if status < 0 else f"failed with status {status}"
+            log = (self._folder / "log").read_bytes()[-_SHOWN_LOG_BYTES:].decode(errors="replace").strip()
+            raise DataError(f"{self._name} {how}. {self._advice}\n{log}".strip()) from error
 
 
-class Parent:
-    """The child's end. Make it first of all, so that the parent never waits to send, and its end is seen at once."""
+@contextmanager
+def _child_environment() -> Iterator[None]:
+    """Sets variables for the child, and for the two resource trackers that loky starts with its first one."""
+    variables = {
+        "PYTHONPATH": os.pathsep.join(map(os.path.abspath, sys.path)),
+        "PYTHONSAFEPATH": "1",  # Or a `random.py` in the current folder would be imported in place of Python's.
+        "PYTHONWARNINGS": "ignore:resource_tracker",  # They would report the semaphores of a stopped build.
+        "LOKY_MAX_MEMORY_LEAK_SIZE": "1e18",  # loky would replace a child that has grown by 300 MB.
+    }
+    earlier = {name: os.environ[name] for name in variables if name in os.environ}
+    os.environ.update(variables)
+    try:
+        multiprocessing.resource_tracker.ensure_running()  # Any later, and it would undo `_without_ctrl_c`.
+        yield
+    finally:
+        for name in variables:
+            del os.environ[name]
+        os.environ.update(earlier)
 
-    def __init__(self, clean_up: Callable[[], None] = lambda: None) -> None:
-        self._clean_up = clean_up
-        self._messages: queue.SimpleQueue[bytes] = queue.SimpleQueue()
-        self._answers = os.fdopen(os.dup(1), "wb")
-        os.dup2(2, 1)  # What libraries print goes to the log.
-        threading.Thread(target=self._listen, daemon=True).start()
 
-    def _listen(self) -> None:
-        with contextlib.suppress(EOFError, pickle.UnpicklingError):
-            while True:
-                self._messages.put(pickle.load(sys.stdin.buffer))
-        self.leave(0)
+@contextmanager
+def _without_ctrl_c() -> Iterator[None]:
+    """A child that starts in this block never gets the terminal's Ctrl-C, which is for the parent to handle."""
+    earlier = signal.pthread_sigmask(signal.SIG_BLOCK, {signal.SIGINT})
+    try:
+        yield
+    finally:
+        signal.pthread_sigmask(signal.SIG_SETMASK, earlier)
 
-    def receive(self) -> Any:
-        return pickle.loads(self._messages.get())
 
-    def send(self, message: Any) -> None:
-        pickle.dump(message, self._answers, pickle.HIGHEST_PROTOCOL)
-        self._answers.flush()
+def _detach(parent_id: int, folder: Path) -> None:
+    """Runs first in the child. What it prints and its temporary files go to `folder`, which ends with it."""
+    with (folder / "log").open("wb") as log:
+        os.dup2(log.fileno(), 1)
+        os.dup2(log.fileno(), 2)
+    tempfile.tempdir = str(folder)
+    os.environ["CUDA_VISIBLE_DEVICES"] = "-1"  # Each TensorFlow would claim all of a GPU's memory.
+    threading.Thread(target=_end_with_parent, args=(parent_id, folder), daemon=True).start()
 
-    def leave(self, status: int) -> NoReturn:
-        self._clean_up()
-        os._exit(status)
+
+def _end_with_parent(parent_id: int, folder: Path) -> None:
+    while os.getppid() == parent_id:
+        time.sleep(_SECONDS_BETWEEN_CHECKS)
+    shutil.rmtree(folder, ignore_errors=True)
+    os._exit(0)

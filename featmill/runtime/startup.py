@@ -2,46 +2,44 @@
 
 import ctypes
 import gc
+import importlib
 import os
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-# Beam imports these if it can, for DataFrames and for Google's services. The local runner has no use for them.
-UNUSED_LOCALLY = ("pandas", "google.cloud.bigquery", "google.cloud.dataflow", "google.cloud.pubsub")
 _M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
 
 
-class _Without:
-    """An import hook that hides packages."""
+class _Hiding:
+    """A block in which these packages look as if they were not installed."""
 
-    def __init__(self, hidden: tuple[str, ...]) -> None:
-        self._hidden = hidden
+    def __init__(self, *packages: str) -> None:
+        self._packages = packages
+
+    def __enter__(self) -> None:
+        sys.meta_path.insert(0, self)
+
+    def __exit__(self, *_: object) -> None:
+        sys.meta_path.remove(self)
 
     def find_spec(self, name: str, *_: object) -> None:
-        if name in self._hidden:
+        if name in self._packages:
             raise ModuleNotFoundError(f"featmill starts without {name}.", name=name)
 
 
 @contextmanager
-def without(*packages: str) -> Iterator[None]:
-    """For libraries that import these if they can, and do as well if they can't."""
-    sys.meta_path.insert(0, hook := _Without(packages))
-    try:
-        yield
-    finally:
-        sys.meta_path.remove(hook)
+def importing(*unused: str) -> Iterator[None]:
+    """Surrounds the import of Beam or TensorFlow, and hides the `unused` packages, which they import only if they can.
 
-
-@contextmanager
-def importing(*hidden: str) -> Iterator[None]:
-    """Searching for garbage among modules that are being imported takes a quarter of the time of importing Beam."""
-    if "apache_beam" in sys.modules:
+    Of Beam's 3 s, pausing the garbage collector saves 0.5 s, and hiding pandas another 0.4 s and 40 MB.
+    """
+    if "apache_beam" in sys.modules:  # So this is a caller's process.
         yield
         return
     gc.disable()
     try:
-        with without(*hidden):
+        with _Hiding(*unused):
             yield
     finally:
         gc.freeze()
@@ -49,15 +47,15 @@ def importing(*hidden: str) -> Iterator[None]:
 
 
 def keep_pandas_from_arrow() -> None:
-    """Arrow looks for pandas once, when it makes its first array, and again only if it is asked for a DataFrame."""
+    """Stops Arrow from importing pandas, which it looks for when it makes its first array, and then only on demand."""
     import pyarrow as pa
 
-    with without("pandas"):
+    with _Hiding("pandas"):
         pa.array([0])
 
 
 def let_arrow_find_pandas(types: object) -> None:
-    """Without pandas, Arrow can't turn a time in nanoseconds into a Python value, as the text of a reject needs."""
+    """Undoes that for times in nanoseconds: Arrow needs pandas to make Python values of them, for a reject's text."""
     import pyarrow as pa
 
     if "[ns" in str(types):
@@ -65,10 +63,19 @@ def let_arrow_find_pandas(types: object) -> None:
 
 
 def keep_freed_memory() -> None:
-    """Each batch needs the memory that the last one freed. By default the allocators of C and of Arrow give it back to
-    the system at once, and faulting it in again takes a twentieth of a build's time. Call this before importing Arrow.
+    """Stops the allocators of C and Arrow from giving freed memory back at once. Call this before importing Arrow.
+
+    Each batch needs the memory that the last one freed.
     """
     os.environ.setdefault("MIMALLOC_PURGE_DELAY", "1000")
     if sys.platform == "linux" and (mallopt := getattr(ctypes.CDLL(None), "mallopt", None)):
         mallopt(_M_MMAP_THRESHOLD, 32 << 20)
         mallopt(_M_TRIM_THRESHOLD, 128 << 20)
+
+
+def set_up_worker() -> None:
+    """Does for a worker's process what `featmill build` does for its own."""
+    keep_freed_memory()
+    with importing("pandas"):
+        keep_pandas_from_arrow()
+        importlib.import_module("featmill.pipelines.build_dataset")

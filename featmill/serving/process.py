@@ -1,67 +1,87 @@
-"""A process of its own for the export, so that a worker neither imports TensorFlow nor waits for it."""
+"""A process for a local build's export. It imports TensorFlow, and then exports, while the build does other work."""
 
-import contextlib
+import gc
 import sys
-import threading
-from collections.abc import Iterator
+import tempfile
+from collections.abc import Callable, Iterator
+from concurrent.futures import Future
+from contextlib import closing, contextmanager
 from typing import TYPE_CHECKING
 
-from featmill.errors import FeatmillError
-from featmill.runtime.child_process import ChildProcess
+from featmill.runtime.child_process import ChildProcess, can_start_children
+from featmill.runtime.startup import importing, keep_pandas_from_arrow
 
 if TYPE_CHECKING:
     from featmill.serving.request import Exported, Request
     from featmill.spec.model import Spec
 
-# By the id of the job that each works for; None while it has none.
-_JOBS: dict[ChildProcess, str | None] = {}
-_CHOOSING = threading.Lock()
+# TensorFlow imports these if it can, which takes 1 s and 110 MB more.
+_UNUSED = ("pandas", "keras.src", "tf_keras.src", "scipy", "h5py", "jax", "googleapiclient")
 
 
-@contextlib.contextmanager
-def export_process(spec: "Spec", wanted: bool = True) -> Iterator[None]:
-    """Enter this as early as possible, in the process that will ask for the export.
+class ExportProcess:
+    _export: "Future[Exported]"
 
-    It does nothing if there will be no export, if TensorFlow is or will be imported here anyway, or inside itself.
+    def __init__(self) -> None:
+        advice = "`output.serving: false` builds without it."
+        self._child = ChildProcess("The process that exports the serving graph", advice, _import_tensorflow)
+
+    def begin(self, request: "Request") -> None:
+        self._export = self._child.submit(export_here, request)
+
+    def result(self) -> "Exported":
+        """Waits for the export that `begin` started."""
+        return self._child.result(self._export)
+
+    def close(self) -> None:
+        self._child.close()
+
+
+_BY_JOB: dict[str, ExportProcess] = {}
+
+
+@contextmanager
+def export_process(spec: "Spec", wanted: bool = True) -> Iterator[Callable[[str], None]]:
+    """Starts the process, and gives a function that assigns it to a job by its id. Enter it before importing Beam.
+
+    It starts none if there will be no export, or if TensorFlow is or will be imported here anyway.
     """
-    if not (wanted and spec.output.serving) or spec.preprocessing_fn or "tensorflow" in sys.modules or is_waiting():
-        yield
+    has_tensorflow = spec.preprocessing_fn or "tensorflow" in sys.modules
+    if not wanted or not spec.output.serving or has_tensorflow or not can_start_children():
+        yield lambda job_id: None
         return
-    advice = "`output.serving: false` builds without it."
-    process = ChildProcess("featmill.serving.worker", "The process that exports the serving graph", advice)
-    with _CHOOSING:
-        _JOBS[process] = None
-    try:
-        yield
-    finally:
-        with _CHOOSING:
-            del _JOBS[process]
-        process.close()
+    job_ids = []
+
+    def assign(job_id: str) -> None:
+        job_ids.append(job_id)
+        _BY_JOB[job_id] = process
+
+    with closing(ExportProcess()) as process:
+        try:
+            yield assign
+        finally:
+            for job_id in job_ids:
+                del _BY_JOB[job_id]
 
 
-def is_waiting() -> bool:
-    """Whether a process is ready to take an export."""
-    return _process_of(None) is not None
+def process_of(job_id: str) -> ExportProcess | None:
+    """Returns None for a job that exports in one of its workers."""
+    return _BY_JOB.get(job_id)
 
 
-def begin(job_id: str, request: "Request") -> None:
-    """Hands the export to the waiting process, if there is one, and returns at once."""
-    if process := _process_of(None, claim_for=job_id):
-        process.send(request)
+def export_here(request: "Request") -> "Exported":
+    """Exports in this process, which imports TensorFlow."""
+    from featmill.serving.export import export
+
+    with tempfile.TemporaryDirectory(prefix="featmill-export-") as scratch:
+        return export(request, scratch)
 
 
-def result(job_id: str) -> "Exported | None":
-    """Waits for the export. None if no process has begun it."""
-    process = _process_of(job_id)
-    answer = process.receive() if process else None
-    if isinstance(answer, FeatmillError):
-        raise answer
-    return answer
+def _import_tensorflow() -> None:
+    with importing(*_UNUSED):
+        import tensorflow  # noqa: F401
+    gc.disable()  # Nearly all that this short process makes lives to its end.
+    keep_pandas_from_arrow()
+    import featmill.serving.export  # noqa: F401
 
-
-def _process_of(job_id: str | None, claim_for: str | None = None) -> ChildProcess | None:
-    with _CHOOSING:
-        found = next((process for process, its_job in _JOBS.items() if its_job == job_id), None)
-        if found and claim_for:
-            _JOBS[found] = claim_for
-        return found
+    gc.freeze()  # loky collects garbage after this call.

@@ -7,7 +7,7 @@ import click
 from featmill.pipelines.cli.stopping import cleaning_up
 from featmill.pipelines.cli.streams import OutputError
 from featmill.pipelines.terminal import notice
-from featmill.runtime.startup import UNUSED_LOCALLY, importing, keep_freed_memory, keep_pandas_from_arrow
+from featmill.runtime.startup import importing, keep_freed_memory, keep_pandas_from_arrow
 from featmill.storage.base import require_utf8
 
 
@@ -54,8 +54,9 @@ def build(
     spec = with_inputs(with_fitted(Spec.load(spec_file), fitted, extend), inputs)
     check_spec(spec)  # Before the seconds that importing Beam takes.
 
-    with export_process(spec, runner == "direct" and not dry_run):
-        with importing(*(UNUSED_LOCALLY if runner == "direct" and not spec.preprocessing_fn else ())):
+    with export_process(spec, runner == "direct" and not dry_run) as assign_export:
+        unused = ["pandas"] if runner == "direct" and not spec.preprocessing_fn else []
+        with importing(*unused):
             from featmill.pipelines.cli.progress import quiet_beam, showing_progress
             from featmill.pipelines.cli.summary import show_plan, show_summary
             from featmill.pipelines.run import prepare_for, run_job
@@ -67,7 +68,8 @@ def build(
         if dry_run:
             show_plan(job, chosen.describe(job))
             return
-        with cleaning_up("build", job.cancel), showing_progress(job.id):
+        assign_export(job.id)
+        with cleaning_up("build", job.switch.cancel), showing_progress(job.id):
             dataset = run_job(job, chosen)
     try:
         show_summary(dataset, time.monotonic() - started)

@@ -23,7 +23,7 @@ def workers():
     found = []
     for child in psutil.Process().children():
         with contextlib.suppress(psutil.Error):
-            found += [child] * ("featmill.pipelines.runners.worker_program" in child.cmdline())
+            found += [child] * ("loky.backend.popen_loky_posix" in child.cmdline())
     return found
 
 
@@ -36,7 +36,7 @@ def watched(spec, output, listener, *flags, process_bytes=0):
 
 @pytest.fixture(autouse=True)
 def two_cores(monkeypatch):
-    monkeypatch.setattr("featmill.staging.worker_processes._usable_cores", lambda: 2)
+    monkeypatch.setattr("loky.cpu_count", lambda: 2)
 
 
 @pytest.fixture

@@ -1,9 +1,8 @@
 """Exports the serving graph and checks it against a sample of the records."""
 
-import tempfile
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import apache_beam as beam
 import numpy as np
@@ -13,7 +12,7 @@ from featmill.columns.rows import Rows
 from featmill.columns.sources import Fits
 from featmill.plan.execution import bounded_batches, encode
 from featmill.plan.plan import Plan
-from featmill.serving import process
+from featmill.serving.process import export_here, process_of
 from featmill.serving.request import FittedFunction, Request, Sample, rows_to_check
 from featmill.shards.examples import ExampleEncoder
 from featmill.staging.additions import Addition
@@ -50,8 +49,8 @@ class BegunExport(NamedTuple):
 class BeginExport(Stage):
     """Gives the `order` for `FinishExport`, and the `fitted` again.
 
-    The local runner runs one stage at a time. Here the export passes to its own process, and a stage that takes
-    these `fitted` runs beside it.
+    The local runner runs one stage at a time. If the job has a process for the export, the export starts there now,
+    and a stage that takes these `fitted` runs beside it.
     """
 
     def __init__(
@@ -71,45 +70,38 @@ class BeginExport(Stage):
 class FinishExport(Stage):
     """Gives the graph's files. If another process is making them, it waits for that only once `after` is complete."""
 
-    def __init__(self, job: Job, after: beam.PCollection[Any]) -> None:
+    def __init__(self, job: Job, after: beam.PCollection) -> None:
         super().__init__(job)
         self.after = after
 
     def expand(self, orders: beam.PCollection[_Order]) -> beam.PCollection[Addition]:
-        after = beam.pvalue.AsIter(self.after) if process.is_waiting() else None
+        after = beam.pvalue.AsIter(self.after) if process_of(self.job.id) else None
         return orders | beam.Reshuffle() | "Export" >> beam.Map(_finish, self.job, after)
 
 
-def _begin(parts: list[AssignedPart], job: Job, fitted: list[Fitted], function: FittedFunction | None) -> Iterator[Any]:
+def _begin(
+    parts: list[AssignedPart], job: Job, fitted: list[Fitted], function: FittedFunction | None
+) -> Iterator[Fitted | beam.pvalue.TaggedOutput]:
     parts = sorted((part for part in parts if any(part.counts)), key=lambda part: part.index)
     spread = np.linspace(0, len(parts) - 1, _SAMPLED_PARTS).astype(int).tolist()
     first_of_splits = {part.given_split: at for at, part in reversed(list(enumerate(parts)))}
     sampled = [parts[at] for at in sorted({*spread, *first_of_splits.values()})]
     order = _Order(sampled, list({part.conventions for part in parts}), fitted, function)
-    _hand_over(order, job)
+    process = process_of(job.id)
+    if process:
+        fits = {fit.key: fit.for_another_process(job) for fit in fitted}
+        process.begin(replace(_request(order, job), fits=fits))
     yield beam.pvalue.TaggedOutput("order", order)
     yield from fitted
 
 
-def _hand_over(order: _Order, job: Job) -> None:
-    if process.is_waiting():
-        fits = {one.key: one.for_another_process(job) for one in order.fitted}
-        process.begin(job.id, replace(_request(order, job), fits=fits))
-
-
-def _finish(order: _Order, job: Job, written: Any) -> Addition:
-    if written is not None:
+def _finish(order: _Order, job: Job, _after: object) -> Addition:
+    process = process_of(job.id)
+    if process:
         job.cache.clear()  # The vocabularies are done with, and their copies in the graph are about to arrive.
-    exported = process.result(job.id)
-    if exported is None:  # A process of its own imports TensorFlow in half the time, and gives the memory back.
-        with process.export_process(job.plan.spec):
-            _hand_over(order, job)
-            exported = process.result(job.id)
-    if exported is None:
-        from featmill.serving.export import export
-
-        with tempfile.TemporaryDirectory(prefix="featmill-export-") as scratch:
-            exported = export(_request(order, job), scratch)
+        exported = process.result()
+    else:
+        exported = export_here(_request(order, job))
     files = {path: job.stager.write_for_dataset([content]) for path, content in exported.files.items()}
     return Addition(files, {"serving": exported.facts})
 
@@ -133,7 +125,7 @@ def _samples(part: AssignedPart, job: Job, fits: Fits, function: FittedFunction 
 
 
 def _examples(rows: Rows, split: str, job: Job, fits: Fits, function: FittedFunction | None) -> list[bytes]:
-    """By the code that makes the records."""
+    """Returns the rows as serialized Examples, made by the code that makes the records."""
     columns, kinds = encode(job.plan, split, rows, fits), job.plan.kinds(fits)
     if function:
         from featmill.transforms.fitting.preprocess import loaded_function
