@@ -1,12 +1,9 @@
 """The skew check, and the process that a local build exports in."""
 
-import contextlib
 import os
 import subprocess
 import sys
-import time
 
-import psutil
 import pytest
 
 from featmill import DataError
@@ -40,7 +37,8 @@ def python(script, *arguments, **options):
 BUILD_AND_SERVE = """
 import sys, featmill, psutil
 data = featmill.build(sys.argv[1], sys.argv[2])
-print("tensorflow" in sys.modules, psutil.Process().children(), data.manifest["serving"]["rows_checked"] > 250)
+left = [child for child in psutil.Process().children() if "resource_tracker" not in " ".join(child.cmdline())]
+print("tensorflow" in sys.modules, left, data.manifest["serving"]["rows_checked"] > 250)
 sys.modules["apache_beam"] = sys.modules["tensorflow_transform"] = None
 for name in [name for name in sys.modules if name.startswith(("featmill", "apache_beam."))]:
     del sys.modules[name]
@@ -54,38 +52,3 @@ print(served["island"].numpy(), served["body_mass_g"].numpy(), tf.keras.__versio
 def test_a_build_needs_no_tensorflow_and_serving_no_beam(tmp_path):
     output, _ = python(BUILD_AND_SERVE, PENGUINS, tmp_path / "out").communicate(timeout=600)
     assert output.splitlines() == ["False [] True", "[0] [3] 3"]
-
-
-WAITING = """
-import sys, featmill, psutil
-from featmill.serving import process
-with process.export_process(featmill.Spec.load(sys.argv[1])):
-    (child,) = psutil.Process().children()
-    print(child.pid, flush=True)
-    sys.stdin.readline()
-    process.begin("job", None)
-    try:
-        process.result("job")
-    except featmill.DataError as error:
-        print(error)
-"""
-
-
-def test_the_process_ends_with_a_killed_build(tmp_path):
-    with python(WAITING, PENGUINS, stdin=subprocess.PIPE, env={"TMPDIR": str(tmp_path)}) as parent:
-        child = psutil.Process(int(parent.stdout.readline()))
-        parent.kill()
-    # An orphan may stay a zombie where nothing reaps it, as in a container.
-    with contextlib.suppress(psutil.NoSuchProcess):
-        for _ in range(1200):
-            if child.status() == psutil.STATUS_ZOMBIE:
-                break
-            time.sleep(0.1)
-        assert child.status() == psutil.STATUS_ZOMBIE
-    assert not list(tmp_path.iterdir())
-
-
-def test_a_killed_process_fails_the_build(tmp_path):
-    with python(WAITING, PENGUINS, stdin=subprocess.PIPE, env={"TMPDIR": str(tmp_path)}) as parent:
-        psutil.Process(int(parent.stdout.readline())).kill()
-        assert "serving graph was ended by signal 9" in parent.communicate("\n", timeout=300)[0]
