@@ -32,12 +32,12 @@ _STARTING = threading.Lock()
 
 
 def can_start_children() -> bool:
-    """Returns False in a worker of a `multiprocessing.Pool`, and on a system without semaphores (no /dev/shm)."""
+    """Returns False where loky fails: in a `multiprocessing.Pool`, without /dev/shm, or with stdout closed."""
     try:
         multiprocessing.get_context("fork").Lock()
     except OSError:
         return False
-    return not multiprocessing.current_process().daemon
+    return not multiprocessing.current_process().daemon and None not in (sys.stdout, sys.stderr)
 
 
 class ChildProcess:

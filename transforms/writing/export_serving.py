@@ -81,7 +81,7 @@ class FinishExport(Stage):
 
 def _begin(
     parts: list[AssignedPart], job: Job, fitted: list[Fitted], function: FittedFunction | None
-) -> Iterator[Fitted | beam.pvalue.TaggedOutput]:
+) -> Iterator[object]:
     parts = sorted((part for part in parts if any(part.counts)), key=lambda part: part.index)
     spread = np.linspace(0, len(parts) - 1, _SAMPLED_PARTS).astype(int).tolist()
     first_of_splits = {part.given_split: at for at, part in reversed(list(enumerate(parts)))}
