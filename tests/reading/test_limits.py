@@ -3,7 +3,6 @@
 import io
 import json
 import re
-import resource
 import struct
 import subprocess
 import sys
@@ -13,19 +12,12 @@ import pyarrow as pa
 import pytest
 from isal import igzip, isal_zlib
 
-from featmill.errors import FeatmillError
-from featmill.readers.base import InputFile
-from featmill.readers.input_reader import InputReader
-from featmill.readers.listing.units import WorkUnit
 from featmill.shards.tfrecord import frame_header
-from featmill.spec.inputs import ReaderOptions
-from featmill.storage.beam_files import FILES
-from featmill.values.kinds import Kind
 from tests.building import ROOT, write
-from tests.reading.tables import avro_bytes, parquet_bytes, read, workbook
+from tests.reading import capped
+from tests.reading.tables import avro_bytes, parquet_bytes, workbook
 
 MIB = 1 << 20
-MEMORY_CAP, CPU_SECONDS_CAP = 2560 * MIB, 60
 
 
 def expanding(head, repeated, mebibytes):
@@ -56,6 +48,7 @@ def workbook_that_claims_huge_strings():
 def oversized():
     feature = "features: {a: {type: int}}\n"
     aliases = "".join(f"x{n + 1}: &x{n + 1} [{', '.join([f'*x{n}'] * 9)}]\n" for n in range(12))
+    brackets = "[\n " * 5000 + "]" * 5000  # On one line, the YAML scanner takes seconds over them.
     return {
         "line.csv.gz": (expanding(b"a,b\n1,", b"x", 8000), "line 2: the record is over 64 MiB"),
         "quote.csv.gz": (expanding(b'a,b\n1,"', b"some text\n" * 8, 8000), "over 64 MiB.*stray quote"),
@@ -70,37 +63,19 @@ def oversized():
         "long.yaml": (feature + "#" * 3_000_000, "too long for a spec"),
         "aliases.yaml": (f"{feature}x0: &x0 [1]\n{aliases}", "at most 500,000 values"),
         "range.yaml": ("features: {'I{1..999999999}': {type: int}}", "at most 100,000 names"),
-        "nested.yaml": (f"{feature}seed: {'[' * 5000}{']' * 5000}", "nested|not valid YAML"),
+        "nested.yaml": (f"{feature}seed: {brackets}", "nested|not valid YAML"),
         "deep.yaml": (f"features: {{a: {{type: int, compute: '{'(b + ' * 5000}b{')' * 5000}'}}}}", "compute"),
     }
-
-
-def refusal(path):
-    from featmill import Spec
-    from featmill.plan.plan import check_spec
-
-    try:
-        check_spec(Spec.load(path)) if path.endswith(".yaml") else read(path, {"a": "string"})
-    except FeatmillError as error:
-        return str(error)
-    return "accepted"
 
 
 def test_each_limit(tmp_path):
     cases = oversized()
     paths = [write(tmp_path / name, content) for name, (content, _) in cases.items()]
-    child = subprocess.run([sys.executable, "-m", __name__, *paths], capture_output=True, text=True, cwd=ROOT)
+    child = subprocess.run([sys.executable, "-m", capped.__name__, *paths], capture_output=True, text=True, cwd=ROOT)
     assert child.returncode == 0, child.stdout + child.stderr
     for (name, (_, expected)), line in zip(cases.items(), child.stdout.splitlines(), strict=True):
         assert name in line and len(line) < 1000
         assert re.search(expected, line), line
-
-
-def batch_sizes(path, batch_bytes):
-    reader = InputReader(FILES, ReaderOptions(), {"a": [Kind("string")]})
-    file = InputFile(path, "", FILES.match(path)[0].size, 0, "train", 0)
-    for batch in reader.batches(WorkUnit((file,)), batch_bytes):
-        yield len(batch), batch.cells.nbytes + batch.places.nbytes
 
 
 @pytest.mark.parametrize("mebibytes", [64, pytest.param(2200, marks=pytest.mark.slow)])
@@ -113,12 +88,6 @@ def test_batches_are_bounded_in_bytes_however_much_text_a_column_has(tmp_path, m
         "t.parquet": parquet_bytes(repeated, store_schema=False),
     }
     for name, content in contents.items():
-        counts, sizes = zip(*batch_sizes(write(tmp_path / name, content), 4 * MIB), strict=True)
+        batches = capped.batches(write(tmp_path / name, content), 4 * MIB)
+        counts, sizes = zip(*((len(batch), batch.cells.nbytes + batch.places.nbytes) for batch in batches), strict=True)
         assert sum(counts) == rows and max(sizes) < 20 * MIB, name
-
-
-if __name__ == "__main__":
-    resource.setrlimit(resource.RLIMIT_DATA, (MEMORY_CAP, MEMORY_CAP))
-    resource.setrlimit(resource.RLIMIT_CPU, (CPU_SECONDS_CAP, CPU_SECONDS_CAP))
-    for argument in sys.argv[1:]:
-        print(ascii(refusal(argument)), flush=True)

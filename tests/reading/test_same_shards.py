@@ -5,7 +5,7 @@ import json
 import random
 from datetime import datetime, timedelta
 
-from tests.building import build, rejects, shard_hashes, write
+from tests.building import build, rejects, write
 from tests.reading.tables import avro_bytes, csv_text, example, json_lines, parquet_bytes, tfrecord_bytes, workbook
 
 FEATURES = {
@@ -58,12 +58,19 @@ def test_every_format_gives_the_same_shards(tmp_path):
         "t.xlsx": workbook(data=[rows[0], *(row.values() for row in rows)]),
     }
     sizes = write(tmp_path / "sizes.csv", csv_text([{"id": number, "size": number % 7} for number in range(200)]))
-    hashes = {}
-    for name, content in contents.items():
-        files = write(tmp_path / name, content)
-        spec = {"input": {"files": files, "join": {"files": sizes, "key": "id"}}, "features": FEATURES}
-        data = build(spec | {"rejects": {"max_fraction": 0.01}}, tmp_path / f"out-{name}", unit_bytes=4000)
-        hashes[name] = shard_hashes(data)
-        assert [(one["record"], one["reason"]) for one in rejects(data)] == [(151, "has the shape [3], not [2]")]
-        assert data.manifest["inputs"][0]["settings"]["format"] == name.split(".")[1]
-    assert hashes == dict.fromkeys(contents, hashes["t.csv"])
+    # Each format is a split of one build. They share the fit, so only their rows can make their shards differ.
+    splits = ["train", *(name.split(".")[1] for name in list(contents)[1:])]
+    files = {split: write(tmp_path / name, contents[name]) for split, name in zip(splits, contents, strict=True)}
+    spec = {
+        "input": {"files": files, "join": {"files": sizes, "key": "id"}},
+        "features": FEATURES,
+        "rejects": {"max_fraction": 0.01},
+        "output": {"shuffle": False},
+    }
+    data = build(spec, tmp_path / "out", unit_bytes=4000)
+    hashes = {split: [shard["sha256"] for shard in data.manifest["splits"][split]["shards"]] for split in splits}
+    assert hashes["train"] and hashes == dict.fromkeys(splits, hashes["train"])
+    rejected = sorted((row["file"], row["record"], row["reason"]) for row in rejects(data))
+    assert rejected == [(path, 151, "has the shape [3], not [2]") for path in sorted(files.values())]
+    formats = [file["settings"]["format"] for file in data.manifest["inputs"]]
+    assert formats == [name.split(".")[1] for name in contents]

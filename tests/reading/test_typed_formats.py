@@ -1,6 +1,8 @@
 """Parquet, Avro, TFRecord and workbooks."""
 
 import io
+import json
+import zlib
 from datetime import UTC, date, datetime
 from decimal import Decimal
 
@@ -65,6 +67,31 @@ def test_cuts_between_row_groups_and_blocks(tmp_path, codec):
     for piece_bytes in (29, 700):
         found = read(path, AB, piece_bytes)
         assert found.rows == [tuple(row.values()) for row in MANY] and found.pieces > 2
+
+
+def avro_of_one_block(codec, compress):
+    """fastavro needs further packages for Snappy and Zstandard, so the block is put together here."""
+    import fastavro
+
+    schema, marker = record("row", **AVRO_AB), b"m" * 16
+    rows, sink = io.BytesIO(), io.BytesIO()
+    for row in MANY:
+        fastavro.schemaless_writer(rows, schema, row)
+    facts = {"avro.schema": json.dumps(schema).encode(), "avro.codec": codec.encode()}
+    fastavro.schemaless_writer(sink, {"type": "map", "values": "bytes"}, facts)
+    sink.write(marker)
+    fastavro.schemaless_writer(sink, "long", len(MANY))
+    fastavro.schemaless_writer(sink, "bytes", compress(rows.getvalue()))
+    return b"Obj\x01" + sink.getvalue() + marker
+
+
+def test_avro_with_snappy_and_zstandard(tmp_path):
+    snappy = avro_of_one_block("snappy", lambda data: pa.compress(data, "snappy", True) + zlib.crc32(data).to_bytes(4))
+    zstandard = avro_of_one_block("zstandard", lambda data: pa.compress(data, "zstd", True))
+    for content in (snappy, zstandard):
+        assert read_text(tmp_path, "t.avro", content, AB).rows == [tuple(row.values()) for row in MANY]
+    with pytest.raises(DataError, match=r"t\.avro.*checksum"):
+        read_text(tmp_path, "t.avro", snappy[:-17] + bytes([snappy[-17] ^ 1]) + snappy[-16:], AB)
 
 
 def test_avro_nested_logical_types_and_unions(tmp_path):
