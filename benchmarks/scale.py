@@ -6,6 +6,7 @@ python -m benchmarks.scale [--rows 1000000] [--files 100000] [--features 2000]
 import argparse
 import gzip
 import socket
+import sys
 import tempfile
 import time
 from collections import defaultdict
@@ -19,9 +20,11 @@ from benchmarks.measure import ROOT, print_table
 from featmill import Spec
 from featmill.pipelines.run import prepare_for, run_job
 from featmill.pipelines.runners.config import choose_runner
+from featmill.staging import blocks, codec, observer
 from featmill.staging.job import Job
+from featmill.staging.stager import Stager
 from featmill.statistics import sampling
-from featmill.transforms.exchange import shuffle
+from featmill.transforms.fitting import fit_parts
 
 
 def staged_and_shuffled(rows: int, folder: Path) -> None:
@@ -30,27 +33,24 @@ def staged_and_shuffled(rows: int, folder: Path) -> None:
     spec |= {"input": {"files": f"{folder}/clicks"}, "output": {"serving": False}}
     sizes: dict[str, list[int]] = defaultdict(list)
     sizes["input"].append(sum(file.stat().st_size for file in folder.glob("clicks/*")))
-    stage, send = Job.stage, shuffle._send
+    write = Stager.write
 
-    def measured_stage(job: Job, name: str, chunks: Iterable[Any]) -> str:
-        path = stage(job, name, chunks)
+    def measured_write(stager: Stager, name: str, chunks: Iterable[Any]) -> str:
+        path = write(stager, name, chunks)
         sizes[f"staged: {name}"].append(Path(path).stat().st_size)
         return path
 
-    # Beam pickles `_send` by its name, so workers in this process call this one.
-    def _send(element: Any, job: Job, sender: Any, *side_inputs: Any) -> Iterator[Any]:
-        def measured(*arguments: Any) -> Iterator[Any]:
-            for key, block in sender(*arguments):
-                sizes[f"shuffled: {sender.__module__.rpartition('.')[2]}.{sender.__name__}"].append(len(block))
-                yield key, block
+    def measured_pack(job: Job, values: Iterable[tuple[blocks.Key, object]]) -> Iterator[Any]:
+        sender, values = sys._getframe(1), list(values)
+        name = f"shuffled: {Path(sender.f_code.co_filename).stem}.{sender.f_code.co_name}"
+        sizes[name] += [len(codec.to_bytes(value)) for _, value in values]
+        return blocks.pack(job, values)
 
-        return send(element, job, measured, *side_inputs)
-
-    _send.__module__, _send.__qualname__ = send.__module__, send.__qualname__
     runner = choose_runner("direct", 1)
     with (
-        mock.patch.object(Job, "stage", measured_stage),
-        mock.patch.object(shuffle, "_send", _send),
+        mock.patch.object(Stager, "write", measured_write),
+        mock.patch.object(fit_parts, "pack", measured_pack),
+        mock.patch.object(observer, "pack", measured_pack),
         # The statistics' sample has a fixed size, so in a large build next to none of it lies in one batch.
         mock.patch.object(sampling, "SAMPLED_ROWS", 10),
     ):

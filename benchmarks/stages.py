@@ -24,17 +24,20 @@ _STAGES = {
     _EXPORT: (r"serving[/.]worker|export_serving", ()),
     _START: (r"_find_and_load|build_pipeline|prepare_for", ()),
     "gzip": (r"gzip_member", ("gzip",)),
-    "encode and frame": (r"encoding/examples", ("encode", "frame")),
+    "encode and frame": (r"shards/examples", ("encode", "frame")),
     "writing, reading and hashing staged files": (
-        r"transforms/(job|files)\.py:\d+\)$|transforms/parts|_ipc |\.to_table |clear_staging",
+        r"(stager|beam_files)\.py:\d+\)$|staging/parts|_ipc |\.to_table |clear_staging",
         (),
     ),
-    "statistics, warnings and report": (r"observe_batches|describe_dataset", ()),
-    "split and shuffle": (r"split_records|shuffle_records|RunWriter|in_position_order|opened_tables", ("shuffle",)),
+    "statistics, warnings and report": (r"staging/observer|describe_dataset", ()),
+    "split and shuffle": (
+        r"split_parts|shuffle_records|exchange_rows|shards/buckets|splitting/permutation|;runs \(",
+        ("shuffle",),
+    ),
     "parse and hash": (r"readers/|values/convert", ("parse", "hash")),
-    "checks": (r"validate_records", ()),
-    "fit": (r"fit_features", ("analyze",)),
-    "steps and look-ups": (r"encode_features", ("look up",)),
+    "checks": (r"validate_units", ()),
+    "fit": (r"fit_parts", ("analyze",)),
+    "steps and look-ups": (r"encode_parts", ("look up",)),
     "Beam, and the rest": (r"", ()),
 }
 

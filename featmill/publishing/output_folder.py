@@ -41,7 +41,8 @@ def earlier_files(output: str, overwrite: bool) -> set[str]:
 def claimed(job: Job) -> Iterator[None]:
     """Surrounds a job: locks a local folder, clears up after builds that died, and in the end after this one."""
     output = job.output
-    made = [] if is_url(output) else [one for one in (Path(output), *Path(output).parents) if not os.path.exists(one)]
+    folders = [] if is_url(output) else [Path(output), *Path(output).parents]
+    made = [folder for folder in folders if not os.path.exists(folder)]
     try:
         with build_lock(output):
             if not is_url(output):  # On a store, what looks like leftovers may be a build at work.

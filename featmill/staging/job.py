@@ -3,7 +3,6 @@
 import json
 import uuid
 from dataclasses import dataclass, field
-from typing import Any
 
 from featmill.plan.plan import Plan
 from featmill.spec.model import Spec
@@ -93,22 +92,3 @@ class Job:
     @property
     def switch(self) -> StopSwitch:
         return stop_switch(self.id)
-
-    # The earlier names, until their last callers have switched.
-    def cancel(self) -> None:
-        self.switch.cancel()
-
-    def stop(self) -> None:
-        self.switch.stop()
-
-    def remembered(self, key: Any, make: Any) -> Any:
-        return self.cache.get(key, make)
-
-    def forget(self) -> None:
-        self.cache.clear()
-
-    def stage(self, stage: str, chunks: Any) -> str:
-        return self.stager.write(stage, chunks)
-
-    def stage_for_dataset(self, chunks: Any) -> Any:
-        return self.stager.write_for_dataset(chunks)

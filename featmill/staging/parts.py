@@ -40,7 +40,13 @@ class StagedPart:
     conventions: Conventions
 
     def numbered(self, index: int, first_number: int, first_in_given_split: int, record_offset: int) -> "NumberedPart":
-        return NumberedPart(*_values(self, StagedPart), index, first_number, first_in_given_split, record_offset)
+        return NumberedPart(
+            **_values(self, StagedPart),
+            index=index,
+            first_number=first_number,
+            first_in_given_split=first_in_given_split,
+            record_offset=record_offset,
+        )
 
 
 @dataclass(frozen=True)
@@ -76,7 +82,7 @@ class NumberedPart(StagedPart):
         """Stages each row's split, and returns the part with those."""
         counts = np.bincount(assignment[assignment != LEFT_OUT], minlength=len(job.plan.splits.names))
         path = job.stager.write("splits", [assignment.astype(np.int16).tobytes()])
-        return AssignedPart(*_values(self, NumberedPart), path, tuple(counts.tolist()))
+        return AssignedPart(**_values(self, NumberedPart), assignment=path, counts=tuple(counts.tolist()))
 
 
 @dataclass(frozen=True)
@@ -95,7 +101,7 @@ class AssignedPart(NumberedPart):
         return np.frombuffer(FILES.read(self.assignment), np.int16)
 
     def placed(self, first_records: tuple[int, ...]) -> "PlacedPart":
-        return PlacedPart(*_values(self, AssignedPart), first_records)
+        return PlacedPart(**_values(self, AssignedPart), first_records=first_records)
 
 
 @dataclass(frozen=True)
@@ -105,9 +111,9 @@ class PlacedPart(AssignedPart):
     first_records: tuple[int, ...]
 
 
-def _values(part: StagedPart, state: type[StagedPart]) -> list[Any]:
+def _values(part: StagedPart, state: type[StagedPart]) -> dict[str, Any]:
     """Returns the fields that the part had in that state, since it may be split or placed a second time."""
-    return [getattr(part, field.name) for field in fields(state)]
+    return {field.name: getattr(part, field.name) for field in fields(state)}
 
 
 @dataclass(frozen=True)
