@@ -194,12 +194,6 @@ class Reader(ABC, Generic[Details]):
         """Finds the piece's first record. A format needs this only if `cut` may cut inside a record."""
         return {False: Boundary(piece.start)}
 
-    def probe(self, piece: Piece[Details]) -> Boundaries:
-        return self.find_boundaries(piece)
-
-    def mend(self, found: list[tuple[Piece, Boundaries]]) -> list[Piece]:
-        return align_cuts(found)
-
 
 def align_cuts(found: Iterable[tuple[Piece, Boundaries]]) -> list[Piece]:
     """Returns pieces that each start at a record, given all of a file's pieces, in any order, with their boundaries.

@@ -5,6 +5,7 @@ import json
 import pyarrow as pa
 import pytest
 
+from featmill.errors import FeatmillError
 from featmill.readers.json.late_keys import with_other_keys
 from tests.reading.tables import json_lines, read_text
 
@@ -32,6 +33,14 @@ def test_a_late_key_is_found_behind_broken_rows_and_other_new_keys(tmp_path):
     content = json_lines(EARLY) + '{"n": "cut\n' * 50 + others + '{"n": 2, "NOTE": 7}\n'
     found = read_text(tmp_path, "t.jsonl", content, {"n": "int", "note": "int"})
     assert (found.rows[-1], len(found.rejects)) == ((2, 7), 50)
+
+
+def test_a_misspelling_of_a_late_key_is_refused(tmp_path):
+    with pytest.raises(FeatmillError, match=r"has no column 'extras'\. Did you mean 'extra'"):
+        read_late(tmp_path, [{"extra": 7}], {"extras": "int"})
+    # The late key is no sign of a mistake if it is unlike the name, or if the spec uses it too.
+    assert "'note' is absent" in read_late(tmp_path, [{"extra": 7}], {"note": "int"}).warnings[0]
+    assert "'extras' is absent" in read_late(tmp_path, [{"extra": 7}], {"extra": "int", "extras": "int"}).warnings[0]
 
 
 @pytest.mark.parametrize("piece_bytes", [None, 500_000])

@@ -3,6 +3,7 @@
 import json
 import re
 from collections.abc import Iterable
+from functools import reduce
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -38,9 +39,7 @@ class LateKeys:
         if not self._unseen:
             if not self._from_folders:
                 return {}
-            # A folder's key is seldom in the file, and a search for its name is quicker than one for any new key.
-            names = _any_key(name.rpartition(".")[2] for name in self._from_folders)
-            records = records.filter(pc.match_substring_regex(records, rf'(?i){names}"\s*:'))
+            records = _with_keys_like(records, self._from_folders)
         if not self._add_paths(records):
             return {}
         fields = Fields(self._paths)
@@ -69,6 +68,13 @@ def with_other_keys(records: pa.Array, keys: set[str]) -> pa.Array:
     known_key, string_value = rf'"{_any_key(keys)}"\s*:', r'"(?:[^"\\]|\\.)*"\s*[,\]}]'
     has_only_known = pc.match_substring_regex(records, rf'^(?:[^"]|{known_key}|{string_value})*$')
     return records.filter(pc.invert(has_only_known))
+
+
+def _with_keys_like(records: pa.Array, names: Iterable[str]) -> pa.Array:
+    """The records that may have one of these columns. A search for one word in bytes is the quickest that RE2 has."""
+    raw = records.view(pa.large_binary())
+    keys = (_any_key([name.rpartition(".")[2]]) for name in names)
+    return records.filter(reduce(pc.or_, (pc.match_substring_regex(raw, rf'(?i){key}"\s*:') for key in keys)))
 
 
 def _any_key(keys: Iterable[str]) -> str:
