@@ -12,7 +12,7 @@ from featmill.publishing.new_job import new_job, output_folder
 from featmill.spec.model import Spec, SpecLike
 from featmill.staging.job import Job, Tuning
 from featmill.storage.beam_files import BeamFiles
-from featmill.transforms.build_stages import BuildStages
+from featmill.transforms.build_stages import EncodeStage, FitStage, SplitStage, WriteStage
 from featmill.transforms.exchange.transport import with_transport
 from featmill.transforms.reading.order_rows import OrderRows, job_for_rows
 from featmill.transforms.reading.plan_work import PlanWork
@@ -41,8 +41,7 @@ class BuildDataset(beam.PTransform):
             return start | RunJob(prepare_job(spec, self._output, self._overwrite))
         if not isinstance(start, beam.PCollection):
             raise SpecError("Apply BuildDataset to a pipeline, or to one PCollection of rows.")
-        job = with_transport(job_for_rows(spec, self._output, self._overwrite), start.pipeline)
-        return start | OrderRows(job) | BuildStages(job)
+        return start | RunJob(job_for_rows(spec, self._output, self._overwrite))
 
 
 def prepare_job(spec: Spec, output: str | os.PathLike[str], overwrite: bool, tuning: Tuning | None = None) -> Job:
@@ -52,7 +51,11 @@ def prepare_job(spec: Spec, output: str | os.PathLike[str], overwrite: bool, tun
 
 
 class RunJob(beam.PTransform):
-    """A prepared job from its files to its manifest. `first` gives the one element that starts the work."""
+    """Reads, validates, splits, fits, encodes and writes. The graph grows with neither files nor features.
+
+    These are the stages of `featmill.transforms`, but rows stay staged between them, and only their parts travel.
+    `first` gives the one element that starts the reading.
+    """
 
     def __init__(self, job: Job, first: beam.PTransform | None = None) -> None:
         super().__init__()
@@ -61,4 +64,12 @@ class RunJob(beam.PTransform):
 
     def expand(self, start: Any) -> beam.PCollection[Manifest]:
         job = with_transport(self.job, start.pipeline)
-        return start | (self.first or beam.Impulse()) | PlanWork(job) | ValidateUnits(job) | BuildStages(job)
+        if isinstance(start, beam.PCollection):
+            validated = start | "Validate" >> OrderRows(job)
+        else:
+            units = start | (self.first or beam.Impulse()) | "Read" >> PlanWork(job)
+            validated = units | "Validate" >> ValidateUnits(job)
+        split = validated | "Split" >> SplitStage(job)
+        fit = split.parts | "Fit" >> FitStage(job, split)
+        encoded = split.parts | "Encode" >> EncodeStage(job, split, fit)
+        return encoded.records.runs | "Write" >> WriteStage(job, encoded, fit)

@@ -7,13 +7,34 @@ import importlib
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from featmill.transforms.build_vocabulary import BuildVocabulary
+    from featmill.transforms.encode_features import EncodeFeatures
+    from featmill.transforms.fit_features import FitFeatures
     from featmill.transforms.read_records import ReadRecords
+    from featmill.transforms.split_records import SplitRecords
+    from featmill.transforms.validate_records import ValidateRecords
     from featmill.transforms.write_shards import WriteShards
 
-__all__ = ["ReadRecords", "WriteShards"]
+__all__ = [
+    "BuildVocabulary",
+    "EncodeFeatures",
+    "FitFeatures",
+    "ReadRecords",
+    "SplitRecords",
+    "ValidateRecords",
+    "WriteShards",
+]
 
 # Imported on first use, so that a worker that needs one stage doesn't import them all.
-_MODULES = {"ReadRecords": "read_records", "WriteShards": "write_shards"}
+_MODULES = {
+    "BuildVocabulary": "build_vocabulary",
+    "EncodeFeatures": "encode_features",
+    "FitFeatures": "fit_features",
+    "ReadRecords": "read_records",
+    "SplitRecords": "split_records",
+    "ValidateRecords": "validate_records",
+    "WriteShards": "write_shards",
+}
 
 
 def __getattr__(name: str) -> Any:

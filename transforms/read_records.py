@@ -8,12 +8,14 @@ import apache_beam as beam
 import pyarrow as pa
 
 import featmill.staging.batch_coder  # noqa: F401 (registers the coder)
-from featmill.columns.rows import Problems
-from featmill.errors import DataError, SpecError, show
+from featmill.columns.rows import Column, Problems
+from featmill.errors import SpecError, show
+from featmill.plan.given_batches import bad_row_error
 from featmill.plan.plan import Plan
 from featmill.plan.preflight import preflight
 from featmill.plan.rejects import REJECT_FIELDS
 from featmill.plan.validation import validate
+from featmill.readers.batch_notes import with_readings
 from featmill.readers.listing.units import WorkUnit
 from featmill.runtime import progress
 from featmill.spec.model import Spec
@@ -23,13 +25,14 @@ from featmill.storage.changes import unchanged
 from featmill.transforms.reading.plan_work import PlanWork
 from featmill.transforms.reading.validate_units import bounded
 from featmill.values.arrays import plain
+from featmill.values.kinds import MEDIA, Kind
 
 _REJECTS = "rejects"
 Pattern = str | os.PathLike[str]
 
 
 class ReadRecords(beam.PTransform):
-    """Reads files of any format that a build reads, as `pyarrow.RecordBatch`es of typed columns. A gap is a null.
+    """Reads files of any format that a build reads, as `pyarrow.RecordBatch`es of typed columns. Missing is null.
 
     Args:
         files: a glob, a folder or a file, or a list of them.
@@ -73,7 +76,14 @@ def _feature(name: str, column: str | Mapping[str, Any]) -> dict[str, Any]:
 
 
 def _schema(plan: Plan) -> pa.Schema:
-    return pa.schema([(feature.name, feature.kind.arrow_type) for feature in plan.features])
+    schema = pa.schema([(feature.name, feature.kind.arrow_type) for feature in plan.features])
+    readings = {feature.name: [Column(feature.name, _as_read(feature.source.kind))] for feature in plan.features}
+    return with_readings(schema, readings)
+
+
+def _as_read(kind: Kind) -> Kind:
+    """Returns the kind that a feature would declare for such a column."""
+    return kind if kind.type in MEDIA else Kind(kind.type, kind.shape)
 
 
 def _read(unit: WorkUnit, job: Job, with_rejects: bool) -> Iterator[Any]:
@@ -89,16 +99,8 @@ def _read(unit: WorkUnit, job: Job, with_rejects: bool) -> Iterator[Any]:
             for reject in validated.rejects.select(REJECT_FIELDS).to_pylist():
                 reject["record"] = reject["record"] if knows_records else None
                 if not with_rejects:
-                    raise _bad_row(reject)
+                    raise bad_row_error(reject)
                 yield beam.pvalue.TaggedOutput(_REJECTS, reject)
             if count := len(rows := validated.accepted):
                 columns = [plain(feature.source.evaluate(rows, Problems(count))) for feature in plan.features]
-                yield pa.RecordBatch.from_arrays(columns, schema=_schema(plan))
-
-
-def _bad_row(reject: Mapping[str, Any]) -> DataError:
-    where = f"record {reject['record']}" if reject["record"] else f"the row {show(reject['raw'])}"
-    what = "" if reject["feature"] is None else f"{show(reject['feature'])}: "
-    value = "" if reject["value"] is None else f": {show(reject['value'])}"
-    advice = "Mend it, or pass with_rejects=True to get such rows as a second output."
-    return DataError(f"{reject['file']}, {where}: {what}{reject['reason']}{value}. {advice}")
+                yield pa.RecordBatch.from_arrays(columns, schema=job.cache.get("schema", lambda: _schema(plan)))

@@ -7,6 +7,7 @@ from typing import Self
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from featmill.storage.base import Files
 from featmill.values.arrays import whole
@@ -17,6 +18,8 @@ from featmill.values.narrowing import narrowed, widened
 
 PATH = "path"
 RECORD = "record"
+# Only rows that `SplitRecords` has numbered have this column.
+NUMBER = "featmill row number"
 
 
 @dataclass(frozen=True)
@@ -61,7 +64,10 @@ class Rows:
     @classmethod
     def from_table(cls, table: pa.Table, files: Files, seed: int, first_number: int) -> Self:
         arrays = {name: widened(whole(column)) for name, column in zip(table.column_names, table.columns, strict=True)}
-        return cls(arrays, files, seed, np.arange(first_number, first_number + len(table)))
+        numbers = np.arange(first_number, first_number + len(table))
+        if NUMBER in arrays:
+            numbers = pc.coalesce(arrays.pop(NUMBER), pa.array(numbers)).to_numpy()
+        return cls(arrays, files, seed, numbers)
 
     def to_table(self) -> pa.Table:
         return pa.table({name: narrowed(values) for name, values in self.arrays.items()})

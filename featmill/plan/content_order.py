@@ -15,17 +15,25 @@ from featmill.values.hashing import fingerprint64, hash_tokens, mix, seeded_key
 
 _HASHES = ("content hash 0", "content hash 1")
 _TOKEN_HASHES = (hash_tokens, fingerprint64)
+_TIE = "hash for ties"
 _COPIES = "copies"
 
 
 def _hashes(values: pa.Array, half: int) -> np.ndarray:
-    """The same for the same value, however Arrow holds it."""
+    """Hashes each value. Equal values hash alike, whatever their Arrow type or encoding."""
     if values.null_count == len(values):
         return np.zeros(len(values), np.uint64)
     if pa.types.is_dictionary(values.type):
         hashes = _hashes(values.dictionary, half)[numbers(values.indices)]
         return np.where(flags(values.is_valid()), hashes, np.uint64(0))
-    if is_list(values):
+    if isinstance(values, pa.ExtensionArray):
+        return _hashes(values.storage, half)
+    if isinstance(values, pa.MapArray):
+        return _hashes(values.cast(pa.list_(pa.struct([values.type.key_field, values.type.item_field]))), half)
+    if isinstance(values, pa.StructArray):
+        fields = dict(zip(values.type.names, values.flatten(), strict=True))
+        bits = row_hashes(fields, list(fields), len(values), half)
+    elif is_list(values):
         lengths = list_lengths(values)
         offsets = offsets_of(lengths)
         positions = np.arange(offsets[-1]) - np.repeat(offsets[:-1], lengths)
@@ -34,29 +42,47 @@ def _hashes(values: pa.Array, half: int) -> np.ndarray:
     elif pa.types.is_floating(values.type):
         bits = numbers(values.cast(pa.float64())).view(np.uint64)
     elif pa.types.is_integer(values.type) or pa.types.is_boolean(values.type):
-        bits = numbers(values.cast(pa.int64())).view(np.uint64)
+        bits = numbers(values.cast(pa.int64(), safe=False)).view(np.uint64)
+    elif pa.types.is_temporal(values.type) or pa.types.is_decimal(values.type):
+        return _hashes(values.cast(pa.string()), half)
     else:
         bits = _TOKEN_HASHES[half](values.cast(pa.large_binary()).fill_null(b""))
     return np.where(flags(values.is_valid()), mix(bits ^ seeded_key(half, "content")), np.uint64(0))
 
 
+def row_hashes(columns: Mapping[str, pa.Array], by: Sequence[str], rows: int, half: int) -> np.ndarray:
+    """Returns one half of each row's hash of the columns that `by` names."""
+    state = np.zeros(rows, np.uint64)
+    for column in sorted(by):
+        state = mix(mix(state + np.uint64(1)) ^ _hashes(columns[column], half))
+    return state
+
+
 def hashed(columns: Mapping[str, pa.Array], by: Sequence[str], rows: int) -> pa.Table:
-    """The columns, with each row's hash of those that `by` names, ready for `merged`."""
+    """Returns the columns with each row's hash of those that `by` names, ready for `merged`."""
     table = {name: plain(values) for name, values in columns.items()} | {_COPIES: np.ones(rows, np.int64)}
-    for half, name in enumerate(_HASHES):
-        state = np.zeros(rows, np.uint64)
-        for column in sorted(by):
-            state = mix(mix(state + np.uint64(1)) ^ _hashes(columns[column], half))
-        table[name] = state
-    return pa.table(table)
+    return pa.table(table | {name: row_hashes(columns, by, rows, half) for half, name in enumerate(_HASHES)})
+
+
+def hashed_apart(columns: Mapping[str, pa.Array], by: Mapping[str, pa.Array], ties: pa.Array) -> pa.Table:
+    """Like `hashed`, but by other columns. Rows that are equal in those are kept apart, and ordered, by `ties`."""
+    table = hashed(by, list(by), len(ties)).drop_columns(list(by))
+    for name, values in columns.items():
+        table = table.append_column(name, plain(values))
+    return table.append_column(_TIE, pa.array(_hashes(ties, 0)))
+
+
+def _sort_keys(table: pa.Table) -> list[str]:
+    return [name for name in (*_HASHES, _TIE) if name in table.column_names]
 
 
 def merged(tables: Sequence[pa.Table]) -> pa.Table:
-    """The rows in order, each once."""
+    """Returns the rows in order, each once."""
     table = pa.concat_tables(tables, promote_options="permissive")
-    first, second = (table[name].to_numpy() for name in _HASHES)
-    order = np.lexsort((second, first))
-    starts = np.flatnonzero(np.append(True, (np.diff(first[order]) | np.diff(second[order])) != 0))
+    keys = [table[name].to_numpy() for name in _sort_keys(table)]
+    order = np.lexsort(keys[::-1])
+    differs = np.logical_or.reduce([np.diff(key[order]) != 0 for key in keys])
+    starts = np.flatnonzero(np.append(True, differs))
     copies = np.add.reduceat(table[_COPIES].to_numpy()[order], starts)
     return table.drop_columns(_COPIES).take(order[starts]).append_column(_COPIES, pa.array(copies))
 
@@ -80,7 +106,7 @@ class HashRanges:
 
 def with_copies(ordered: pa.Table, batch_bytes: int) -> Iterator[tuple[int, dict[str, pa.Array]]]:
     """Every row as often as it came, in batches of about that size: each one's length, and its columns."""
-    rows, ends = ordered.drop_columns([*_HASHES, _COPIES]), np.cumsum(ordered[_COPIES].to_numpy())
+    rows, ends = ordered.drop_columns([*_sort_keys(ordered), _COPIES]), np.cumsum(ordered[_COPIES].to_numpy())
     step = max(1, batch_bytes * len(ordered) // ordered.nbytes)
     for start in range(0, ends[-1], step):
         taken = np.searchsorted(ends, np.arange(start, min(start + step, ends[-1])), side="right")

@@ -36,13 +36,13 @@ class Planner:
         self.derived: dict[str, Derived] = {}
         self._deriving: list[str] = []
         self._vocabularies_to_pad = vocabularies_to_pad(self.declared)
-        self._kinds = {FILE_COLUMN: Kind("string")}
+        self.kinds = {FILE_COLUMN: Kind("string")}
         for name, (feature, where) in reversed([*self.declared.items(), *self._to_derive.items()]):
             if feature.type is not None:
                 with mistakes_at(spec, *where):
                     kind = Kind("string") if feature.read else declared_kind(feature, feature.type)
-                self._kinds |= dict.fromkeys(source_names(feature, name), kind)
-        self._kinds |= {name: Kind(type) for name, type in spec.input.types.items()}
+                self.kinds |= dict.fromkeys(source_names(feature, name), kind)
+        self.kinds |= {name: Kind(type) for name, type in spec.input.types.items()}
 
     def untyped_columns(self) -> dict[str, Where]:
         """The input columns that the spec uses without saying their type, and where it does."""
@@ -51,15 +51,15 @@ class Planner:
             used |= columns_without_a_type(feature, where)
         for section in (self.spec.split, self.spec.sample):
             used |= section.columns() if section else {}
-        return {name: where for name, where in used.items() if name not in self._kinds and name not in self._to_derive}
+        return {name: where for name, where in used.items() if name not in self.kinds and name not in self._to_derive}
 
     def column(self, name: str) -> Source:
         """A derived column; or an input column as `input.types` says, or else as a feature reads it."""
         if name in self._to_derive:
             return self._derive(name)
-        if name not in self._kinds:
+        if name not in self.kinds:
             raise OptionError(f"the type of the column {show(name)} is not known. Add it to `input.types`.")
-        return InputColumn(name, self._kinds[name])
+        return InputColumn(name, self.kinds[name])
 
     def features(self) -> list[PlannedFeature]:
         return [self._feature(name, feature, where) for name, (feature, where) in self.declared.items()]

@@ -14,7 +14,7 @@ from featmill.plan.rejects import rejects_table
 from featmill.readers.base import RawBatch
 from featmill.storage.base import Files
 from featmill.values.arrays import flags, null_where, whole
-from featmill.values.convert import convert
+from featmill.values.convert import Conventions, Converted, convert
 from featmill.values.media import convert_media
 
 
@@ -75,6 +75,16 @@ def validate(plan: Plan, given_split: str, batch: RawBatch, files: Files) -> Val
     return Validated(accepted, rejects_table(problems.found, batch.places), filtered)
 
 
+def convert_column(
+    cells: pa.Array | pa.ChunkedArray, column: Column, conventions: Conventions, files: Files
+) -> Converted:
+    """Returns the cells as the column reads them. `conventions` are those of the whole batch."""
+    own = conventions.of(column.name)
+    if column.is_media:
+        return convert_media(cells, column.kind, column.folder, own, files, column.media)
+    return convert(cells, column.kind, own)
+
+
 class _Columns:
     """Converts each of a batch's columns once, into `rows`."""
 
@@ -84,14 +94,11 @@ class _Columns:
 
     def read(self, column: Column) -> list[_Fault]:
         if column not in self._faults:
-            cells, conventions = self._batch.cells[column.name], self._batch.conventions.of(column.name)
+            cells = self._batch.cells[column.name]
+            converted = convert_column(cells, column, self._batch.conventions, self._rows.files)
             if column.is_media:
-                converted = convert_media(
-                    cells, column.kind, column.folder, conventions, self._rows.files, column.media
-                )
                 shown, cure = cells if column.folder else None, "Mend or remove the file, or change the `shape`."
             else:
-                converted = convert(cells, column.kind, conventions)
                 shown, cure = cells, "Mend the cell, change the column's type, or add to `input.missing`."
             self._rows.arrays[column.key] = converted.values
             self._faults[column] = [_Fault(mask, reason, shown, cure) for reason, mask in converted.bad.items()]

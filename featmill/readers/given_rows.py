@@ -2,28 +2,36 @@
 
 import json
 import sys
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from itertools import chain
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
 
+from featmill.columns.rows import NUMBER
 from featmill.errors import DataError, show
 from featmill.readers.base import RawBatch, Wanted
+from featmill.readers.batch_notes import noted_readings, with_numbers_as_column
 from featmill.readers.nested import pick, reach
 from featmill.readers.spelling.of_file import with_options
 from featmill.readers.spelling.time_forms import TimeForm
 from featmill.spec.inputs import ReaderOptions
+from featmill.values.arrays import whole
+from featmill.values.arrow_kinds import in_lists
 from featmill.values.convert import Conventions
 from featmill.values.floats import widened
 from featmill.values.kinds import Kind
-from featmill.values.loose import nested_text, number_type
+from featmill.values.loose import loose_column, nested_text, number_type
 from featmill.values.time_counts import TICKS_IN_SECOND
 from featmill.values.typed import with_logical_types
 
 # Stands where the path of a file would.
 SOURCE = "<rows>"
+# The split that such rows are given for.
+SPLIT = "train"
+Row = Mapping[str, Any]
 _LONGEST_RAW = 10_000
 _BYTES_OF_LIST_ITEM = 16
 _UNFIT = (TypeError, ValueError, pa.ArrowException)
@@ -31,22 +39,51 @@ _UNFIT = (TypeError, ValueError, pa.ArrowException)
 
 @dataclass(frozen=True)
 class GivenBatch:
-    """`absent` are the wanted columns that none of its rows has; `rows_at` gives rows as they came."""
+    """Rows as they were `given`, and their `raw` cells, whose records count from 0.
+
+    Attributes:
+        absent: the wanted columns that none of the rows has.
+        numbers: the numbers that `SplitRecords` gave the rows, if it did.
+    """
 
     raw: RawBatch
-    absent: frozenset[str]
-    rows_at: Callable[[np.ndarray], list[Any]]
+    given: pa.Table | list[Row]
+    absent: frozenset[str] = frozenset()
+    numbers: np.ndarray | None = None
 
-    def texts_at(self, rows: np.ndarray) -> pa.Array:
+    def names(self) -> list[str]:
+        return self.given.column_names if isinstance(self.given, pa.Table) else _keys(self.given)
+
+    def column_at(self, name: str, at: np.ndarray) -> pa.Array:
+        """Returns one column of these rows, as it came."""
+        if isinstance(self.given, pa.Table):
+            return whole(self.given[name]).take(at)
+        return _inferred_column([self.given[row].get(name) for row in at])
+
+    def texts_at(self, at: np.ndarray) -> pa.Array:
+        """Returns these rows as JSON."""
+        rows = self.given.take(at).to_pylist() if isinstance(self.given, pa.Table) else [self.given[row] for row in at]
         encode = json.JSONEncoder(default=str, skipkeys=True).encode
-        return pa.array([encode(dict(row))[:_LONGEST_RAW] for row in self.rows_at(rows)], pa.large_string())
+        return pa.array([encode(dict(row))[:_LONGEST_RAW] for row in rows], pa.large_string())
 
 
-def as_row_or_table(element: Any) -> Mapping[str, Any] | pa.Table:
-    if isinstance(element, Mapping | pa.Table):
+def _keys(rows: list[Row]) -> list[str]:
+    return [key for key in dict.fromkeys(chain.from_iterable(rows)) if isinstance(key, str)]
+
+
+def _inferred_column(values: list[object]) -> pa.Array:
+    """Returns the values in the type that Arrow finds for them, or as text if it finds none."""
+    try:
+        return pa.array(values)
+    except (*_UNFIT, OverflowError):
+        return loose_column(values)
+
+
+def as_row_or_table(element: Any) -> Row | pa.Table:
+    if isinstance(element, Mapping):
         return element
-    if isinstance(element, pa.RecordBatch):
-        return pa.Table.from_batches([element])
+    if isinstance(element, pa.RecordBatch | pa.Table):
+        return with_numbers_as_column(pa.table(element))
     if hasattr(element, "_asdict"):  # A beam.Row, or the named tuple that JDBC gives.
         return {name: _as_dicts(value) for name, value in element._asdict().items()}
     advice = "Give dicts, named tuples, beam.Rows or Arrow batches."
@@ -80,23 +117,52 @@ def conventions_of(options: ReaderOptions) -> Conventions:
     return with_options(base, options, forms=forms)
 
 
-def given_batches(elements: Sequence[Any], wanted: Wanted, options: ReaderOptions) -> Iterator[GivenBatch]:
-    """One batch of all the dicts, and one for the tables of each schema."""
+def given_batches(elements: Sequence[Row | pa.Table], wanted: Wanted, options: ReaderOptions) -> Iterator[GivenBatch]:
+    """Yields one batch of all the dicts, and one for the tables of each schema."""
     conventions = conventions_of(options)
-    rows: list[Mapping[str, Any]] = []
+    rows, tables = _sorted_out(elements)
+    if rows:
+        yield _from_rows(rows, wanted, conventions)
+    for table in tables:
+        yield _from_table(table, wanted, conventions)
+
+
+def given_tables(elements: Sequence[Row | pa.Table]) -> Iterator[pa.Table]:
+    """Yields the same batches with all their columns, for a stage that doesn't know their types."""
+    rows, tables = _sorted_out(elements)
+    if rows:
+        yield pa.table({name: _inferred_column([row.get(name) for row in rows]) for name in _keys(rows)})
+    yield from map(_without_numbers, tables)
+
+
+def _sorted_out(elements: Sequence[Row | pa.Table]) -> tuple[list[Row], list[pa.Table]]:
+    rows: list[Row] = []
     by_schema: dict[bytes, list[pa.Table]] = {}
     for element in elements:
         if not isinstance(element, pa.Table):
             rows.append(element)
         elif len(element):
             by_schema.setdefault(element.schema.serialize().to_pybytes(), []).append(element)
-    if rows:
-        yield _from_rows(rows, wanted, conventions)
-    for tables in by_schema.values():
-        yield _from_table(pa.concat_tables(tables), wanted, conventions)
+    return rows, list(map(pa.concat_tables, by_schema.values()))
+
+
+def _without_numbers(table: pa.Table) -> pa.Table:
+    return table.drop_columns(NUMBER) if NUMBER in table.column_names else table
+
+
+def with_times(table: pa.Table, wanted: Wanted) -> pa.Table:
+    """Returns the table with timestamps for the seconds that `ReadRecords` gives, whose unit would be in doubt."""
+    for name, columns in noted_readings(table.schema).items():
+        kinds = {column.kind for column in columns} | set(wanted.get(name, ()))
+        if len(columns) == len(kinds) == 1 and columns[0].kind.type == "timestamp":
+            times = table[name].cast(in_lists(pa.timestamp("s"), columns[0].kind))
+            table = table.set_column(table.schema.get_field_index(name), name, times)
+    return table
 
 
 def _from_table(table: pa.Table, wanted: Wanted, conventions: Conventions) -> GivenBatch:
+    numbers = table[NUMBER].to_numpy() if NUMBER in table.column_names else None
+    table = with_times(_without_numbers(table), wanted)
     cells, logical = {}, pa.Table.from_batches(map(with_logical_types, table.to_batches()))
     for name in wanted:
         try:
@@ -104,11 +170,10 @@ def _from_table(table: pa.Table, wanted: Wanted, conventions: Conventions) -> Gi
         except KeyError:
             has = ", ".join(map(show, table.column_names[:50]))
             raise DataError(f"An Arrow batch has no single column {show(name)}. Its columns are {has}.") from None
-    raw = _raw_batch(cells, [None] * len(table), conventions)
-    return GivenBatch(raw, frozenset(), lambda at: table.take(at).to_pylist())
+    return GivenBatch(_raw_batch(cells, [None] * len(table), conventions), table, numbers=numbers)
 
 
-def _from_rows(rows: list[Mapping[str, Any]], wanted: Wanted, conventions: Conventions) -> GivenBatch:
+def _from_rows(rows: list[Row], wanted: Wanted, conventions: Conventions) -> GivenBatch:
     cells, absent = {}, set()
     broken: list[str | None] = [None] * len(rows)
     for name, kinds in wanted.items():
@@ -123,7 +188,7 @@ def _from_rows(rows: list[Mapping[str, Any]], wanted: Wanted, conventions: Conve
             cells[name] = _column([None if bad else value for value, bad in zip(values, unfit, strict=True)], kind)
             for row in np.flatnonzero(unfit):
                 broken[row] = broken[row] or f"the value of {show(name)} doesn't have the form of {kind}"
-    return GivenBatch(_raw_batch(cells, broken, conventions), frozenset(absent), lambda at: [rows[row] for row in at])
+    return GivenBatch(_raw_batch(cells, broken, conventions), rows, frozenset(absent))
 
 
 def _has(row: Any, name: str) -> bool:

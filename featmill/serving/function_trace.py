@@ -8,10 +8,9 @@ from typing import NamedTuple
 import tensorflow as tf
 from tensorflow.core.framework.graph_pb2 import GraphDef
 from tensorflow.core.framework.node_def_pb2 import NodeDef
-from tensorflow.python.trackable import resource
-from tensorflow_transform import analyzer_nodes, impl_helper, nodes
 
 from featmill.errors import SpecError
+from featmill.internals import Analyzer, trace_function
 from featmill.serving.forms import tft_spec
 from featmill.serving.portability import UnportableOp, called_functions, unportable_ops
 from featmill.serving.user_function import UserFunction
@@ -30,15 +29,13 @@ class Trace(NamedTuple):
 
 
 def trace(function: UserFunction, kinds: Mapping[str, Kind]) -> Trace:
-    specs, tracker = {name: tft_spec(kind) for name, kind in kinds.items()}, resource.ResourceTracker()
+    specs = {name: tft_spec(kind) for name, kind in kinds.items()}
     with tempfile.TemporaryDirectory(prefix="featmill-trace-") as scratch:
-        with resource.resource_tracker_scope(tracker):
-            graph, inputs, outputs = impl_helper.trace_preprocessing_function(function, specs, False, scratch)
+        graph, inputs, outputs, resources, analyzers = trace_function(function, specs, scratch)
         definition = graph.as_graph_def()
-        analyzers = [sink.future for sink in graph.get_collection(analyzer_nodes.TENSOR_REPLACEMENTS)]
         features = {tensor.op.name: f"{name}:{at}" for name in inputs for at, tensor in enumerate(_flat(inputs[name]))}
         node_hashes = _node_hashes(definition, features, scratch)
-        parts = [*node_hashes.values(), *_table_hashes(tracker.resources), *_analyzer_hashes(analyzers)]
+        parts = [*node_hashes.values(), *_table_hashes(resources), *_analyzer_hashes(analyzers)]
     if not isinstance(outputs, Mapping) or any(output is None for output in tf.nest.flatten(outputs)):
         raise SpecError(f"{function.path}, {function.name}: it must return a dict of tensors by name.")
     for name, output in outputs.items():
@@ -82,10 +79,9 @@ def _table_hashes(resources: Iterable[object]) -> Iterator[str]:
             yield _hash(sorted(zip(keys, values, strict=True)))
 
 
-def _analyzer_hashes(results: Iterable[nodes.ValueNode]) -> Iterator[str]:
+def _analyzer_hashes(analyzers: Iterable[Analyzer]) -> Iterator[str]:
     """The analyzers' options, such as `top_k`, which are not in the graph."""
-    for result in results:
-        definition = result.parent_operation.operation_def
-        options = {name: getattr(definition, name) for name in definition._fields if name not in _INCIDENTAL}
+    for analyzer in analyzers:
+        options = {name: value for name, value in analyzer.options.items() if name not in _INCIDENTAL}
         plain = {name: value for name, value in options.items() if isinstance(value, int | float | str)}
-        yield _hash([type(definition).__name__, plain, *_analyzer_hashes(result.parent_operation.inputs)])
+        yield _hash([analyzer.kind, plain, *_analyzer_hashes(analyzer.inputs)])

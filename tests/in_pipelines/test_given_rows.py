@@ -14,13 +14,13 @@ import pytest
 import featmill
 from featmill import DataError, Spec, SpecError
 from featmill.pipelines import BuildDataset
+from featmill.pipelines.build_dataset import RunJob
 from featmill.plan import content_order
 from featmill.plan.plan import Plan
 from featmill.plan.validation import validate
 from featmill.readers.given_rows import as_row_or_table, given_batches
 from featmill.staging.job import FILES, Tuning
-from featmill.transforms.build_stages import BuildStages
-from featmill.transforms.reading.order_rows import OrderRows, job_for_rows
+from featmill.transforms.reading.order_rows import job_for_rows
 from tests.building import records, rejects, shard_hashes
 from tests.in_pipelines.running import QUICK, counters, plain_pipeline
 
@@ -57,7 +57,7 @@ def built(tmp_path_factory):
     _ = stamped | beam.WindowInto(beam.window.FixedWindows(1)) | "dicts" >> BuildDataset(SPEC, folder / "dicts")
     _ = pipeline | "Batches" >> beam.Create(batches) | "arrow" >> BuildDataset(SPEC, folder / "arrow")
     job = job_for_rows(Spec.load(SPEC), folder / "mixed", False, Tuning(1500, direct_fanout=1, by_reference=False))
-    _ = pipeline | "Mixed" >> beam.Create(mixed).with_output_types(object) | OrderRows(job) | BuildStages(job)
+    _ = pipeline | "Mixed" >> beam.Create(mixed).with_output_types(object) | RunJob(job)
     result = pipeline.run()
     return {name: featmill.open(folder / name) for name in ("dicts", "arrow", "mixed")}, result
 

@@ -12,7 +12,7 @@ from featmill.columns.rows import PATH, RECORD
 from featmill.plan import content_order
 from featmill.plan.rejects import tally
 from featmill.readers.base import FileTally, InputFile
-from featmill.readers.given_rows import SOURCE, conventions_of, source_column
+from featmill.readers.given_rows import SOURCE, SPLIT, conventions_of, source_column
 from featmill.staging.blocks import Group, unpack
 from featmill.staging.job import Job
 from featmill.staging.parts import Outcome, StagedPart
@@ -21,8 +21,7 @@ from featmill.transforms.exchange.exchange_rows import ExchangeRows, SortedTable
 from featmill.transforms.exchange.gather import Gather
 from featmill.transforms.exchange.stage import Stage
 
-# The given rows count as one file, of one split.
-SPLIT = "train"
+# The given rows count as one file.
 FILE = InputFile(SOURCE, SOURCE, 0, 0.0, SPLIT, 0)
 # In the order that their rows are numbered in.
 _FATES = ACCEPTED, REJECTED, FILTERED = "accepted", "rejected", "filtered"

@@ -1,0 +1,65 @@
+"""Specs and plans for rows that a pipeline hands over, in place of `input.files`."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from featmill.errors import SpecError, show
+from featmill.plan.changes import Comparison
+from featmill.plan.plan import Plan
+from featmill.plan.planner import Planner
+from featmill.readers.given_rows import SPLIT
+from featmill.spec.features import Feature
+from featmill.spec.model import Spec, spec_error
+from featmill.spec.overrides import with_input_options
+
+# As in a spec, but a feature may also be only its type.
+Features = Mapping[str, Feature | Mapping[str, Any] | str]
+# Keys of a spec's `input`.
+InputOptions = Mapping[str, Any]
+
+ONE_SPLIT = {"sizes": {SPLIT: 1.0}}
+_ADD_AN_OPTION = 'Give it as options={"types": {NAME: TYPE}}.'
+
+
+def plan_for_rows(spec: Spec, advice_on_types: str = _ADD_AN_OPTION) -> Plan:
+    """Raises `SpecError` for the mistakes that can be found with no row at hand."""
+    spec = with_input_options(spec, files=None)
+    for name, where in Planner(spec).untyped_columns().items():
+        raise spec_error(spec, where, f"the type of {show(name)} can't be inferred with no file. {advice_on_types}")
+    if spec.split and spec.split.in_order:
+        message = "a PCollection's rows have no order. Use `order_by` or `by_column`."
+        raise spec_error(spec, ("split", "in_order"), message)
+    if spec.input.join:
+        raise spec_error(spec, ("input", "join"), "this is for files. Join the rows in your pipeline instead.")
+    return Plan.of(spec)
+
+
+def spec_of_features(features: Features, options: InputOptions | None = None, **sections: object) -> Spec:
+    """Returns a spec with these features, in which all rows are train."""
+    if not isinstance(features, Mapping):
+        example = '{"age": {"type": "int"}}, or `spec.features`'
+        raise SpecError(f"`features` is a dict such as {example}, but this is a {type(features).__name__}.")
+    features = {name: {"type": given} if isinstance(given, str) else given for name, given in features.items()}
+    return Spec.load({"features": features, "input": dict(options or {}), "split": ONE_SPLIT, **sections})
+
+
+def fitted_part(spec: Spec) -> Spec:
+    """Returns what a spec says of how to encode a value, without its files and its choice of rows."""
+    options = spec.input.model_copy(update={"files": None, "join": []})
+    kept = {"features": spec.features, "derive": spec.derive, "labels": spec.labels, "seed": spec.seed}
+    return Spec.load(kept | {"input": options, "split": ONE_SPLIT})
+
+
+def plan_to_encode(features: Features, fitted: Spec) -> Plan:
+    """Returns the plan for features that were fitted as part of that spec. Raises `SpecError` if one has changed."""
+    spec = spec_of_features(features)
+    spec = fitted.model_copy(update={"features": spec.features, "labels": []})
+    # A feature that is left out may be the one that gave a column its type.
+    old_planner, untyped = Planner(fitted), Planner(spec).untyped_columns()
+    types = {name: old_planner.kinds[name].type for name in untyped if name in old_planner.kinds}
+    spec = with_input_options(spec, types=spec.input.types | types)
+    labels = [name for name in Plan.of(fitted).labels if name in Planner(spec).declared]
+    plan = plan_for_rows(spec.model_copy(update={"labels": labels}), "Give it as the features were fitted.")
+    for change in Comparison(plan, Plan.of(fitted)).changes():
+        raise spec_error(spec, change.where, f"{change.what} in the fit. Give the feature as it was fitted.")
+    return plan
