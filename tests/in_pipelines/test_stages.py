@@ -142,7 +142,7 @@ def test_the_example_writes_a_data_set_that_verifies_serves_and_is_fitted_to(tmp
     data = featmill.open(tmp_path / "out")
     assert data.splits == {"train": 274, "val": 34, "test": 34}
     assert command("verify", tmp_path / "out").exit_code == 0
-    assert next(iter(featmill.load(tmp_path / "out", "val", batch_size=5)))[1].shape == (5,)
+    assert next(iter(featmill.load(tmp_path / "out", "val", batch_size=5)))["species"].shape == (5,)
 
     raw = {"species": "Gentoo", "island": "Dream", "body_mass_g": 4000.0, "stoutness": 20.0}
     served = {name: values.numpy().tolist() for name, values in data.serving_fn()([raw]).items()}
