@@ -3,6 +3,7 @@
 import csv
 import datetime
 import decimal
+import functools
 import json
 
 import fastavro
@@ -144,6 +145,11 @@ def flat(cell, type):
     return [float(np.float32(float(cell))) if type == "float" else int(decimal.Decimal(cell))]
 
 
+def flat_column(cells, type):
+    flat_once = functools.lru_cache(None, typed=True)(flat)
+    return [flat(cell, type) if isinstance(cell, list) else flat_once(cell, type) for cell in cells.tolist()]
+
+
 @needs_shared
 @pytest.mark.parametrize(("path", "read", "options"), TABLES)
 def test_the_draft_builds_with_the_right_rows_and_values(path, read, options, tmp_path):
@@ -165,7 +171,7 @@ def test_the_draft_of_a_generated_table_builds_with_the_right_rows_and_values(fo
 
 def assert_draft_builds(path, expected, options, tmp_path):
     """Beside the drafted features, each column is written once more with no steps, to be compared."""
-    from tensorflow.core.example.example_pb2 import Example
+    from tfx_bsl.coders.example_coder import ExamplesToRecordBatchDecoder
 
     spec, text = draft(path, **options)
     drafted = spec["features"] | {name: feature for name, (feature, _) in left_out(text).items()}
@@ -182,12 +188,10 @@ def assert_draft_builds(path, expected, options, tmp_path):
     data = build(spec, tmp_path / "out")
 
     assert data.manifest["rows"] == {"read": len(expected), "accepted": len(expected), "rejected": 0, "filtered": 0}
-    found = []
-    for record in (record for split in data.splits for record in serialized(data, split)):
-        features = Example.FromString(record).features.feature
-        held = (features[f"raw {name}"] for name in types)
-        found.append([list(getattr(one, one.WhichOneof("kind") or "bytes_list").value) for one in held])
-    rows = zip(*(expected[name].tolist() for name in types), strict=True)
-    wanted = [[flat(cell, type) for cell, type in zip(row, types.values(), strict=True)] for row in rows]
-    for ours, theirs in zip(sorted(found), sorted(wanted), strict=True):
+    written = [record for split in data.splits for record in serialized(data, split)]
+    decoded = ExamplesToRecordBatchDecoder().DecodeBatch(written).to_pydict()
+    absent = [None] * len(written)
+    found = [[values or [] for values in decoded.get(f"raw {name}", absent)] for name in types]
+    wanted = [flat_column(expected[name], type) for name, type in types.items()]
+    for ours, theirs in zip(sorted(zip(*found, strict=True)), sorted(zip(*wanted, strict=True)), strict=True):
         assert ours == theirs

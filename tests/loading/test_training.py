@@ -82,7 +82,8 @@ def line(tmp_path_factory):
 
 
 def run(script, data, launcher=()):
-    command = [*launcher, sys.executable, "-c", script, data.path]
+    """Without the garbage collector, which takes a quarter of the time of importing TensorFlow."""
+    command = [*launcher, sys.executable, "-c", f"import gc; gc.disable(){script}", data.path]
     done = subprocess.run(command, capture_output=True, text=True, cwd=ROOT, timeout=300)
     assert done.returncode == 0, done.stderr
     return json.loads(done.stdout.splitlines()[-1])

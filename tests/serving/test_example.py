@@ -9,7 +9,8 @@ from tests.building import PENGUINS, ROOT, SHARED, needs_shared
 
 # Runs a script as if the packages that are named first were not installed.
 WITHOUT = """
-import runpy, sys
+import gc, runpy, sys
+gc.disable()  # A quarter of the time of the imports.
 banned, *sys.argv = sys.argv[1:]
 sys.modules.update(dict.fromkeys(banned.split(",")))
 runpy.run_path(sys.argv[0], run_name="__main__")

@@ -35,7 +35,8 @@ def python(script, *arguments, **options):
 
 
 BUILD_AND_SERVE = """
-import sys, featmill, psutil
+import gc, sys, featmill, psutil
+gc.disable()  # A quarter of the time of the imports.
 data = featmill.build(sys.argv[1], sys.argv[2])
 left = [child for child in psutil.Process().children() if "resource_tracker" not in " ".join(child.cmdline())]
 print("tensorflow" in sys.modules, left, data.manifest["serving"]["rows_checked"] > 250)
