@@ -14,7 +14,7 @@ from collections import Counter
 from collections.abc import Iterator
 from fractions import Fraction
 from functools import cache
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 import pyarrow as pa
@@ -22,7 +22,7 @@ import pyarrow as pa
 from featmill.errors import DataError
 from featmill.values.arrays import from_ipc, to_ipc, whole
 
-Bytes = bytes | memoryview | pa.Buffer
+Bytes: TypeAlias = bytes | memoryview | pa.Buffer
 
 _ALIGNMENT = 16
 _LENGTH_BYTES = 8
@@ -77,7 +77,7 @@ class _Writer:
         self._pools: dict[pa.DataType, _Pool] = {}
 
     def describe(self, value: Any) -> object:
-        kind = type(value)
+        kind: type = type(value)
         if kind in _PLAIN:
             return value
         if kind in _COLLECTIONS.values():
