@@ -14,6 +14,7 @@ from botocore.client import BaseClient
 
 import featmill
 from featmill import DataError, Spec, SpecError
+from featmill.pipelines.build_dataset import RunJob
 from featmill.pipelines.run import run_job
 from featmill.pipelines.runners import base
 from featmill.pipelines.runners.config import choose_runner
@@ -23,8 +24,7 @@ from featmill.staging.job import Tuning
 from featmill.storage import folder, object_stores
 from featmill.storage.beam_files import FILES, BeamFiles
 from featmill.storage.changes import require_unchanged
-from featmill.transforms.build_stages import BuildStages
-from featmill.transforms.reading.order_rows import OrderRows, job_for_rows
+from featmill.transforms.reading.order_rows import job_for_rows
 from tests.building import build, command, shard_hashes, write
 from tests.faults.harm import begin, make_spec
 from tests.in_pipelines.test_given_rows import ROWS, SPEC
@@ -259,7 +259,7 @@ def test_mistakes_fail_at_once(monkeypatch):
 @pytest.mark.slow
 def test_a_pipelines_own_rows_from_flink_to_s3(tmp_path, monkeypatch):
     def from_rows(job, first):
-        return beam.Create(ROWS) | OrderRows(job) | BuildStages(job)
+        return beam.Create(ROWS) | RunJob(job)
 
     require_jar()
     monkeypatch.setattr(base, "RunJob", from_rows)
