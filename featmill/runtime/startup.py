@@ -8,6 +8,8 @@ import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 
+# Beam imports these if it can, and the local runner has no use for them. pandas takes 0.4 s, and Google's clients 0.2 s.
+UNUSED_LOCALLY = ("pandas", "google.cloud.bigquery", "google.cloud.dataflow", "google.cloud.pubsub")
 _M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
 
 
@@ -32,7 +34,7 @@ class _Hiding:
 def importing(*unused: str) -> Iterator[None]:
     """Surrounds the import of Beam or TensorFlow, and hides the `unused` packages, which they import only if they can.
 
-    Of Beam's 3 s, pausing the garbage collector saves 0.5 s, and hiding pandas another 0.4 s and 40 MB.
+    It also pauses the garbage collector, which saves 0.5 s of Beam's 3 s.
     """
     if "apache_beam" in sys.modules:  # So this is a caller's process.
         yield
@@ -77,6 +79,6 @@ def keep_freed_memory() -> None:
 def set_up_worker() -> None:
     """Does for a worker's process what `featmill build` does for its own."""
     keep_freed_memory()
-    with importing("pandas"):
+    with importing(*UNUSED_LOCALLY):
         keep_pandas_from_arrow()
         importlib.import_module("featmill.pipelines.build_dataset")

@@ -1,6 +1,7 @@
 """A process for a local build's export. It imports TensorFlow, and then exports, while the build does other work."""
 
 import gc
+import os
 import sys
 import tempfile
 from collections.abc import Callable, Iterator
@@ -78,6 +79,7 @@ def export_here(request: "Request") -> "Exported":
 
 
 def _import_tensorflow() -> None:
+    os.environ["TF_CPP_MIN_LOG_LEVEL"] = "2"  # The end of the log is shown if the process dies.
     with importing(*_UNUSED):
         import tensorflow  # noqa: F401
     gc.disable()  # Nearly all that this short process makes lives to its end.

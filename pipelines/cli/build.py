@@ -7,7 +7,7 @@ import click
 from featmill.pipelines.cli.stopping import cleaning_up
 from featmill.pipelines.cli.streams import OutputError
 from featmill.pipelines.terminal import notice
-from featmill.runtime.startup import importing, keep_freed_memory, keep_pandas_from_arrow
+from featmill.runtime.startup import UNUSED_LOCALLY, importing, keep_freed_memory, keep_pandas_from_arrow
 from featmill.storage.base import require_utf8
 
 
@@ -55,7 +55,7 @@ def build(
     check_spec(spec)  # Before the seconds that importing Beam takes.
 
     with export_process(spec, runner == "direct" and not dry_run) as assign_export:
-        unused = ["pandas"] if runner == "direct" and not spec.preprocessing_fn else []
+        unused = UNUSED_LOCALLY if runner == "direct" and not spec.preprocessing_fn else ()
         with importing(*unused):
             from featmill.pipelines.cli.progress import quiet_beam, showing_progress
             from featmill.pipelines.cli.summary import show_plan, show_summary
