@@ -9,7 +9,6 @@ from featmill.spec.model import Spec
 from featmill.staging.process_cache import ProcessCache
 from featmill.staging.stager import Stager
 from featmill.staging.stopping import StopSwitch, stop_switch
-from featmill.storage.beam_files import FILES as FILES
 from featmill.storage.beam_files import STAGING_PREFIX, BeamFiles
 
 
