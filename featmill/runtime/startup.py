@@ -8,7 +8,7 @@ import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-# Beam imports these if it can, and the local runner has no use for them. pandas takes 0.4 s, and Google's clients 0.2 s.
+# Beam imports these if it can, and the local runner has no use for them. pandas takes 0.4 s, Google's clients 0.2 s.
 UNUSED_LOCALLY = ("pandas", "google.cloud.bigquery", "google.cloud.dataflow", "google.cloud.pubsub")
 _M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
 
