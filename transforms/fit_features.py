@@ -6,22 +6,22 @@ from typing import Any
 import apache_beam as beam
 import numpy as np
 
-from featmill.errors import DataError, show
 from featmill.plan.feature_fit import FeatureFit
 from featmill.plan.given_specs import Features, InputOptions, plan_for_rows, spec_of_features
 from featmill.plan.hazards import require_no_hazards
 from featmill.serving.request import rows_to_check
 from featmill.staging.job import Job
-from featmill.staging.parts import Outcome, PlacedPart
+from featmill.staging.parts import PlacedPart
 from featmill.transforms.build_stages import FitStage, SplitStage
 from featmill.transforms.exchange.gather import Gather
 from featmill.transforms.exchange.scratch import RemoveScratch, scratch_job
 from featmill.transforms.fitting.fit_parts import Fitted, load_fits
-from featmill.transforms.reading.order_rows import OrderRows
+from featmill.transforms.reading.order_rows import OrderRows, require_accepted
 from featmill.transforms.reading.validate_rows import require_rows
 from featmill.values.arrays import to_ipc
 
 _NAME = "FitFeatures"
+_ADVICE = "Fix it, or set such rows aside first with ValidateRecords."
 
 
 class FitFeatures(beam.PTransform):
@@ -52,21 +52,12 @@ class FitFeatures(beam.PTransform):
 def fit_rows(rows: beam.PCollection[Any], job: Job, user: str) -> beam.PCollection[FeatureFit]:
     """Applies a build's stages up to the fit, in a scratch job. Errors name the stage by its `user`."""
     validated = rows | "Validate" >> OrderRows(job, keep_numbers=True, user=user)
-    split = validated | "Require accepted" >> beam.Map(_require_accepted, user) | "Number" >> SplitStage(job)
+    split = validated | "Require accepted" >> beam.Map(require_accepted, user, _ADVICE) | "Number" >> SplitStage(job)
     fit = split.parts | "Fit" >> FitStage(job, split)
     collect = beam.FlatMap(_collect, job, beam.pvalue.AsList(fit.fitted)).with_outputs("done", main="fit")
     collected = split.parts | Gather() | "Collect" >> collect
     _ = collected.done | RemoveScratch(job)
     return collected.fit
-
-
-def _require_accepted(outcome: Outcome, user: str) -> Outcome:
-    for reason in outcome.reasons:
-        what = reason.reason if reason.feature is None else f"{show(reason.feature)}: {reason.reason}"
-        value = "" if reason.value is None else f": {show(reason.value)}"
-        advice = "Fix it, or set such rows aside first with ValidateRecords."
-        raise DataError(f"{user} was given a row that it can't use: {what}{value}. {advice}")
-    return outcome
 
 
 def _collect(parts: list[PlacedPart], job: Job, fitted: list[Fitted]) -> list[Any]:

@@ -21,7 +21,7 @@ from featmill.transforms.build_stages import EncodeStage, FitStage, SplitStage, 
 from featmill.transforms.exchange.gather import Gather
 from featmill.transforms.exchange.transport import with_transport
 from featmill.transforms.fitting.given_fit import FitLike, GivenFit
-from featmill.transforms.reading.order_rows import OrderRows, job_for_rows
+from featmill.transforms.reading.order_rows import OrderRows, job_for_rows, require_accepted
 from featmill.transforms.reading.validate_rows import RECORDS, REJECTS, require_rows
 from featmill.transforms.writing.encode_parts import RecordKinds
 from featmill.transforms.writing.write_given_fit import FittedJob, WriteGivenFit
@@ -86,6 +86,9 @@ class WriteShards(beam.PTransform):
         job = with_transport(job_for_rows(spec, self._output, self._overwrite, tuning), batches.pipeline)
 
         validated = batches | "Validate" >> OrderRows(job)
+        if self._fit:
+            advice = "Give it the `records` of EncodeFeatures, made with the same `fitted`."
+            validated |= "Require accepted" >> beam.Map(require_accepted, _NAME, advice)
         if counts is not None:
             filled = counts | "Batch lengths" >> Gather() | "Require rows" >> beam.Map(_require_rows, job)
             validated |= "After the check" >> beam.Map(_after, beam.pvalue.AsSingleton(filled))

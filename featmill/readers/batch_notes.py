@@ -43,7 +43,9 @@ def noted_readings(schema: pa.Schema) -> Readings:
 
 
 def _column(name: str, kind: dict[str, Any], folder: str | None, media: dict[str, Any]) -> Column:
-    with_tuples = {key: tuple(value) if isinstance(value, list) else value for key, value in kind.items()}
+    with_tuples: dict[str, Any] = {
+        key: tuple(value) if isinstance(value, list) else value for key, value in kind.items()
+    }
     return Column(name, Kind(**with_tuples), folder, MediaOptions(**media))
 
 

@@ -18,6 +18,7 @@ from featmill.pipelines import BuildDataset
 from featmill.plan import content_order
 from featmill.readers.batch_notes import with_numbers
 from featmill.readers.given_rows import as_row_or_table
+from featmill.summaries.sample import SAMPLE_SIZE
 from featmill.transforms import (
     BuildVocabulary,
     EncodeFeatures,
@@ -128,6 +129,16 @@ def test_each_rule_splits_as_in_a_build(tmp_path, rule):
     data = featmill.open(tmp_path / "built")
     found = {path.stem: sorted(map(int, path.read_text().split())) for path in tmp_path.glob("*.ids")}
     assert found == {split: sorted(record["id"][0] for record in records(data, split)) for split in data.splits}
+
+
+def test_quantiles_of_a_sample_are_those_of_a_build(tmp_path):
+    features = {"x": {"type": "float", "steps": [{"bucketize": {"buckets": 7}}]}}
+    with plain_pipeline() as pipeline:
+        rows = pipeline | beam.Create([pa.record_batch({"x": np.random.default_rng(0).normal(size=2 * SAMPLE_SIZE)})])
+        _ = rows | BuildDataset({"features": features, "output": QUICK}, tmp_path / "built")
+        fit = (rows | SplitRecords())["train"] | FitFeatures(features)
+        _ = fit | beam.Map(lambda fit: write(tmp_path / "fitted.json", json.dumps(fit.fitted)))
+    assert json.loads((tmp_path / "fitted.json").read_text()) == featmill.open(tmp_path / "built").manifest["fitted"]
 
 
 def _append_ids(batch, path):

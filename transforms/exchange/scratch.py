@@ -19,7 +19,7 @@ from featmill.transforms.exchange.stage import Stage
 from featmill.transforms.exchange.transport import with_transport
 
 
-def scratch_job(plan: Plan, pipeline: beam.Pipeline, user: str, fallback: str | None = None) -> Job:
+def scratch_job(plan: Plan, pipeline: beam.Pipeline, user: str, fallback: str = "") -> Job:
     """Returns a job that stages in a new folder which all workers reach.
 
     That is below the pipeline's `temp_location`; or, for workers on this machine, in TMPDIR; or below `fallback`.

@@ -3,7 +3,7 @@
 import json
 import os
 from dataclasses import dataclass
-from typing import Self
+from typing import Self, TypeAlias
 
 import apache_beam as beam
 
@@ -19,7 +19,7 @@ from featmill.spec.overrides import with_fitted
 from featmill.storage.beam_files import FILES
 from featmill.transforms.fit_features import FitFeatures
 
-FitLike = beam.PCollection | FeatureFit | str | os.PathLike[str]
+FitLike: TypeAlias = beam.PCollection | FeatureFit | str | os.PathLike[str]
 _FORMS = "`fitted` is the PCollection that FitFeatures gave, or its element, or the folder of a data set."
 
 

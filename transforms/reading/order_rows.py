@@ -9,7 +9,7 @@ import apache_beam as beam
 import pyarrow as pa
 
 from featmill.columns.rows import NUMBER, PATH, RECORD
-from featmill.errors import DataError
+from featmill.errors import DataError, show
 from featmill.plan import content_order
 from featmill.plan.given_specs import plan_for_rows
 from featmill.plan.inferences import with_earlier_inferences
@@ -76,6 +76,15 @@ class OrderRows(Stage):
         check = beam.FlatMap(_check, job, self.user).with_outputs("tables", main="counts")
         checked = validated | Gather() | "Check" >> check
         return (checked.tables | OrderTables(job), checked.counts) | "Outcomes" >> beam.Flatten()
+
+
+def require_accepted(outcome: Outcome, user: str, advice: str) -> Outcome:
+    """Returns the outcome, or raises `DataError` for its first reject, in a stage that can't set rows aside."""
+    for reason in outcome.reasons:
+        what = reason.reason if reason.feature is None else f"{show(reason.feature)}: {reason.reason}"
+        value = "" if reason.value is None else f": {show(reason.value)}"
+        raise DataError(f"{user} was given a row that it can't use: {what}{value}. {advice}")
+    return outcome
 
 
 def _validate(elements: Elements, job: Job, keep_numbers: bool) -> Iterator[_Validated]:
