@@ -55,9 +55,9 @@ def kept_function(stored: DatasetFiles, function: UserFunction, trace_digest: st
     if kept.digest != function.digest:
         raise SpecError(f"The preprocessing_fn's file has changed since {stored.path} was built. {advice}")
     if kept.trace_digest not in ("", trace_digest):
-        found = f"What the preprocessing_fn does has changed since {stored.path} was built, though its file has not"
+        found = f"What the preprocessing_fn does has changed since {stored.path} was built"
         causes = "a module that it imports, a file or setting that it reads, the features that it receives"
-        raise SpecError(f"{found}. The change is in {causes}, or TensorFlow's version. {advice}")
+        raise SpecError(f"{found}. The change is in the function, {causes}, or TensorFlow's version. {advice}")
     return replace(kept, trace_digest=trace_digest)
 
 
