@@ -11,9 +11,9 @@ from featmill.plan.preflight import preflight
 from featmill.publishing.new_job import new_job, output_folder
 from featmill.spec.model import Spec, SpecLike
 from featmill.staging.job import Job, Tuning
+from featmill.staging.transport import with_transport
 from featmill.storage.beam_files import BeamFiles
 from featmill.transforms.build_stages import EncodeStage, FitStage, SplitStage, WriteStage
-from featmill.transforms.exchange.transport import with_transport
 from featmill.transforms.reading.order_rows import OrderRows, job_for_rows
 from featmill.transforms.reading.plan_work import PlanWork
 from featmill.transforms.reading.validate_units import ValidateUnits

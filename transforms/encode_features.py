@@ -15,8 +15,8 @@ from featmill.transforms.reading.validate_rows import (
     REJECTS,
     SEEN,
     Elements,
+    RecordsAndRejects,
     in_batches,
-    records_and_rejects,
     require_rows,
     validated_batches,
 )
@@ -46,7 +46,7 @@ class EncodeFeatures(beam.PTransform):
     def expand(self, rows: Any) -> Any:
         require_rows(rows, _NAME)
         fit = beam.pvalue.AsSingleton(self._fit.collection(rows.pipeline))
-        return records_and_rejects(rows, in_batches(_encode, self._job, fit), _NAME)
+        return rows | RecordsAndRejects(in_batches(_encode, self._job, fit), _NAME)
 
 
 def _encode(elements: Elements, job: Job, fit: FeatureFit) -> Iterator[Any]:

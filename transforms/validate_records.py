@@ -12,10 +12,13 @@ from featmill.transforms.reading.validate_rows import (
     REJECTS,
     SEEN,
     Elements,
+    RecordsAndRejects,
     in_batches,
-    records_and_rejects,
+    require_rows,
     validated_batches,
 )
+
+_NAME = "ValidateRecords"
 
 
 class ValidateRecords(beam.PTransform):
@@ -34,7 +37,8 @@ class ValidateRecords(beam.PTransform):
         self._job = Job.of(plan_for_rows(spec_of_features(features, options)), "", False, Tuning())
 
     def expand(self, rows: Any) -> Any:
-        return records_and_rejects(rows, in_batches(_validate, self._job), "ValidateRecords")
+        require_rows(rows, _NAME)
+        return rows | RecordsAndRejects(in_batches(_validate, self._job), _NAME)
 
 
 def _validate(elements: Elements, job: Job) -> Iterator[Any]:

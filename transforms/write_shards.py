@@ -17,9 +17,9 @@ from featmill.spec.overrides import with_input_options
 from featmill.spec.splits import USUAL_NAMES
 from featmill.staging.job import Job, Tuning
 from featmill.staging.parts import Outcome, SplitSizes
+from featmill.staging.transport import with_transport
 from featmill.transforms.build_stages import EncodeStage, FitStage, SplitStage, WriteStage
 from featmill.transforms.exchange.gather import Gather
-from featmill.transforms.exchange.transport import with_transport
 from featmill.transforms.fitting.given_fit import FitLike, GivenFit
 from featmill.transforms.reading.order_rows import OrderRows, job_for_rows, require_accepted
 from featmill.transforms.reading.validate_rows import RECORDS, REJECTS, require_rows

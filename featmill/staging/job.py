@@ -26,7 +26,7 @@ class Tuning:
         by_reference: whether blocks cross a shuffle as references to staged files. None lets the runner decide.
         local_workers: how many workers the local runner has. It sets this itself.
         process_bytes: from this much input, times the workers, the local runner's threads are backed by processes.
-        statistics: with False, no statistics, warnings from them or report. Only for measuring what they cost.
+        statistics: with False, no statistics, warnings from them or report. For rows that are already encoded.
     """
 
     unit_bytes: int = 32 << 20

@@ -51,6 +51,9 @@ class Summary:
 
     @classmethod
     def of(cls, data: Dataset, split: str) -> Self:
+        if SUMMARY not in data.manifest["files"]:
+            advice = "To have them, build it with `featmill build` or BuildDataset."
+            raise DataError(f"{data.path} has no statistics to compare, as it was written from encoded rows. {advice}")
         try:
             summary = json.loads(data.stored.read(SUMMARY))
             raw, encoded = summary["raw"], summary["encoded"]

@@ -30,9 +30,8 @@ def show_summary(dataset: Dataset, seconds: float) -> None:
     manifest = dataset.manifest
     result(f"Built {dataset.path} in {seconds:.1f} s.")
     result(
-        "{read:,} rows read: {accepted:,} accepted, {rejected:,} rejected, {filtered:,} filtered.".format(
-            **manifest["rows"]
-        )
+        counted(manifest["rows"]["read"], "row")
+        + " read: {accepted:,} accepted, {rejected:,} rejected, {filtered:,} filtered.".format(**manifest["rows"])
     )
     splits = (
         [name, split["records"], len(split["shards"]), decimal(sum(shard["bytes"] for shard in split["shards"]))]

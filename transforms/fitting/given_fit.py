@@ -3,7 +3,7 @@
 import json
 import os
 from dataclasses import dataclass
-from typing import Self, TypeAlias
+from typing import Any, Self, TypeAlias
 
 import apache_beam as beam
 
@@ -55,8 +55,19 @@ class GivenFit:
             return self.source
         if isinstance(self.source, FeatureFit):
             return pipeline | "Given fit" >> beam.Create([self.source])
-        read = beam.Map(_read_fit, self.source, json.dumps(self.spec.to_dict()))
-        return pipeline | "Once" >> beam.Impulse() | "Read fit" >> read
+        return pipeline | ReadFit(self.source, self.spec)
+
+
+class ReadFit(beam.PTransform):
+    """Gives one element: the fit of a data set."""
+
+    def __init__(self, stored: DatasetFiles, spec: Spec) -> None:
+        super().__init__()
+        self._stored = stored
+        self._spec_json = json.dumps(spec.to_dict())
+
+    def expand(self, start: Any) -> beam.PCollection[FeatureFit]:
+        return start | beam.Impulse() | "Read" >> beam.Map(_read_fit, self._stored, self._spec_json)
 
 
 def _maker_of(fit: beam.PCollection[FeatureFit]) -> FitFeatures:

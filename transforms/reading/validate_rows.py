@@ -23,7 +23,7 @@ from featmill.transforms.exchange.gather import Gather
 from featmill.transforms.reading.validate_units import bounded
 
 Elements = list[Row | pa.Table]
-# The outputs of a stage that `records_and_rejects` takes.
+# The outputs of a stage that `RecordsAndRejects` takes.
 RECORDS, REJECTS, SEEN = "records", "rejects", "seen"
 
 
@@ -131,9 +131,16 @@ def settings_of(batches: list[Seen], user: str) -> FileSettings:
     return {"currency": signs} if signs else {}
 
 
-def records_and_rejects(rows: beam.PCollection[Any], step: beam.ParDo, user: str) -> dict[str, beam.PCollection[Any]]:
+class RecordsAndRejects(beam.PTransform):
     """Applies a step that gives batches, with rejects and `Seen` as tagged outputs, and checks what was seen."""
-    results = given_rows(rows, user) | "Batches" >> step.with_outputs(REJECTS, SEEN, main=RECORDS)
-    _ = results[SEEN] | Gather() | "Check" >> beam.Map(settings_of, user)
-    results[RECORDS].element_type, results[REJECTS].element_type = pa.RecordBatch, beam.typehints.Dict[str, Any]
-    return {RECORDS: results[RECORDS], REJECTS: results[REJECTS]}
+
+    def __init__(self, step: beam.ParDo, user: str) -> None:
+        super().__init__()
+        self._step = step
+        self._user = user
+
+    def expand(self, rows: Any) -> Any:
+        results = given_rows(rows, self._user) | "Batches" >> self._step.with_outputs(REJECTS, SEEN, main=RECORDS)
+        _ = results[SEEN] | Gather() | "Check" >> beam.Map(settings_of, self._user)
+        results[RECORDS].element_type, results[REJECTS].element_type = pa.RecordBatch, beam.typehints.Dict[str, Any]
+        return {RECORDS: results[RECORDS], REJECTS: results[REJECTS]}
