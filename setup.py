@@ -76,7 +76,7 @@ setup(
     description="One spec and one command turn raw files into checked, encoded, split and sharded TFRecords.",
     long_description=(ROOT / "README.md").read_text(encoding="utf-8"),
     long_description_content_type="text/markdown",
-    python_requires=">=3.11",
+    python_requires=">=3.11,<3.14",  # tfx-bsl has no wheel for 3.14.
     packages=sorted(
         {one for name, folder in ({"featmill": "featmill"} | MAPPED).items() for one in packages(name, folder)}
     ),

@@ -19,6 +19,10 @@ class DataError(FeatmillError):
     """The data or the run failed."""
 
 
+class JobLeftRunning(DataError):
+    """A remote job could not be followed or cancelled, so what it has staged must stay."""
+
+
 class SpecError(FeatmillError):
     """The spec or the command line is wrong."""
 

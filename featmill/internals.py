@@ -10,6 +10,7 @@ import json
 import os
 import threading
 from collections.abc import Callable, Mapping
+from http import HTTPStatus
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from apache_beam.io.filesystems import FileSystems
@@ -20,6 +21,7 @@ from apache_beam.utils.timestamp import MAX_TIMESTAMP
 
 if TYPE_CHECKING:
     import tensorflow as tf
+    from apache_beam.io.aws.clients.s3 import boto3_client, messages
     from apache_beam.runners.dataflow import DataflowRunner
     from apache_beam.runners.dataflow.dataflow_runner import DataflowPipelineResult
     from apache_beam.runners.portability.fn_api_runner import execution
@@ -71,10 +73,11 @@ def file_system_options() -> PipelineOptions | dict[str, object] | None:
 
 
 @functools.cache
-def share_s3_clients() -> None:
-    """Makes Beam reuse its boto3 client. It makes one for every call, which costs far more than the request."""
+def fix_s3_client() -> None:
+    """Makes Beam list every page, and reuse its boto3 client, which costs far more to make than a request does."""
     from apache_beam.io.aws.clients.s3 import boto3_client
 
+    boto3_client.Client.list = _list_s3_page
     make, making = boto3_client.Client, threading.Lock()
     client = client_options = client_process = None
 
@@ -86,6 +89,23 @@ def share_s3_clients() -> None:
             return copy.copy(client)  # boto3's client is safe among threads, but Beam's keeps one download's place.
 
     boto3_client.Client = shared
+
+
+def _list_s3_page(client: "boto3_client.Client", request: "messages.ListRequest") -> "messages.ListResponse":
+    """Beam's own takes an empty page for the end, though S3 gives one where it has passed many deleted objects."""
+    from apache_beam.io.aws.clients.s3 import boto3_client, messages
+
+    place = {"ContinuationToken": request.continuation_token} if request.continuation_token else {}
+    try:
+        page = client.client.list_objects_v2(Bucket=request.bucket, Prefix=request.prefix, **place)
+    except Exception as error:
+        status = boto3_client.get_http_error_code(error)
+        # Beam takes a 404 for the end too, which is right only for the first page.
+        is_cut_off = place and status == HTTPStatus.NOT_FOUND
+        raise messages.S3ClientError(str(error), HTTPStatus.GONE if is_cut_off else status) from error
+    objects = page.get("Contents", [])
+    items = [messages.Item(entry["ETag"], entry["Key"], entry["LastModified"], entry["Size"]) for entry in objects]
+    return messages.ListResponse(items, page.get("NextContinuationToken"))
 
 
 def s3_client(options: object) -> "BaseClient":
@@ -126,16 +146,27 @@ def dataflow_name_taken() -> type[Exception]:
     return DataflowJobAlreadyExistsError
 
 
-def dataflow_errors(runner: "DataflowRunner", job_id: str) -> list[str]:
-    """Returns the error messages that the service has listed for a job so far."""
-    errors, page = [], None
+def cancel_dataflow_job(runner: "DataflowRunner", job_id: str) -> bool:
+    """Asks the service to cancel a job. Beam's `cancel` polls first, and sends nothing if the poll is refused."""
+    return runner.dataflow_client.modify_job_state(job_id, "JOB_STATE_CANCELLED")
+
+
+class JobMessage(NamedTuple):
+    text: str
+    is_error: bool
+
+
+def dataflow_messages(runner: "DataflowRunner", job_id: str) -> list[JobMessage]:
+    """Returns the warnings and errors that the service has listed for a job so far, the oldest first."""
+    found, page = [], None
     while True:
         messages, page = runner.dataflow_client.list_messages(
-            job_id, page_token=page, minimum_importance="JOB_MESSAGE_ERROR"
+            job_id, page_token=page, minimum_importance="JOB_MESSAGE_WARNING"
         )
-        errors += [message.message_text for message in messages]
+        for message in messages:
+            found.append(JobMessage(message.message_text, message.message_importance.name == "JOB_MESSAGE_ERROR"))
         if not page:
-            return errors
+            return found
 
 
 class SavedTransform(NamedTuple):

@@ -12,7 +12,7 @@ _IN_TRACEBACK = re.compile(
     re.DOTALL | re.MULTILINE,
 )
 _JAVA_FRAMES = re.compile(r"\n\s+(at |\.\.\. \d+ ).*")
-_MOST_SHOWN_CHARACTERS = 600
+MOST_SHOWN_CHARACTERS = 600
 _CURES = {
     "No module named 'featmill": "The workers lack featmill. Give them the wheel of `featmill runner package DIR`.",
     "Connection refused": "Is `featmill runner pool` running beside each TaskManager, at --environment_config?",
@@ -40,10 +40,15 @@ def error_in_text(text: str) -> FeatmillError | None:
 
 def runner_failure(runner: str, cause: str, details: str) -> DataError:
     """A failure that is no mistake of the user's: its last line, and where the rest is."""
-    text = _JAVA_FRAMES.sub("", cause).strip()
-    reason = _STEP_NOTE.sub("", text).splitlines()[-1] if "Traceback" in text else text
+    reason = reason_in(cause)
     cure = next((f"{cure}\n" for sign, cure in _CURES.items() if sign in reason), "")
-    return DataError(f"The {runner} job failed: {reason[:_MOST_SHOWN_CHARACTERS]}\n{cure}The details are in {details}")
+    return DataError(f"The {runner} job failed: {reason[:MOST_SHOWN_CHARACTERS]}\n{cure}The details are in {details}")
+
+
+def reason_in(message: str) -> str:
+    """A runner's message without Java's frames, and of a traceback only the last line."""
+    text = _JAVA_FRAMES.sub("", message).strip()
+    return _STEP_NOTE.sub("", text).splitlines()[-1] if "Traceback" in text else text
 
 
 def _like(kind: type[FeatmillError], message: str) -> FeatmillError:

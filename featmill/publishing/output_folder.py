@@ -5,7 +5,7 @@ import os
 from collections.abc import Iterator
 from pathlib import Path
 
-from featmill.errors import DataError, SpecError
+from featmill.errors import DataError, JobLeftRunning, SpecError
 from featmill.manifest.contents import MANIFEST, Manifest, listed_files, manifest_bytes
 from featmill.publishing.folder_locks import build_lock, swap_lock
 from featmill.publishing.swap import Swap, parents, published, settle
@@ -52,6 +52,8 @@ def claimed(job: Job) -> Iterator[None]:
                 _require_no_rival(job, published(output))
             try:
                 yield
+            except JobLeftRunning:
+                raise
             except BaseException:
                 job.switch.stop()
                 with contextlib.suppress(DataError):  # The first error says more, and the next run clears up.

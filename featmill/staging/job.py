@@ -49,6 +49,7 @@ class Job:
         replaces: the id of the build whose data set was in the folder when this one began.
         fitted_build: the same for the folder of `fitted`.
         named_files: the path and digest that each step's `file`, and the module file, had when this build began.
+        dry_run_folder: where a dry run lets tf.Transform make the folders that it makes with its graph.
     """
 
     spec_json: str = field(repr=False)
@@ -59,6 +60,7 @@ class Job:
     replaces: str | None = None
     fitted_build: str | None = None
     named_files: tuple[tuple[str, str], ...] = field(default=(), repr=False)
+    dry_run_folder: str | None = None
 
     @classmethod
     def of(cls, plan: Plan, output: str, overwrite: bool, tuning: Tuning) -> "Job":

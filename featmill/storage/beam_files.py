@@ -3,6 +3,7 @@
 import contextlib
 import errno
 import glob
+import http.client
 import io
 import os
 import re
@@ -43,6 +44,8 @@ def explained(action: str, path: str) -> Iterator[None]:
 
 
 def _cause(error: Any, path: str) -> str:
+    if isinstance(error, int):  # All that Beam keeps of a refused copy or delete on GCS.
+        return f"the store answered {error} {http.client.responses.get(error, '')}".rstrip() + "."
     if details := getattr(error, "exception_details", None):  # Beam's error for a batch of paths.
         return _cause(next(iter(details.values())), path)
     if error.args and isinstance(error.args[0], OSError):

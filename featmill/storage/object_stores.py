@@ -30,7 +30,7 @@ def store_of(path: str) -> FileSystem:
     if internals.file_system_options() is None:  # Beam's S3 client can't do without, and no pipeline has set any yet.
         FileSystems.set_options(PipelineOptions([]))
     if scheme == "s3":
-        internals.share_s3_clients()
+        internals.fix_s3_client()
     try:
         return FileSystems.get_filesystem(path)
     except ValueError:

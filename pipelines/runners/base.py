@@ -51,7 +51,10 @@ class Runner(ABC):
 
     @abstractmethod
     def run(self, job: Job) -> None:
-        """Returns once the data set is published. However it ends, Ctrl-C included, the job writes no more."""
+        """Returns once the data set is published.
+
+        However else it ends, Ctrl-C included, the job writes no more, unless this raises `JobLeftRunning`.
+        """
 
 
 def build_pipeline(job: Job, engine: Any, options: PipelineOptions, first: Any = None) -> beam.Pipeline:

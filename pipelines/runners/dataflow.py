@@ -4,20 +4,19 @@ import importlib.util
 import json
 import re
 import tempfile
-import time
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 from urllib.parse import urlsplit
 
 import apache_beam as beam
-from apache_beam.runners.runner import PipelineResult, PipelineRunner
 
 from featmill import internals
 from featmill.errors import DataError, SpecError, show
-from featmill.pipelines.failures import error_in_text, runner_failure
-from featmill.pipelines.runners.base import Runner, announce, build_pipeline, pause
+from featmill.pipelines.runners.base import Runner, build_pipeline
+from featmill.pipelines.runners.dataflow_job import DataflowJob
 from featmill.pipelines.runners.flags import Settings
 from featmill.pipelines.runners.package import write_wheel
 from featmill.pipelines.runners.reach import CheckWorkers, refuse_local_paths
@@ -32,10 +31,6 @@ MAX_WORKERS = 4_000
 
 _LABEL = re.compile(r"[^\W\d_][\w-]{0,62}(=[\w-]{0,63})?")
 _SECRET = re.compile(r"secret|token|access_key|connection_string", re.IGNORECASE)
-_ENDED = ("DONE", "FAILED", "CANCELLED", "UPDATED", "DRAINED")
-_MOST_SECONDS_BETWEEN_LOOKS = 15
-# A job's errors may be listed a little after it has failed.
-_LOOKS_FOR_ERRORS = 8
 
 
 class Dataflow(Runner):
@@ -56,6 +51,10 @@ class Dataflow(Runner):
         _require_limits(settings)
         if not all(map(importlib.util.find_spec, ("google.cloud", "google.cloud.dataflow"))):
             raise SpecError("Dataflow needs Google's libraries. Run: pip install 'featmill[dataflow]'")
+        if settings.get("use_public_ips") is False and "sdk_container_image" not in settings:
+            cause = "workers with no public IPs can't install featmill's requirements, unless the network has Cloud NAT"
+            advice = "Make an image with `featmill runner package`, and name it as `sdk_container_image`."
+            notice("Warning", f"{cause}. {advice}", "yellow")
 
     def check_paths(self, spec: Spec, output: str) -> None:
         if not self._is_local:
@@ -68,8 +67,10 @@ class Dataflow(Runner):
 
     def request(self, job: Job) -> tuple[dict[str, Any], int]:
         """Returns the request as Beam would send it, and the bytes of the graph that it points to. Contacts nobody."""
-        with self._pipeline(RemoteJob.like(job, f"{job.staging}/spec"), dry_run=True) as pipeline:
-            planned = pipeline.run()
+        with tempfile.TemporaryDirectory(prefix="featmill-") as folder:
+            remote = RemoteJob.like(replace(job, dry_run_folder=folder), f"{job.staging}/spec")
+            with self._pipeline(remote, dry_run=True) as pipeline:
+                planned = pipeline.run()
         return internals.dataflow_request(planned)
 
     def run(self, job: Job) -> None:
@@ -102,22 +103,8 @@ class Dataflow(Runner):
         except KeyboardInterrupt:
             notice("Warning", "if the job had just been handed in, cancel it in Dataflow's console.", "yellow")
             raise
-        try:
-            page = f"{self.settings['region']}/{result.job_id()}?project={self.settings['project']}"
-            link = f"https://console.cloud.google.com/dataflow/jobs/{page}"
-            announce("Dataflow", link)
-            state = _await_end(result)
-        except BaseException:
-            announce("Dataflow", "cancelling the job, and waiting for its workers to stop.")
-            result.cancel()
-            _await_end(result)
-            raise
-        if state == "FAILED":
-            errors = _errors(pipeline.runner, result.job_id())
-            cause = next((error for error in errors if "Traceback" in error), errors[0])
-            raise error_in_text("\n".join(errors)) or runner_failure("Dataflow", cause, link)
-        if state != "DONE":
-            raise DataError(f"The Dataflow job was {state.lower()} by someone else. See {link}")
+        page = f"{self.settings['region']}/{result.job_id()}?project={self.settings['project']}"
+        DataflowJob(pipeline.runner, result, f"https://console.cloud.google.com/dataflow/jobs/{page}").wait()
 
 
 def _require_limits(settings: Settings) -> None:
@@ -131,26 +118,6 @@ def _require_limits(settings: Settings) -> None:
         raise SpecError(f"There are {count} labels, and Dataflow takes {MAX_LABELS}. Remove some.")
     if (workers := max(settings.get("max_num_workers", 1), settings.get("num_workers", 1))) > MAX_WORKERS:
         raise SpecError(f"A Dataflow job has at most {MAX_WORKERS:,} workers, not {workers:,}. Ask for fewer.")
-
-
-def _await_end(result: PipelineResult) -> str:
-    seconds, shown = 0.1, None
-    while (state := result.state) not in _ENDED:
-        if state != shown:
-            shown = state
-            announce("Dataflow", f"the job is {state.lower().replace('_', ' ')}.")
-        pause(seconds)
-        seconds = min(2 * seconds, _MOST_SECONDS_BETWEEN_LOOKS)
-    return state
-
-
-def _errors(runner: PipelineRunner, job_id: str) -> list[str]:
-    for look in range(_LOOKS_FOR_ERRORS):
-        errors = internals.dataflow_errors(runner, job_id)
-        if errors:
-            return errors
-        time.sleep(look)
-    return ["It gave no reason."]
 
 
 def _without_secrets(value: Any) -> Any:

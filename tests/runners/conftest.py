@@ -6,6 +6,7 @@ from benchmarks import make_clicks
 from featmill import Spec
 from tests.building import ROOT, SHARED, build, write
 from tests.runners.commands import WITHOUT_TENSORFLOW
+from tests.runners.dataflow_mock import dataflow_mock
 from tests.runners.flink import require_jar
 
 
@@ -67,3 +68,9 @@ def only_loopback(monkeypatch):
     monkeypatch.setenv("no_proxy", "*")
     yield
     assert not asked
+
+
+@pytest.fixture
+def service(tmp_path):
+    with dataflow_mock(tmp_path / "staging") as mock:
+        yield mock

@@ -3,6 +3,7 @@
 import json
 import threading
 import traceback
+from collections import Counter
 from contextlib import contextmanager
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
@@ -11,14 +12,20 @@ from urllib.parse import urlsplit
 JOB_ID = "2030-01-01_00_00_00-1"
 
 
+def _messages(texts, importance):
+    return [{"messageText": text, "messageImportance": f"JOB_MESSAGE_{importance}"} for text in texts]
+
+
 class Service:
     """
     Attributes:
         ending: `run` the graph, stay `running` until cancelled, `refuse` the request, or the text of an error.
+        refusals: how many more requests of each kind (`poll`, `cancel`, `messages`) get a 429.
     """
 
     def __init__(self, folder):
         self.ending, self.state, self.errors = "run", "JOB_STATE_PENDING", []
+        self.warnings, self.refusals = [], Counter()
         self.path = self.body = None
         self.folder = folder
         self.polled = threading.Event()
@@ -34,15 +41,19 @@ class Service:
         return beam_runner_api_pb2.Pipeline.FromString(Path(staged).read_bytes())
 
     def answer(self, method, path, body):
-        if method == "POST":
+        kind = {"POST": "submit", "PUT": "cancel"}.get(method, "messages" if path.endswith("/messages") else "poll")
+        if self.refusals[kind]:
+            self.refusals[kind] -= 1
+            return 429, {"error": {"code": 429, "message": "Too many requests a minute."}}
+        if kind == "submit":
             self.path, self.body = path, body
             if self.ending == "refuse":
                 return 403, {"error": {"code": 403, "message": "Dataflow API has not been used in this project."}}
-        elif method == "PUT":
+        elif kind == "cancel":
             assert json.loads(body)["requestedState"] in ("JOB_STATE_CANCELLED", 5)
             self.state = "JOB_STATE_CANCELLED"
-        elif path.endswith("/messages"):
-            return 200, {"jobMessages": [{"messageText": text} for text in self.errors]}
+        elif kind == "messages":
+            return 200, {"jobMessages": _messages(self.warnings, "WARNING") + _messages(self.errors, "ERROR")}
         else:
             self._advance()
         return 200, {"id": JOB_ID, "name": self.request["name"], "currentState": self.state}
@@ -53,7 +64,7 @@ class Service:
         elif self.state == "JOB_STATE_RUNNING" and self.ending != "running":
             error = self._run() if self.ending == "run" else self.ending
             self.state = "JOB_STATE_FAILED" if error else "JOB_STATE_DONE"
-            self.errors = [error, "Workflow failed. Causes: a work item has failed 4 times."] if error else []
+            self.errors += [error, "Workflow failed. Causes: a work item has failed 4 times."] if error else []
         self.polled.set()
 
     def _run(self):
@@ -98,3 +109,15 @@ def dataflow_mock(folder):
             yield service
         finally:
             server.shutdown()
+
+
+def submit(service, *flags):
+    """Hands in a tiny job, and gives Beam's runner and result."""
+    import apache_beam as beam
+    from apache_beam.options.pipeline_options import PipelineOptions
+    from apache_beam.runners.dataflow import DataflowRunner
+
+    options = PipelineOptions([*service.flags, "--job_name=nightly", "--sdk_container_image=featmill:1", *flags])
+    pipeline = beam.Pipeline(DataflowRunner(), options)
+    _ = pipeline | beam.Impulse() | beam.Map(len)
+    return pipeline.runner, pipeline.run()

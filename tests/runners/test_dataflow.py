@@ -9,23 +9,18 @@ import pytest
 
 import featmill
 from featmill import Spec, SpecError
+from featmill.pipelines.runners import dataflow_job
 from featmill.pipelines.runners.config import choose_runner
 from featmill.staging.job import Job
-from tests.building import PENGUINS, build, command
+from tests.building import PENGUINS, build, command, write
 from tests.runners.commands import WITHOUT_TENSORFLOW, building, spec_file, wait_for
-from tests.runners.dataflow_mock import JOB_ID, dataflow_mock
+from tests.runners.dataflow_mock import JOB_ID
 from tests.runners.flink import contents
 
 pytestmark = pytest.mark.usefixtures("only_loopback")
 CLOUD = ["--project=my-project", "--region=europe-west4", "--temp_location=gs://my-bucket/temp", "--no_auth"]
 IMAGE = "--sdk_container_image=featmill:1"
 LINK = f"https://console.cloud.google.com/dataflow/jobs/europe-west4/{JOB_ID}?project=my-project"
-
-
-@pytest.fixture
-def service(tmp_path):
-    with dataflow_mock(tmp_path / "staging") as mock:
-        yield mock
 
 
 @pytest.fixture
@@ -101,6 +96,34 @@ def test_ctrl_c_cancels_the_job(service, penguins, tmp_path):
     assert (process.returncode, service.state) == (130, "JOB_STATE_CANCELLED"), errors
     assert "Traceback" not in errors
     assert not (tmp_path / "out").exists()
+
+
+def test_a_job_that_cant_be_followed_keeps_its_staged_files(service, penguins, tmp_path, monkeypatch):
+    monkeypatch.setattr(dataflow_job, "pause", lambda seconds: None)
+    monkeypatch.setattr(dataflow_job, "_MOST_SECONDS_REFUSED", 1)
+    service.refusals["poll"] = 1_000
+    done = run(service, penguins, tmp_path / "out", IMAGE)
+    assert (done.exit_code, service.state) == (1, "JOB_STATE_PENDING")
+    assert f"may yet publish, so its staged files stay. Follow it or cancel it at {LINK}" in done.stderr
+    assert [path for path in (tmp_path / "out").glob(".featmill-*/**/*") if path.is_file()]
+
+
+def test_a_dry_run_with_a_preprocessing_fn_makes_no_folder(service, tmp_path):
+    function = write(tmp_path / "f.py", "def preprocessing_fn(inputs):\n    return {'y': inputs['x'] + 1}\n")
+    rows = write(tmp_path / "in.csv", "x\n1\n2\n")
+    spec = {"input": {"files": str(rows)}, "features": {"x": {"type": "float"}}}
+    spec["preprocessing_fn"] = f"{function}:preprocessing_fn"
+    done = run(service, spec_file(tmp_path, spec), tmp_path / "out", IMAGE, "--dry-run")
+    assert done.exit_code == 0, done.output
+    assert not (tmp_path / "out").exists()
+
+
+@pytest.mark.parametrize(
+    ("flags", "warns"), [(["--no_use_public_ips"], True), (["--no_use_public_ips", IMAGE], False), ([], False)]
+)
+def test_private_workers_with_no_image_draw_a_warning(flags, warns, capsys):
+    choose_runner("dataflow", None, [*CLOUD, *flags])
+    assert ("can't install featmill's requirements" in capsys.readouterr().err) == warns
 
 
 def test_a_request_for_the_cloud_with_an_image():

@@ -9,12 +9,11 @@ from apache_beam.io.aws.clients.s3 import fake_client
 from apache_beam.io.aws.s3io import S3IO
 from apache_beam.io.filesystems import FileSystems
 from apache_beam.options.pipeline_options import DirectOptions, PipelineOptions, S3Options
-from apache_beam.runners.dataflow import DataflowRunner
 from apache_beam.runners.portability.fn_api_runner import FnApiRunner
 from apache_beam.testing.util import assert_that, equal_to
 
 from featmill import internals
-from tests.runners.dataflow_mock import JOB_ID, dataflow_mock
+from tests.runners.dataflow_mock import JOB_ID, submit
 
 pytestmark = pytest.mark.usefixtures("only_loopback")
 
@@ -64,7 +63,7 @@ def test_the_s3_client_follows_the_options(closed_port):
 
 
 def test_s3_clients_are_shared_until_the_options_change(closed_port):
-    internals.share_s3_clients()
+    internals.fix_s3_client()
     options = s3_options(closed_port)
     assert S3IO(options=options).client is not S3IO(options=options).client
     assert internals.s3_client(options) is internals.s3_client(options)
@@ -77,19 +76,6 @@ def test_an_empty_upload_gets_one_part():
         internals.upload_empty_part(file)
         assert list(client.multipart_uploads.values()) == [{1: b""}]
     assert S3IO(client).size("s3://bucket/empty") == 0
-
-
-@pytest.fixture
-def service(tmp_path):
-    with dataflow_mock(tmp_path / "staging") as mock:
-        yield mock
-
-
-def submit(service, *flags):
-    options = PipelineOptions([*service.flags, "--job_name=nightly", "--sdk_container_image=featmill:1", *flags])
-    pipeline = beam.Pipeline(DataflowRunner(), options)
-    _ = pipeline | beam.Impulse() | beam.Map(len)
-    return pipeline.runner, pipeline.run()
 
 
 def test_a_dry_runs_request_is_the_one_that_beam_sends(service):
@@ -114,11 +100,18 @@ def test_a_name_that_a_running_job_has(service):
         submit(service)
 
 
-def test_a_jobs_errors(service):
+def test_a_jobs_messages(service):
     runner, _ = submit(service)
-    assert internals.dataflow_errors(runner, JOB_ID) == []
-    service.errors = ["first", "second"]
-    assert internals.dataflow_errors(runner, JOB_ID) == ["first", "second"]
+    assert internals.dataflow_messages(runner, JOB_ID) == []
+    service.warnings, service.errors = ["slow"], ["first", "second"]
+    assert internals.dataflow_messages(runner, JOB_ID) == [("slow", False), ("first", True), ("second", True)]
+
+
+def test_a_cancel_needs_no_poll(service):
+    runner, _ = submit(service)
+    service.refusals["poll"] = 1
+    assert internals.cancel_dataflow_job(runner, JOB_ID)
+    assert service.state == "JOB_STATE_CANCELLED"
 
 
 def test_a_loaded_transform_gives_the_outputs_of_the_inputs_given(tmp_path):

@@ -85,6 +85,16 @@ def test_a_build_and_an_overwrite_in_a_folder_with_brackets(objects, tmp_path):
     assert [objects[f"gs://b/out[1]/{name}"] for name in shards] == [files[name].read_bytes() for name in shards]
 
 
+def test_a_refused_copy_or_delete_names_the_path_and_the_answer(objects, monkeypatch):
+    objects["gs://b/a"] = b"kept"
+    monkeypatch.setattr(Objects, "copy_batch", lambda _, pairs: [(*pair, 403) for pair in pairs])
+    monkeypatch.setattr(Objects, "delete_batch", lambda _, paths: [(path, 429) for path in paths])
+    with pytest.raises(DataError, match="Can't write gs://b/c: the store answered 403 Forbidden"):
+        FILES.rename([("gs://b/a", "gs://b/c")])
+    with pytest.raises(DataError, match="Can't remove gs://b/a: the store answered 429 Too Many Requests"):
+        FILES.delete(["gs://b/a"])
+
+
 def test_no_wildcard_matches_inside_the_output(objects):
     objects.update(dict.fromkeys(["gs://b/d/a.csv", "gs://b/d/out/b.csv", "gs://b/d/outer/c.csv"], b""))
     for pattern in ("gs://b/d", "gs://b/d/**/*.csv"):

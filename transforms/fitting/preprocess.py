@@ -83,7 +83,7 @@ class AnalyzeFunction(Stage):
 def _scratch(job: Job) -> str:
     """Returns a folder for tf.Transform, which can't load from a path that it takes for a pattern."""
     if not re.search(r"\[.*\]|\\", job.staging):
-        return f"{job.staging}/tft"
+        return job.dry_run_folder or f"{job.staging}/tft"
     if is_url(job.output):
         message = f"tf.Transform can't work in {job.output}. Choose a name without brackets or backslashes."
         raise spec_error(job.plan.spec, ("preprocessing_fn",), message)
