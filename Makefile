@@ -18,7 +18,7 @@ example: $(VENV)/.installed
 test: $(VENV)/.installed-dev
 	$(PYTEST) $(IN_PARALLEL) --maxprocesses 4 -m "not services and not slow"
 
-# Flink, an S3 server and a browser. The scripts install what is missing.
+# Flink, servers for S3 and GCS, and a browser. The scripts install what is missing.
 services: $(VENV)/.installed-dev
 	for script in scripts/setup_*; do $$script || exit 1; done
 
