@@ -17,6 +17,7 @@ from featmill.spec.function_path import FunctionPath, without_id
 from featmill.spec.inputs import Input
 from featmill.spec.outputs import Earlier, Output, Rejects
 from featmill.spec.splits import Sample, Split
+from featmill.spec.windows import Window
 from featmill.spec.yaml_text import Where, dump_yaml, parse_yaml
 
 MAX_SPEC_BYTES = 2_000_000
@@ -33,6 +34,8 @@ class Spec(Options):
     """Where the rows come from."""
     derive: dict[Name, Feature] = {}
     """Columns that are worked out like features but not written. They can stand wherever a column can."""
+    windows: dict[Name, Window] = {}
+    """Columns that are worked out from other rows, by name. They too can stand wherever a column can."""
     filter: dict[Name, Condition] = {}
     """Rows that fail a column's condition are left out on purpose, and counted as filtered."""
     features: Annotated[dict[Name, Feature], Field(min_length=1)]
