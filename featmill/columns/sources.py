@@ -37,6 +37,11 @@ class Graph(Protocol):
 class Source(ABC):
     kind: Kind
 
+    @property
+    def is_approximated(self) -> bool:
+        """Whether it is made with `log`, `sin` or the like, whose last bit each library has its own way."""
+        return False
+
     @abstractmethod
     def columns(self) -> list[Column]:
         """The input columns that it needs."""

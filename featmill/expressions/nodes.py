@@ -9,7 +9,7 @@ import pyarrow.compute as pc
 
 from featmill.columns.rows import Column, Problems, Rows
 from featmill.columns.sources import Graph, Source
-from featmill.expressions.operators import OPERATORS, is_whole
+from featmill.expressions.operators import APPROXIMATED, OPERATORS, is_whole
 from featmill.steps.comparing import comparable, comparable_tensor
 from featmill.values.arrays import flags, numbers, plain, with_gaps_of
 from featmill.values.kinds import ARROW_TYPES, Kind
@@ -17,19 +17,28 @@ from featmill.values.kinds import ARROW_TYPES, Kind
 if TYPE_CHECKING:
     from featmill.values.tensors import Tensors
 
-_CURE = "Guard it, as in `a / b if b != 0 else 0`."
 # What the graph, which can't reject a row, gives for an integer that has no value.
 _NO_INTEGER = np.int64(-1)
+# The last five bits of a float64, which a few calls of `log` or `sin` may leave in doubt.
+_LAST_BITS = 2.0**-47
 
 
 @dataclass(frozen=True)
-class _Node(Source):
+class Node(Source):
     kind: Kind
     operands: tuple[Source, ...]
     feature: str
 
     def columns(self) -> list[Column]:
         return [column for operand in self.operands for column in operand.columns()]
+
+    @property
+    def is_approximated(self) -> bool:
+        return any(operand.is_approximated for operand in self.operands)
+
+
+class ValueNode(Node):
+    """A function of single values. Where an operand is a list, `over_lists` runs it on each item."""
 
 
 @dataclass(frozen=True)
@@ -53,7 +62,7 @@ class Constant(Source):
         return Tensors.single(tf.fill(size, tf.constant(self.value, TF_TYPES[self.kind.type])), tf.fill(size, True))
 
 
-class Cast(_Node):
+class Cast(ValueNode):
     """Between bool, int, timestamp and float. A float must be whole to become an integer."""
 
     def evaluate(self, rows: Rows, problems: Problems) -> pa.Array:
@@ -78,10 +87,14 @@ class Cast(_Node):
 
 
 @dataclass(frozen=True)
-class Operation(_Node):
+class Operation(ValueNode):
     """All operands have one type."""
 
     symbol: str
+
+    @property
+    def is_approximated(self) -> bool:
+        return self.symbol in APPROXIMATED or super().is_approximated
 
     @property
     def _compared_as(self) -> Kind:
@@ -98,9 +111,10 @@ class Operation(_Node):
         with np.errstate(all="ignore"):
             result = operator.numpy(*operands)
             overflows = operator.overflows(result, *operands)
+        guard = f"Guard it, as in `{operator.guard}`."
         if operator.undefined:
-            problems.add(known & operator.undefined(*operands), self.feature, operator.failure, cure=_CURE)
-        problems.add(known & overflows, self.feature, f"`{self.symbol}` has no result that fits in 64 bits", cure=_CURE)
+            problems.add(known & operator.undefined(*operands), self.feature, operator.failure, cure=guard)
+        problems.add(known & overflows, self.feature, f"`{self.symbol}` has no result that fits in 64 bits", cure=guard)
         result[overflows] = 0
         return pa.array(result, mask=~known)
 
@@ -118,8 +132,27 @@ class Operation(_Node):
         return tensors[0].single(apply(*operands), known)
 
 
+class Snap(ValueNode):
+    """Moves a float that is a whole or a half but for its last bits onto it, so that both forms round it alike."""
+
+    def evaluate(self, rows: Rows, problems: Problems) -> pa.Array:
+        values = self.operands[0].evaluate(rows, problems)
+        floats = numbers(values)
+        with np.errstate(over="ignore"):
+            nearest = np.rint(floats * 2) / 2
+        return with_gaps_of(values, np.where(abs(floats - nearest) <= abs(floats) * _LAST_BITS, nearest, floats))
+
+    def serve(self, graph: Graph) -> "Tensors":
+        import tensorflow as tf
+
+        values = self.operands[0].serve(graph)
+        floats = values.leaves
+        nearest = tf.math.rint(floats * 2) / 2
+        return replace(values, leaves=tf.where(abs(floats - nearest) <= abs(floats) * _LAST_BITS, nearest, floats))
+
+
 @dataclass(frozen=True)
-class Connective(_Node):
+class Connective(ValueNode):
     """`and` or `or`. The right side can't reject a row that the left side settles."""
 
     is_and: bool
@@ -135,7 +168,7 @@ class Connective(_Node):
         return left.single(values, left.known & right.known)
 
 
-class Choice(_Node):
+class Choice(ValueNode):
     """`A if C else B`, with operands C, A, B. Only the branch that is chosen can be missing or reject the row."""
 
     def evaluate(self, rows: Rows, problems: Problems) -> pa.Array:

@@ -17,21 +17,42 @@ class Operator:
     tensorflow: str
     undefined: Callable[..., np.ndarray] | None = None
     failure: str = ""
+    guard: str = "a / b if b != 0 else 0"
     inexact: bool = False
 
     def overflows(self, result: np.ndarray, *operands: np.ndarray) -> np.ndarray:
-        if result.dtype == np.float64:
-            return ~np.isfinite(result)
-        if result.dtype == np.int64:
-            return np.abs(self.numpy(*(one.astype(np.float64) for one in operands)) - result) > _INT64_LIMIT
-        return np.zeros(len(result), bool)
+        return has_overflowed(result, lambda: self.numpy(*(one.astype(np.float64) for one in operands)))
+
+
+def has_overflowed(result: np.ndarray, in_floats: Callable[[], np.ndarray]) -> np.ndarray:
+    """Marks the results that are infinite or have wrapped around. `in_floats` works them out again in float64."""
+    if result.dtype == np.float64:
+        return ~np.isfinite(result)
+    if result.dtype == np.int64:
+        return np.abs(in_floats() - result) > _INT64_LIMIT
+    return np.zeros(len(result), bool)
 
 
 def _zero_divisor(_: np.ndarray, divisor: np.ndarray) -> np.ndarray:
     return divisor == 0
 
 
-OPERATORS = {
+def _beyond_one(values: np.ndarray) -> np.ndarray:
+    return np.abs(values) > 1
+
+
+# The two libraries have each their own approximation of these.
+APPROXIMATED = {
+    "log": Operator(np.log, "log", lambda x: x <= 0, "the log of 0 or less", "log(x) if x > 0 else 0", inexact=True),
+    "exp": Operator(np.exp, "exp", guard="exp(min(x, 80))", inexact=True),
+    "sin": Operator(np.sin, "sin", inexact=True),
+    "cos": Operator(np.cos, "cos", inexact=True),
+    "tan": Operator(np.tan, "tan", inexact=True),
+    "asin": Operator(np.arcsin, "asin", _beyond_one, "`asin` outside -1 to 1", "asin(min(x, 1))", inexact=True),
+    "acos": Operator(np.arccos, "acos", _beyond_one, "`acos` outside -1 to 1", "acos(min(x, 1))", inexact=True),
+    "atan2": Operator(np.arctan2, "atan2", inexact=True),
+}
+OPERATORS = APPROXIMATED | {
     "+": Operator(np.add, "add"),
     "-": Operator(np.subtract, "subtract"),
     "*": Operator(np.multiply, "multiply"),
@@ -43,8 +64,10 @@ OPERATORS = {
     "abs": Operator(np.abs, "abs"),
     "min": Operator(np.minimum, "minimum"),
     "max": Operator(np.maximum, "maximum"),
-    "sqrt": Operator(np.sqrt, "sqrt", lambda values: values < 0, "the square root of a negative number"),
+    "sqrt": Operator(np.sqrt, "sqrt", lambda x: x < 0, "the square root of a negative number", "sqrt(max(x, 0))"),
     "floor": Operator(np.floor, "floor"),
+    "ceil": Operator(np.ceil, "ceil"),
+    "round": Operator(np.rint, "rint"),
     "not": Operator(np.logical_not, "logical_not"),
     "==": Operator(np.equal, "equal"),
     "!=": Operator(np.not_equal, "not_equal"),

@@ -7,6 +7,8 @@ from featmill.errors import OptionError, show
 
 MAX_CHARACTERS = 4_000
 MAX_DEPTH = 64
+# A constant, unless a column has this name.
+PI = "pi"
 
 
 def parse(text: str) -> ast.expr:

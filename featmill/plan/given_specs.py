@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from featmill.errors import SpecError, show
+from featmill.expressions.syntax import PI
 from featmill.plan.changes import Comparison
 from featmill.plan.plan import Plan
 from featmill.plan.planner import Planner
@@ -25,7 +26,8 @@ def plan_for_rows(spec: Spec, advice_on_types: str = _ADD_AN_OPTION) -> Plan:
     """Raises `SpecError` for the mistakes that can be found with no row at hand."""
     spec = with_input_options(spec, files=None)
     for name, where in Planner(spec).untyped_columns().items():
-        raise spec_error(spec, where, f"the type of {show(name)} can't be inferred with no file. {advice_on_types}")
+        if name != PI:
+            raise spec_error(spec, where, f"the type of {show(name)} can't be inferred with no file. {advice_on_types}")
     if spec.split and spec.split.in_order:
         message = "a PCollection's rows have no order. Use `order_by` or `by_column`."
         raise spec_error(spec, ("split", "in_order"), message)

@@ -7,6 +7,7 @@ import pyarrow as pa
 
 from featmill.columns.rows import Column
 from featmill.columns.sources import Fits, Gathered, InputColumn, Source
+from featmill.expressions.itemwise import Itemwise
 from featmill.expressions.nodes import Constant
 from featmill.plan.feature import Derived, PlannedFeature
 from featmill.steps.base import Step
@@ -36,11 +37,16 @@ def source_extents(source: Source, of_column: Measure) -> list[Extent]:
         return [*before, *step_extents(feature, before[-1], range(len(feature.steps)), {})]
     if isinstance(source, Constant):
         return [Extent(text=_longest([source.value]))]
+    if isinstance(source, Itemwise):  # Each item may get all the text that is spread over the lists.
+        lists, spread = (source_extents(part, of_column) for part in (source.operands[0], source.body))
+        text = spread[-1].text + (spread[-1].text - lists[-1].text) * lists[-1].values
+        return [*spread, _shaped_as(source.kind, lists[-1].items, text)]
     parts = source.parts if isinstance(source, Gathered) else getattr(source, "operands", ())
     of_parts = [source_extents(part, of_column) for part in parts]
     text = sum((extents[-1].text for extents in of_parts), 0.0)
     on_the_way = [extent for extents in of_parts if len(extents) > 1 for extent in extents]
-    return [*on_the_way, _shaped_as(source.kind, [], text)]
+    items = next((extents[-1].items for extents in of_parts if extents[-1].items), ())
+    return [*on_the_way, _shaped_as(source.kind, items, text)]
 
 
 def step_extents(feature: PlannedFeature, extent: Extent, steps: range, fits: Fits) -> Iterator[Extent]:

@@ -12,7 +12,7 @@ from itertools import islice
 
 import pyarrow as pa
 
-from featmill.expressions.syntax import columns_in, parse
+from featmill.expressions.syntax import PI, columns_in, parse
 from featmill.joins.plans import plan_joins
 from featmill.joins.reader import input_reader
 from featmill.plan.earlier import EarlierBuild
@@ -78,6 +78,8 @@ def _with_inferred_types(spec: Spec, input_files: list[InputFile], files: Files)
             rows += len(batch)
             if len(found) == len(untyped) and rows >= _ROWS_TO_INFER_FROM:
                 break
+    if PI in untyped and PI not in found and not any(PI in reader.whole(one).layout.columns for one in input_files[:1]):
+        del untyped[PI]  # It is the constant.
     return with_input_options(spec, types=spec.input.types | {name: common_type(found[name]) for name in untyped})
 
 

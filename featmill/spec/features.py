@@ -80,5 +80,7 @@ class Feature(Options):
         if sum(given is not None for given in (self.source, self.compute, self.value)) > 1:
             raise ValueError("give only one of `from`, `compute` and `value`.")
         if (self.compute is not None or self.value is not None) and (self.shape or self.read):
-            raise ValueError("`compute` and `value` give single values. Remove `shape` and `read`.")
+            raise ValueError(
+                "`compute` and `value` have a shape of their own, and read no file. Remove `shape` and `read`."
+            )
         return self
