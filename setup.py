@@ -37,6 +37,7 @@ REQUIREMENTS = [
     "requests>=2.32,<3",
     "rich>=13,<16",
     "ruamel.yaml>=0.18,<0.20",
+    "scipy>=1.13,<2",
     "typing-extensions>=4.6",
     "zlib-ng>=0.5,<2",
 ]
@@ -55,8 +56,8 @@ TEST = [
     "polars>=1",
     "build>=1",
     "playwright>=1.50",
-    "scipy>=1.13",
     "jsonschema>=4.18",
+    "scikit-learn>=1.6",
     "tokenizers>=1,<2",
     "uv",
 ]

@@ -33,6 +33,14 @@ class OptionError(ValueError):
     """A mistake found by code that doesn't know its place in the spec; `mistakes_at` adds the place."""
 
 
+class StepError(Exception):
+    """A failure of a plugin's step, before its feature is known. `row` is that of the batch which caused it."""
+
+    def __init__(self, message: str, row: int | None = None) -> None:
+        super().__init__(message)
+        self.row = row
+
+
 def system_failure(error: OSError) -> str:
     """The message for an error of the operating system that no code nearer to it has explained."""
     cause = error.strerror or str(error)

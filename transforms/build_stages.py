@@ -10,6 +10,7 @@ from featmill.staging.additions import Addition
 from featmill.staging.job import Job
 from featmill.staging.parts import AssignedPart, Outcome, PlacedPart, SplitSizes
 from featmill.transforms.exchange.stage import Stage
+from featmill.transforms.fitting.balance_classes import BalanceClasses
 from featmill.transforms.fitting.fit_parts import FitParts, Fitted
 from featmill.transforms.reading.number_rows import NumberedRows, NumberRows, Totals, row_counts
 from featmill.transforms.splitting.check_balance import CheckBalance
@@ -105,6 +106,9 @@ class EncodeStage(Stage):
         if exports(job.plan):
             export = parts | BeginExport(job, fitted, function)
             fitted = export.fitted
+        if job.plan.balance:
+            fitted, balanced = parts | BalanceClasses(job, fitted)
+            additions.append(balanced)
         if function is None:
             records = parts | EncodeParts(job, fitted, sizes, self.kinds)
         else:

@@ -26,13 +26,15 @@ NUMBER = "featmill row number"
 class Column:
     """An input column, read as one type and shape. Two features may read one column in two ways.
 
-    With a `folder`, the cells are paths in it, and the values are those files' contents.
+    With a `folder`, the cells are paths in it, and the values are those files' contents. With `is_result` it is no
+    column of the input, but a plugin's result that the serving graph is given.
     """
 
     name: str
     kind: Kind
     folder: str | None = None
     media: MediaOptions = field(default_factory=MediaOptions)
+    is_result: bool = False
 
     @property
     def is_media(self) -> bool:
@@ -43,7 +45,7 @@ class Column:
         particulars = (
             f"{self.kind.item_shape}:{self.kind.item_dtype}:{self.folder}:{self.media}:" if self.is_media else ""
         )
-        return f"{self.kind}:{particulars}{self.name}"
+        return f"{'result ' * self.is_result}{self.kind}:{particulars}{self.name}"
 
 
 @dataclass(frozen=True, eq=False)

@@ -15,6 +15,7 @@ from featmill.spec.features import Feature
 from featmill.spec.inputs import Join, ReaderOptions
 from featmill.spec.yaml_text import Where
 from featmill.steps.base import Step
+from featmill.steps.plugin import WITH, PluginStep
 
 
 class Change(NamedTuple):
@@ -108,24 +109,31 @@ def _of_step(new: PlannedStep | None, old: PlannedStep | None) -> Iterator[str]:
     keyword, old_keyword = (f"`{planned.step.keyword}`" if planned else "absent" for planned in (new, old))
     if new is None or old is None or keyword != old_keyword:
         yield f"is {keyword} here, but was {old_keyword}"
+    elif _plugin_hash(new.step) != _plugin_hash(old.step):
+        yield f"is {keyword} of a plugin with the hash {_plugin_hash(new.step)} here, but had {_plugin_hash(old.step)}"
     else:
         yield from _of_options(_options(new.step), _options(old.step))
 
 
+def _plugin_hash(step: Step) -> str:
+    return step.plugin.sha256[:16] if isinstance(step, PluginStep) else "none"
+
+
 def _of_options(options: Mapping[str, object], old_options: Mapping[str, object]) -> Iterator[str]:
     for option, value in options.items():
-        if value != old_options[option]:
-            yield f"has `{option}` {show(value)} here, but had {show(old_options[option])}"
+        if value != old_options.get(option):
+            yield f"has `{option}` {show(value)} here, but had {show(old_options.get(option))}"
 
 
 def _options(step: Step) -> dict[str, object]:
-    return _portable(step.model_dump(mode="json"))
+    options = step.model_dump(mode="json")
+    return {WITH: step.others} | options if isinstance(step, PluginStep) else _portable(options)
 
 
 def _portable(options: dict[str, object]) -> dict[str, object]:
-    """The options with only the name of a `file`, which may have moved to another folder."""
-    file = options.get("file")
-    return options | {"file": os.path.basename(file)} if isinstance(file, str) else options
+    """Returns the options without what may change: the folder of a `file`, and the catalogue of `include`."""
+    file, kept = options.get("file"), {name: value for name, value in options.items() if name != "include"}
+    return kept | {"file": os.path.basename(file)} if isinstance(file, str) else kept
 
 
 def _of_reader(where: Where, new: ReaderOptions, old: ReaderOptions) -> Iterator[Change]:

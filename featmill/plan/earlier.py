@@ -10,8 +10,8 @@ from featmill.manifest.stored import DatasetFiles
 from featmill.plan.changes import Comparison
 from featmill.plan.plan import Plan
 from featmill.spec.model import Spec, spec_error
-from featmill.spec.yaml_text import parse_yaml
 from featmill.steps.base import Fit
+from featmill.steps.vocabulary import Vocabulary
 from featmill.storage.base import Files
 from featmill.vocabulary.storage import read_token_ids
 
@@ -44,12 +44,15 @@ class EarlierBuild:
         if (name := values.pop("vocabulary", None)) is None:
             return Fit(values)
         facts = self.manifest["vocabularies"][name]
+        learner = self.plan.learners[key]
+        if "reserved" not in facts and isinstance(learner.step, Vocabulary):  # The first release didn't count them.
+            facts = facts | {"reserved": len(learner.step.reserved_tokens(learner.kind))}
         with self.stored.open(facts["parquet"]) as file:
             return Fit(values, read_token_ids(name, facts, file))
 
     @cached_property
     def spec(self) -> Spec:
-        return Spec.load(parse_yaml(self.stored.read(SPEC).decode(), SPEC)[0])
+        return Spec.stored(self.stored.read(SPEC))
 
     @cached_property
     def plan(self) -> Plan:

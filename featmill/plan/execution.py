@@ -1,12 +1,13 @@
 """The passes over validated rows: summarize for the fits, and encode."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 
 import numpy as np
 import pyarrow as pa
 
 from featmill.columns.rows import Problems, Rows
 from featmill.columns.sources import Fits
+from featmill.plan.balance import BALANCE
 from featmill.plan.batch_sizes import batches_of_records, batches_to_encode, batches_to_fit
 from featmill.plan.learners import observe
 from featmill.plan.plan import Plan
@@ -70,11 +71,15 @@ def as_records(
             yield columns | {name: values[place] for name, values in own.items()}, assignment[row_of[place]]
 
 
-def weights(plan: Plan, given_split: str, rows: Rows, assignment: np.ndarray) -> dict[str, pa.Array]:
-    """The feature that `sample.weight` names, if it names one."""
-    sampler, values = plan.splits.sample, np.ones(len(rows))
-    if plan.weight is None or sampler is None:
-        return {}
-    if given_split == "train":
-        values = np.where(assignment == plan.splits.names.index("train"), 1 / sampler.rates_of(rows), values)
-    return {plan.weight: pa.array(values)}
+def weights(
+    plan: Plan, rows: Rows, assignment: np.ndarray, fits: Fits, encoded: Mapping[str, pa.Array]
+) -> dict[str, pa.Array]:
+    """Returns the features of `Plan.weight_kinds`, which are 1 outside train."""
+    found = dict.fromkeys(plan.weight_kinds, np.ones(len(rows)))
+    sample, sampler, balance, names = plan.spec.sample, plan.splits.sample, plan.balance, plan.splits.names
+    if found and "train" in names and (in_train := assignment == names.index("train")).any():
+        if sample and sample.weight and sampler:
+            found[sample.weight] = np.where(in_train, 1 / sampler.rates_of(rows), 1)
+        if balance:
+            found[balance.name] = np.where(in_train, balance.weights(encoded[balance.label.name], fits[BALANCE]), 1)
+    return {name: pa.array(values) for name, values in found.items()}

@@ -1,6 +1,7 @@
 """One feature's way from its raw value to what is written."""
 
 from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import TYPE_CHECKING
@@ -10,14 +11,17 @@ import pyarrow as pa
 
 from featmill.columns.rows import Column, Problems, Rows
 from featmill.columns.sources import Fits, Graph, Source
+from featmill.errors import DataError, StepError, show
 from featmill.spec.checks import Check
 from featmill.spec.yaml_text import Where
 from featmill.steps.base import Context, GapStep, RecordStep, Step
+from featmill.steps.plugin import PluginStep
 from featmill.values.arrays import (
     flags,
     interleave,
     leaves,
     map_distinct,
+    null_where,
     numbers,
     open_gaps,
     rows_with,
@@ -163,7 +167,8 @@ class PlannedFeature:
         values = self.source.serve(graph)
         for planned, kind in zip(self.steps, self.kinds(graph.fits), strict=False):
             others = tuple((other.kind, other.serve(graph)) for other in planned.others)
-            values = planned.run_graph(values, Context(kind, graph.files, others=others, graph=graph), graph.fits)
+            with self._naming_failures(planned):
+                values = planned.run_graph(values, Context(kind, graph.files, others=others, graph=graph), graph.fits)
         return values
 
     def run_steps(self, values: pa.Array, steps: range, rows: Rows, fits: Fits, problems: Problems) -> pa.Array:
@@ -172,8 +177,12 @@ class PlannedFeature:
         for index in steps:
             planned = self.steps[index]
             others = tuple((other.kind, other.evaluate(rows, problems)) for other in planned.others)
-            context = Context(kinds[index], rows.files, others=others, tickets=rows.tickets)
-            result, failed = planned.run(values, context, fits)
+            previous = next((fits.get(key) for one in self.steps[:index][-1:] for key in one.fit_keys), None)
+            context = Context(kinds[index], rows.files, others=others, tickets=rows.tickets, previous=previous)
+            if isinstance(planned.step, PluginStep):  # A user's code need not take what a check or a filter refuses.
+                values = null_where(values, problems.settled)
+            with self._naming_failures(planned, rows):
+                result, failed = planned.run(values, context, fits)
             shown = None if kinds[index].type in MEDIA else values
             problems.add(failed, self.name, planned.step.failure, shown, planned.step.cure)
             values = result
@@ -181,6 +190,14 @@ class PlannedFeature:
             too_large = rows_with(values, np.abs(numbers(leaves(values))) > _FLOAT32_MAX)
             problems.add(too_large, self.name, "too large for float32", values, "Add a `clip` step.")
         return values
+
+    @contextmanager
+    def _naming_failures(self, planned: PlannedStep, rows: Rows | None = None) -> Iterator[None]:
+        try:
+            yield
+        except StepError as error:
+            where = "" if rows is None or error.row is None else f"{rows.place(error.row)}, "
+            raise DataError(f"{where}feature {show(self.name)}: `{planned.step.keyword}` {error}") from None
 
     def _check_presence(self, values: pa.Array, first_step: int, problems: Problems) -> None:
         if any(isinstance(planned.step, GapStep) for planned in self.steps[first_step:]):

@@ -4,6 +4,7 @@ They are not checked in `Plan.of`, which must also take the spec of any data set
 """
 
 from featmill.errors import show
+from featmill.plan.graph_inputs import GraphFeatures
 from featmill.plan.padding import require_free_padding_id
 from featmill.plan.plan import Plan
 from featmill.spec.model import spec_error
@@ -13,6 +14,8 @@ def require_no_hazards(plan: Plan) -> None:
     if plan.spec.fitted is None:  # Otherwise the steps have to stay as they were.
         require_free_padding_id(plan.spec, plan.features)
     _require_train_first(plan)
+    if plan.spec.output.serving:
+        GraphFeatures.of(plan)  # Raises if two inputs of the graph would have one name.
 
 
 def _require_train_first(plan: Plan) -> None:

@@ -12,6 +12,7 @@ import pyarrow as pa
 from featmill.columns.rows import Problems, Rows
 from featmill.columns.sources import Fits
 from featmill.errors import show
+from featmill.plan.catalogues import Catalogue, plan_catalogues
 from featmill.plan.feature import PlannedFeature, PlannedStep, positions
 from featmill.spec.model import Spec, mistakes_at, spec_error
 from featmill.steps.base import Fit, FitContext, Observed, Step
@@ -32,17 +33,21 @@ class Learner:
     step: Step
     kind: Kind
     phase: int
+    catalogue: Catalogue | None = None
+
+    def _context(self, files: Files, earlier: TokenIds | None) -> FitContext:
+        return FitContext(self.name, self.kind, files, earlier, self.catalogue and self.catalogue.tokens(files))
 
     def merge(self, summaries: Iterable[Summary], files: Files, earlier: TokenIds | None = None) -> Summary:
         """Merges summaries that hold all that there is to know of their values."""
         rest = iter(summaries)
         first = next(rest)
         merged = type(first).merge(chain([first], rest))
-        return self.step.narrow(merged, FitContext(self.name, self.kind, files, earlier))
+        return self.step.narrow(merged, self._context(files, earlier))
 
     def fit(self, groups: Iterable[Summary], files: Files, earlier: TokenIds | None = None) -> Fit:
         """Takes what `merge` gave for each group."""
-        context, rest = FitContext(self.name, self.kind, files, earlier), iter(groups)
+        context, rest = self._context(files, earlier), iter(groups)
         first = next(rest)
         return self.step.fit(self.step.narrow(type(first).merge_groups(chain([first], rest)), context), context)
 
@@ -63,12 +68,12 @@ def plan_learners(spec: Spec, features: list[PlannedFeature]) -> dict[str, Learn
                 members[key].append((f"{name}[{position}]" if len(planned.fit_keys) > 1 else name, planned))
     _require_own_names(spec, features)
     phases = _phases(spec, features, len(members))
-    return {
-        key: Learner(
-            key, sharing[0][0], _agreed_step(spec, *zip(*sharing, strict=True)), sharing[0][1].kind, phases[key]
-        )
-        for key, sharing in members.items()
-    }
+    catalogues = plan_catalogues(spec, features)
+    learners = {}
+    for key, sharing in members.items():
+        (name, first), step = sharing[0], _agreed_step(spec, *zip(*sharing, strict=True))
+        learners[key] = Learner(key, name, step, first.kind, phases[key], catalogues.get(key))
+    return learners
 
 
 def _require_own_names(spec: Spec, features: list[PlannedFeature]) -> None:

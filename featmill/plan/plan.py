@@ -12,6 +12,7 @@ from featmill.columns.sources import Fits, InputColumn, Source
 from featmill.errors import show, suggest
 from featmill.joins.reader import input_reader
 from featmill.options import expand_ranges
+from featmill.plan.balance import Balance, plan_balance
 from featmill.plan.feature import Derived, PlannedFeature
 from featmill.plan.filters import PlannedFilter
 from featmill.plan.learners import Learner, plan_learners
@@ -44,6 +45,7 @@ class Plan:
     splits: SplitPlan
     unused_checks: list[Derived]
     derived: dict[str, Derived]
+    balance: Balance | None
 
     @classmethod
     def of(cls, spec: Spec) -> Self:
@@ -52,8 +54,9 @@ class Plan:
         features = planner.features()
         labels = expand_ranges(spec.labels)
         filters, learners, splits = planner.filters(), plan_learners(spec, features), plan_splits(spec, planner)
-        plan = cls(spec, features, filters, labels, learners, splits, planner.unused_checks(), planner.derived)
         _require_known(spec, ("labels",), labels, _written_names(spec, features), "feature")
+        checks, balance = planner.unused_checks(), plan_balance(spec, features, labels)
+        plan = cls(spec, features, filters, labels, learners, splits, checks, planner.derived, balance)
         _require_known(spec, ("unlabeled",), spec.unlabeled, plan.splits.names, "split")
         for key, option in spec.output:
             if isinstance(option, dict):
@@ -157,16 +160,16 @@ class Plan:
         return input_reader(files, self.spec.input, wanted)
 
     @property
-    def weight(self) -> str | None:
-        """The feature that makes up for `sample`. It is not in the serving graph."""
-        return self.spec.sample.weight if self.spec.sample else None
+    def weight_kinds(self) -> dict[str, Kind]:
+        """The features that `sample.weight` and `weights` write. They are not in the serving graph."""
+        names = [self.spec.sample and self.spec.sample.weight, self.balance and self.balance.name]
+        return {name: Kind("float") for name in names if name}
 
     def kinds(self, fits: Fits, split: str = "train") -> dict[str, Kind]:
         """What the records of a split hold."""
         absent = self.labels if split in self.spec.unlabeled else []
         written = (item for feature in self.features for item in feature.written_kinds(fits).items())
-        weight = {self.weight: Kind("float")} if self.weight else {}
-        return {name: kind for name, kind in written if name not in absent} | weight
+        return {name: kind for name, kind in written if name not in absent} | self.weight_kinds
 
 
 def _written_names(spec: Spec, features: list[PlannedFeature]) -> list[str]:
@@ -178,6 +181,8 @@ def _written_names(spec: Spec, features: list[PlannedFeature]) -> list[str]:
             names[name] = None
     if spec.sample and spec.sample.weight in names:
         raise spec_error(spec, ("sample", "weight"), "a feature has this name. Give the weight another.")
+    if spec.weights and spec.weights.name in (*names, spec.sample and spec.sample.weight):
+        raise spec_error(spec, ("weights", "name"), "a feature has this name. Give the weight another.")
     for second in [feature for feature in features if feature.record_step][1:]:
         raise spec_error(spec, second.where, "only one feature can make several records of a row. Remove this step.")
     return list(names)

@@ -12,7 +12,7 @@ _DIGEST_CHARACTERS = 16
 
 
 def step_file_digests(plan: Plan, files: Files) -> dict[str, str]:
-    """The digest of each step's `file`, by its path. A file whose fit comes from an earlier build is not needed."""
+    """Returns the digest of each step's `file` and `include`, by path. A fit from an earlier build needs none."""
     steps = (step for feature in plan.features for step in feature.steps if plan.to_fit.keys() & step.fit_keys)
     digests = {}
     for path, where in {getattr(planned.step, "file", None): planned.where for planned in steps}.items():
@@ -21,6 +21,12 @@ def step_file_digests(plan: Plan, files: Files) -> dict[str, str]:
                 digests[path] = file_digest(path, files)
         except DataError as error:
             raise spec_error(plan.spec, where, f"{error} Paths in a spec start from its folder.") from None
+    for catalogue in filter(None, {learner.catalogue for learner in plan.to_fit.values()}):
+        try:
+            catalogue.tokens(files)
+            digests |= {file.path: file_digest(file.path, files) for file in catalogue.listed(files)}
+        except DataError as error:
+            raise spec_error(plan.spec, catalogue.where, str(error)) from None
     return digests
 
 

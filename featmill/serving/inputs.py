@@ -109,7 +109,9 @@ class Interface:
     @classmethod
     def of(cls, plan: "Plan", conventions: Sequence[Conventions] = ()) -> Self:
         """`conventions` are the ways in which the input files spelled their values."""
-        features = [feature for feature in plan.features if feature.serves]
+        from featmill.plan.graph_inputs import GraphFeatures
+
+        features = GraphFeatures.of(plan).features
         unlabeled = [feature for feature in features if feature.name not in plan.labels]
         needed = _columns(unlabeled)
         columns = needed | _columns(features)
@@ -174,7 +176,7 @@ def _reading(column: "Column", conventions: Sequence[Conventions]) -> dict[str, 
     kind = column.kind
     if kind.type in MEDIA:
         return {"item_shape": kind.item_shape, "item_dtype": kind.item_dtype, "media": column.media}
-    if column.folder:
+    if column.folder or column.is_result:
         return {}
     own = [replace(of_file.of(column.name), own=()) for of_file in conventions]
     return {

@@ -6,19 +6,22 @@ from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from typing import Annotated, Any, Self
 
-from pydantic import Field, PrivateAttr, ValidationError
+from pydantic import BeforeValidator, Field, PrivateAttr, ValidationError, ValidationInfo, field_validator
 from pydantic_core import ErrorDetails
 
 from featmill.errors import OptionError, SpecError, show, suggest
-from featmill.options import Integer, Name, Names, Options
+from featmill.options import Integer, Name, Names, Options, as_list
+from featmill.plugins.files import STORED, Plugin
 from featmill.spec.checks import Condition
 from featmill.spec.features import Feature
 from featmill.spec.function_path import FunctionPath, without_id
 from featmill.spec.inputs import Input
-from featmill.spec.outputs import Earlier, Output, Rejects
+from featmill.spec.outputs import Earlier, Output, Rejects, Weights
 from featmill.spec.splits import Sample, Split
 from featmill.spec.windows import Window
 from featmill.spec.yaml_text import Where, dump_yaml, parse_yaml
+from featmill.steps.plugin import PluginStep
+from featmill.steps.table import PLUGINS, STEPS
 
 MAX_SPEC_BYTES = 2_000_000
 _SHOWN_MISTAKES = 5
@@ -30,6 +33,9 @@ class Spec(Options):
     `Spec.load` makes one from a YAML file or a dict; keyword arguments work too. A mistake raises `SpecError`.
     """
 
+    # First, since the features are checked against their steps.
+    plugins: Annotated[list[Plugin], BeforeValidator(as_list, json_schema_input_type=list[Plugin | str] | str)] = []
+    """Python files with steps of your own. Loading the spec runs them."""
     input: Input = Field(default_factory=Input)
     """Where the rows come from."""
     derive: dict[Name, Feature] = {}
@@ -48,6 +54,8 @@ class Spec(Options):
     """How the rows are divided. The default is 0.8, 0.1 and 0.1, unless `input.files` gives the splits."""
     sample: Sample | None = None
     """Thins classes of `train`."""
+    weights: Weights | None = None
+    """Writes a weight that balances the classes of a label."""
     rejects: Rejects = Field(default_factory=Rejects)
     """How many bad rows a build may set aside."""
     output: Output = Field(default_factory=Output)
@@ -65,10 +73,22 @@ class Spec(Options):
 
     def __init__(self, /, **sections: Any) -> None:
         with _explained("the spec", {}):
-            super().__init__(**sections)
+            self.__pydantic_validator__.validate_python(sections, self_instance=self, context={})
 
     # Without this mark pydantic would validate by calling `__init__`, which loses the folder that paths start from.
     __init__.__pydantic_base_init__ = True  # type: ignore[attr-defined]
+
+    @field_validator("plugins")
+    @classmethod
+    def _offer_steps(cls, plugins: list[Plugin], info: ValidationInfo) -> list[Plugin]:
+        offered = ({} if info.context is None else info.context).setdefault(PLUGINS, {})
+        for plugin in plugins:
+            for keyword in plugin.steps:
+                is_taken = keyword in STEPS and plugin.source  # A later featmill may take an old plugin's keyword.
+                if is_taken or offered.setdefault(keyword, plugin).sha256 != plugin.sha256:
+                    owner = "featmill" if is_taken else offered[keyword].file
+                    raise ValueError(f"{plugin.file} has a step {show(keyword)}, as {owner} has. Change its `keyword`.")
+        return plugins
 
     @classmethod
     def load(cls, spec: "SpecLike") -> "Spec":
@@ -82,9 +102,14 @@ class Spec(Options):
         return cls._checked(content, path, lines, os.path.dirname(path))
 
     @classmethod
-    def _checked(cls, content: Any, file: str, lines: dict[Where, int], folder: str) -> Self:
+    def stored(cls, text: bytes) -> Self:
+        """Reads a data set's `spec.yaml`. Its plugins can be planned, but are never read or run."""
+        return cls._checked(parse_yaml(text.decode(), "spec.yaml")[0], "the spec", {}, ".", stored=True)
+
+    @classmethod
+    def _checked(cls, content: Any, file: str, lines: dict[Where, int], folder: str, stored: bool = False) -> Self:
         with _explained(file, lines):
-            spec = cls.model_validate(content, context={"folder": folder})
+            spec = cls.model_validate(content, context={"folder": folder, STORED: stored})
         spec._file, spec._lines = file, lines
         return spec
 
@@ -92,11 +117,19 @@ class Spec(Options):
         """The spec as plain values, with every default filled in. `Spec.load` reads it back."""
         content = self.model_dump(mode="json", exclude_none=True)
         content["input"]["quote"] = self.input.quote
+        content["plugins"] = [plugin.model_dump(mode="json") for plugin in self.used_plugins()]
         return content
 
+    def used_plugins(self) -> list[Plugin]:
+        """Returns the plugins of its steps, also of features that were taken from another spec."""
+        steps = (step for feature in (*self.derive.values(), *self.features.values()) for step in feature.steps)
+        return list({step.plugin.sha256: step.plugin for step in steps if isinstance(step, PluginStep)}.values())
+
     def to_yaml(self) -> str:
-        """`to_dict` as YAML."""
+        """`to_dict` as YAML, without the text of the plugins."""
         content = self.to_dict()
+        for plugin in content["plugins"]:
+            del plugin["source"]
         if self.preprocessing_fn:
             content["preprocessing_fn"] = without_id(self.preprocessing_fn)
         return dump_yaml(content)
@@ -142,7 +175,9 @@ def _explained(file: str, lines: dict[Where, int]) -> Iterator[None]:
     try:
         yield
     except ValidationError as error:
-        mistakes = [_located(file, lines, _where(detail), _message(detail)) for detail in error.errors()]
+        # The steps of a plugin that failed to load would all be reported as unknown.
+        details = [detail for detail in error.errors() if detail["loc"][:1] == ("plugins",)] or error.errors()
+        mistakes = [_located(file, lines, _where(detail), _message(detail)) for detail in details]
         raise SpecError("\n".join(list(dict.fromkeys(mistakes))[:_SHOWN_MISTAKES])) from None
 
 

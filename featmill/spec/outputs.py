@@ -1,4 +1,4 @@
-"""The `rejects`, `fitted` and `output` sections."""
+"""The `weights`, `rejects`, `fitted` and `output` sections."""
 
 import re
 from collections.abc import Iterable, Sequence
@@ -8,7 +8,7 @@ from typing import Annotated, Any, Self
 from pydantic import AfterValidator, ByteSize, Discriminator, Field, Tag, model_validator
 
 from featmill.errors import OptionError, show
-from featmill.options import DATASET_ENTRIES, Options, Path, SplitName, Text
+from featmill.options import DATASET_ENTRIES, Name, Options, Path, SplitName, Text
 
 MAX_SHARDS = 99_999
 DEFAULT_SHARD_SIZE = 256_000_000
@@ -50,6 +50,15 @@ def path_clash(paths: Iterable[str]) -> str | None:
             if folder in files:
                 return f"makes {folder} both a file and a folder. Give one of them another name."
     return None
+
+
+class Weights(Options):
+    """A feature that is `rows / (classes * rows of its class)` in `train`, after `sample`, and 1 elsewhere."""
+
+    name: Name = "weight"
+    """The name of the feature to write. It is not in the serving graph."""
+    balance: Name
+    """The label whose classes get the same total weight."""
 
 
 class Rejects(Options):

@@ -10,7 +10,6 @@ from featmill.errors import DataError, show
 from featmill.manifest.contents import SPEC
 from featmill.plan.plan import Plan
 from featmill.spec.model import Spec
-from featmill.spec.yaml_text import parse_yaml
 from featmill.statistics import SUMMARY
 from featmill.statistics.charts import number_text
 from featmill.statistics.distances import jensen_shannon, l_infinity, missing_share
@@ -65,7 +64,7 @@ class Summary:
 
 def _own_among_encoded(data: Dataset, encoded: dict[str, Figures]) -> dict[str, Figures | None]:
     """For statistics with no section of own values: the encoded ones, where no step comes after the own values."""
-    plan = Plan.of(Spec.load(parse_yaml(data.stored.read(SPEC).decode(), SPEC)[0]))
+    plan = Plan.of(Spec.stored(data.stored.read(SPEC)))
     own: dict[str, Figures | None] = {}
     for feature in filter(own_steps, plan.features):
         own[feature.name] = None

@@ -50,6 +50,7 @@ class Context:
         others: the kind and the values (Arrow, or `Tensors`) of each of its `columns()`.
         tickets: a hash of the seed and each row's number, for random draws that repeat. Only after the split.
         graph: what the serving graph offers to TensorFlow forms, such as its lookup tables.
+        previous: the fit of the step before, if that has one.
     """
 
     kind: Kind
@@ -58,6 +59,7 @@ class Context:
     others: tuple[tuple[Kind, Any], ...] = ()
     tickets: Callable[[], np.ndarray] | None = None
     graph: Any = None
+    previous: Fit | None = None
 
     @property
     def fit(self) -> Fit:
@@ -89,12 +91,16 @@ class Observed:
 
 @dataclass(frozen=True)
 class FitContext:
-    """`name` is the feature's name, or the shared name of what is learned. `earlier` is a vocabulary to extend."""
+    """`name` is the feature's name, or the shared name of what is learned.
+
+    `earlier` is a vocabulary to extend, and `included` are the tokens of its catalogue.
+    """
 
     name: str
     kind: Kind
     files: Files
     earlier: TokenIds | None = None
+    included: pa.Array | None = None
 
     def require_values(self, count: int, step: "Step") -> None:
         if not count:

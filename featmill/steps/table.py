@@ -21,6 +21,8 @@ from featmill.steps.log1p import Log1p
 from featmill.steps.lookup import Lookup
 from featmill.steps.ngrams import NGrams
 from featmill.steps.one_hot import OneHot
+from featmill.steps.plugin import PluginStep
+from featmill.steps.quantile import Quantile
 from featmill.steps.scaling import MinMax, ZScore
 from featmill.steps.skip_grams import SkipGrams
 from featmill.steps.split import Split
@@ -31,15 +33,17 @@ from featmill.steps.vocabulary import Vocabulary
 from featmill.steps.wordpiece import WordPiece
 
 STEP_GROUPS: dict[str, list[type[Step]]] = {
-    "Numbers": [Fill, Clip, Log1p, ZScore, MinMax, Bucketize, Threshold, IsMissing],
+    "Numbers": [Fill, Clip, Log1p, ZScore, MinMax, Quantile, Bucketize, Threshold, IsMissing],
     "Categories": [Vocabulary, Label, Lookup, Hash, Cross, OneHot],
     "Time": [DatePart],
     "Text": [Lower, Normalize, Replace, Split, NGrams, WordPiece],
     "Lists": [Truncate, Prepend, Append, Pad, Length],
-    "Word2vec": [Subsample, SkipGrams],
+    "Training data only": [Subsample, SkipGrams],
     "Images": [Resize, Channels, Store],
 }
 STEPS = {step.keyword: step for group in STEP_GROUPS.values() for step in group}
+# The key of pydantic's context that holds the plugin of each of the spec's own keywords.
+PLUGINS = "plugins"
 _ADAPTERS: dict[str, TypeAdapter[dict[str, Step]]] = {}
 
 
@@ -52,8 +56,15 @@ def parse_step(given: Any, context: Any = None) -> Step:
     if not isinstance(given, dict) or len(given) != 1:
         raise ValueError("a step is a name, or one name with its options: [log1p, {clip: {min: 0, max: 5}}].")
     ((keyword, options),) = given.items()
+    plugins = (context or {}).get(PLUGINS, {})
+    if keyword in plugins:
+        if not isinstance(options, dict | None):
+            raise key_error(
+                keyword, f"`{keyword}` takes no bare value. Name the option, as in {keyword}: {{NAME: ...}}."
+            )
+        return PluginStep.of(plugins[keyword], keyword, options or {}, context)
     if keyword not in STEPS:
-        raise ValueError(f"unknown step {show(keyword)}. {suggest(str(keyword), STEPS)}")
+        raise ValueError(f"unknown step {show(keyword)}. {suggest(str(keyword), [*STEPS, *plugins])}")
     step = STEPS[keyword]
     if not isinstance(options, dict):
         if step.shorthand is None and options is not None:

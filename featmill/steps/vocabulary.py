@@ -4,10 +4,10 @@ from typing import Annotated, Any, Self
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
-from pydantic import Field, model_validator
+from pydantic import BeforeValidator, Field, JsonValue, model_validator
 
 from featmill.errors import DataError, OptionError, show
-from featmill.options import Count, Name, Path, PositiveCount, Scalar
+from featmill.options import Count, Glob, Name, Options, Path, PositiveCount, Scalar, as_list
 from featmill.steps.base import Context, Fit, FitContext, Observed, Positional, Tensor, ValueStep
 from featmill.summaries.counts import Counts
 from featmill.values.arrays import whole
@@ -18,6 +18,19 @@ from featmill.vocabulary.supplied import read_supplied
 from featmill.vocabulary.tokens import TokenIds
 
 _OF_ONE_FEATURE = ("name", "counted", "per_position")
+
+
+class Include(Options):
+    """A catalogue: a table of tokens that get ids whether or not `train` has them."""
+
+    files: Annotated[
+        list[Glob], Field(min_length=1), BeforeValidator(as_list, json_schema_input_type=list[Glob] | Glob)
+    ]
+    """The table's files, in any input format."""
+    column: Name
+    """The column of the tokens. The feature's `lower`, `normalize` and `replace` apply to them too."""
+    options: dict[str, JsonValue] = {}
+    """How to read the files, by the keys of `input`, such as `encoding`."""
 
 
 class Vocabulary(ValueStep, Positional):
@@ -44,6 +57,8 @@ class Vocabulary(ValueStep, Positional):
     """With `false`, this feature uses a shared vocabulary without adding to its counts."""
     file: Path | None = None
     """Takes the tokens from this file, one a line, in its order."""
+    include: Include | None = None
+    """`{files, column}`: these tokens get ids too, by their counts in `train`, whatever the other options leave out."""
 
     @model_validator(mode="before")
     @classmethod
@@ -58,8 +73,8 @@ class Vocabulary(ValueStep, Positional):
     def with_fit_options(self, options: dict[str, Any]) -> Self:
         if "unknown" in options and options.get("oov_buckets"):
             raise OptionError("with `unknown` there are no buckets. Remove `unknown` or `oov_buckets`.")
-        if "file" in options and options.keys() & {"min_count", "top_k", "coverage"}:
-            raise OptionError("a `file` gives the tokens, so remove `min_count`, `top_k` and `coverage`.")
+        if "file" in options and options.keys() & {"min_count", "top_k", "coverage", "include"}:
+            raise OptionError("a `file` gives the tokens, so remove `min_count`, `top_k`, `coverage` and `include`.")
         return self.model_copy(update=options)
 
     @property
@@ -79,12 +94,12 @@ class Vocabulary(ValueStep, Positional):
 
     def output(self, kind: Kind, fit: Fit | None) -> Kind:
         if fit is None or fit.vocabulary is None:
-            self._reserved(kind)
+            self.reserved_tokens(kind)
             return kind.holding_ids(None)
         ids = fit.vocabulary
         return kind.holding_ids(ids.num_ids, lowest=0 if ids.oov_buckets else min(0, ids.default_id))
 
-    def _reserved(self, kind: Kind) -> pa.Array:
+    def reserved_tokens(self, kind: Kind) -> pa.Array:
         reserved = literal_array(self.reserved, kind.type)
         if len(reserved.unique()) < len(reserved):
             raise OptionError("`reserved` lists a token twice. Remove one.")
@@ -97,27 +112,30 @@ class Vocabulary(ValueStep, Positional):
         return Counts.of(observed.values)
 
     def _frequent(self, counts: pa.Table, kind: Kind) -> pa.Table:
-        return selection.frequent(counts, self._reserved(kind), self.min_count, self.top_k)
+        return selection.frequent(counts, self.reserved_tokens(kind), self.min_count, self.top_k)
 
     def narrow(self, summary: Counts, context: FitContext) -> Counts:
         kept = self._frequent(summary.table, context.kind)
-        if context.earlier is not None:  # An old token keeps its id however rare it has become, and needs its count.
-            tokens = summary.table["value"]
-            kept = summary.table.filter(
-                pc.or_(pc.is_in(tokens, kept["value"]), pc.is_in(tokens, context.earlier.tokens))
-            )
+        # These tokens have ids however rare they are, and need their counts.
+        for wanted in (context.earlier and context.earlier.tokens, context.included):
+            if wanted is not None:
+                tokens = summary.table["value"]
+                kept = summary.table.filter(pc.or_(pc.is_in(tokens, kept["value"]), pc.is_in(tokens, wanted)))
         return replace(summary, table=kept)
 
     def fit(self, summary: Counts, context: FitContext) -> Fit:
+        reserved = self.reserved_tokens(context.kind)
         if self.file:
             tokens, counts = self._supplied(self.file, summary, context)
         else:
             frequent = self._frequent(summary.table, context.kind)
-            table = selection.in_id_order(frequent, self._reserved(context.kind), summary.total, self.coverage)
+            table = selection.in_id_order(frequent, reserved, summary.total, self.coverage)
+            if context.included is not None:
+                table = selection.including(table, context.included, summary.table, len(reserved))
             tokens, counts = whole(table["value"]), table["count"].to_numpy()
         if context.earlier is None:
-            unknown_id = self._unknown_id(tokens, context)
-            ids = TokenIds(context.name, context.kind.type, tokens, counts, len(tokens), self.oov_buckets, unknown_id)
+            of_unseen = len(tokens), self.oov_buckets, self._unknown_id(tokens, context)
+            ids = TokenIds(context.name, context.kind.type, tokens, counts, *of_unseen, len(reserved))
         else:
             ids = selection.extended(context.earlier, tokens, summary.table)
         covered = int((selection.counts_of(ids.tokens, summary.table) if self.file else ids.counts).sum())
@@ -130,7 +148,7 @@ class Vocabulary(ValueStep, Positional):
 
     def _supplied(self, file: str, summary: Counts, context: FitContext) -> tuple[pa.Array, np.ndarray]:
         listed, stated_counts = read_supplied(context.files, file, context.kind.type)
-        tokens = pa.concat_arrays([self._reserved(context.kind), listed]).unique()
+        tokens = pa.concat_arrays([self.reserved_tokens(context.kind), listed]).unique()
         counts = summary.table if stated_counts is None else pa.table({"value": listed, "count": stated_counts})
         return tokens, selection.counts_of(tokens, counts)
 

@@ -69,6 +69,13 @@ def in_id_order(counts: pa.Table, reserved: pa.Array, total: int, coverage: floa
     return _joined(first, rest)
 
 
+def including(table: pa.Table, tokens: pa.Array, counts: pa.Table, reserved: int) -> pa.Table:
+    """Returns a table in id order with these tokens too, each placed by its count, which may be 0."""
+    new = tokens.filter(pc.invert(pc.is_in(tokens, whole(table["value"]))))
+    added = pa.table({"value": new, "count": counts_of(new, counts)})
+    return _joined(table[:reserved], ranked(pa.concat_tables([table[reserved:], added]).combine_chunks()))
+
+
 def extended(earlier: TokenIds, selected: pa.Array, counts: pa.Table) -> TokenIds:
     """Adds the selected tokens that are new. Nulls hold the places of the OOV buckets, so that no id moves."""
     new = selected.filter(pc.invert(pc.is_in(selected, earlier.tokens)))

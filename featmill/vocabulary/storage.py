@@ -68,7 +68,8 @@ def read_token_ids(name: str, facts: dict[str, Any], parquet: BinaryIO) -> Token
     """The inverse of `TokenIds.facts` and `parquet_bytes`."""
     table = pyarrow.parquet.ParquetFile(parquet).read()
     tokens, counts = whole(table["token"]), table["count"].to_numpy()
-    return TokenIds(name, facts["type"], tokens, counts, facts["oov_start"], facts["oov_buckets"], facts["unknown_id"])
+    of_unseen = facts["oov_start"], facts["oov_buckets"], facts["unknown_id"]
+    return TokenIds(name, facts["type"], tokens, counts, *of_unseen, facts.get("reserved", 0))
 
 
 def standalone_files(vocabulary: TokenIds, path: str) -> dict[str, bytes]:

@@ -19,7 +19,10 @@ def token_bytes(tokens: pa.Array) -> pa.Array:
 
 @dataclass(eq=False)
 class TokenIds:
-    """A token's id is its position in `tokens`. Any other token gets `unknown_id`, or else one of the OOV buckets."""
+    """A token's id is its position in `tokens`. Any other token gets `unknown_id`, or else one of the OOV buckets.
+
+    The first `reserved` tokens are those that the spec reserves.
+    """
 
     name: str
     type: TypeName
@@ -28,6 +31,7 @@ class TokenIds:
     oov_start: int
     oov_buckets: int
     unknown_id: int | None
+    reserved: int = 0
     _index: TokenIndex | None = field(default=None, init=False, repr=False)
 
     @property
@@ -48,6 +52,7 @@ class TokenIds:
             "oov_start": self.oov_start,
             "oov_buckets": self.oov_buckets,
             "unknown_id": self.unknown_id,
+            "reserved": self.reserved,
         }
 
     def index(self) -> TokenIndex:

@@ -38,6 +38,8 @@ CASES = [
     optional("int", INTEGERS, "minmax"),
     case("float", lists(FLOATS, 3), {"minmax": {"per_position": True}}, {"threshold": 0.5}, shape=[3]),
     optional("float", FLOATS, {"bucketize": 5}),
+    optional("int", INTEGERS, "quantile"),
+    case("float", lists(FLOATS, 2), "log1p", {"quantile": {"to": "normal", "per_position": True}}, shape=[2]),
     case("float", FLOATS, "log1p", {"bucketize": 5}, "one_hot"),
     case("float", FLOATS, {"bucketize": {"boundaries": [-0.1, 0, 0.3, 1]}}),
     case("int", INTEGERS, {"bucketize": {"boundaries": [0.5, 2, 2**53 + 1]}}),

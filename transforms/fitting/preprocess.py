@@ -43,7 +43,6 @@ from featmill.storage.paths import is_url
 from featmill.transforms.exchange.stage import Stage
 from featmill.transforms.fitting.fit_parts import Fitted, load_fits
 from featmill.transforms.writing.encode_parts import Encoded, RecordKinds, RunWriter
-from featmill.values.kinds import Kind
 
 
 class AnalyzeFunction(Stage):
@@ -163,10 +162,9 @@ def _describe_earlier(_: bytes, job: Job, stored: DatasetFiles, kept: FittedFunc
 
 def _kinds(function: FittedFunction, job: Job, sizes: SplitSizes) -> RecordKinds:
     plan, kinds = job.plan, function.kinds
-    if plan.weight in kinds:
-        raise SpecError(f"`sample.weight` and the preprocessing_fn both write {show(plan.weight)}. Rename one.")
-    if plan.weight:
-        kinds = kinds | {plan.weight: Kind("float")}
+    for name in plan.weight_kinds.keys() & kinds.keys():
+        raise SpecError(f"The spec's weight and the preprocessing_fn both write {show(name)}. Rename one.")
+    kinds = kinds | plan.weight_kinds
     unlabeled = {name: kind for name, kind in kinds.items() if name not in function.labels}
     by_split = {split: unlabeled if split in plan.spec.unlabeled else kinds for split in sizes.rows}
     return RecordKinds(by_split, list(function.labels))
@@ -181,7 +179,7 @@ def _apply(
     for rows_at, batch in bounded_batches(plan, part.load(job), fits, width):
         for split, rows, splits in plan.by_labeling(part.given_split, batch, assignment[rows_at]):
             stepped = encode(plan, split, rows, fits)
-            columns = loaded_function(job, function).apply(stepped) | weights(plan, part.given_split, rows, splits)
+            columns = loaded_function(job, function).apply(stepped) | weights(plan, rows, splits, fits, stepped)
             yield from observer.raw(rows, splits, fits, stepped)
             yield from writer.runs(rows, columns, splits)
             yield from observer.written(rows, columns, splits)

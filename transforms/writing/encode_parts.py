@@ -91,7 +91,8 @@ def _encode(part: PlacedPart, job: Job, fitted: list[Fitted], sizes: SplitSizes,
     writer, observer = RunWriter(job, part, sizes, kinds), Observer(job, part, sizes, kinds.by_split)
     for place, batch in bounded_batches(plan, part.load(job), fits):
         for split, rows, row_splits in plan.by_labeling(part.given_split, batch, assignment[place]):
-            encoded = encode(plan, split, rows, fits) | weights(plan, part.given_split, rows, row_splits)
+            encoded = encode(plan, split, rows, fits)
+            encoded |= weights(plan, rows, row_splits, fits, encoded)
             yield from observer.raw(rows, row_splits, fits, encoded)
             for columns, record_splits in as_records(plan, rows, encoded, row_splits):
                 yield from writer.runs(rows, columns, record_splits)

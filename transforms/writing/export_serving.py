@@ -11,6 +11,7 @@ import pyarrow as pa
 from featmill.columns.rows import Rows
 from featmill.columns.sources import Fits
 from featmill.plan.execution import bounded_batches, encode
+from featmill.plan.graph_inputs import GraphFeatures
 from featmill.plan.plan import Plan
 from featmill.serving.process import export_here, process_of
 from featmill.serving.request import FittedFunction, Request, Sample, rows_to_check
@@ -103,7 +104,7 @@ def _finish(order: _Order, job: Job, _after: object) -> Addition:
     else:
         exported = export_here(_request(order, job))
     files = {path: job.stager.write_for_dataset([content]) for path, content in exported.files.items()}
-    return Addition(files, {"serving": exported.facts})
+    return Addition(files, {"serving": exported.facts}, tuple(GraphFeatures.of(job.plan).warnings()))
 
 
 def _request(order: _Order, job: Job) -> Request:
@@ -114,10 +115,11 @@ def _request(order: _Order, job: Job) -> Request:
 
 def _samples(part: AssignedPart, job: Job, fits: Fits, function: FittedFunction | None) -> Iterator[Sample]:
     plan, rows, assignment = job.plan, part.load(job), part.load_assignment()
-    chosen = rows_to_check(rows, assignment != LEFT_OUT)
+    chosen, in_graph = rows_to_check(rows, assignment != LEFT_OUT), GraphFeatures.of(plan)
     for split, alike, _splits in plan.by_labeling(part.given_split, rows.take(chosen), assignment[chosen]):
         for _, batch in bounded_batches(plan, alike, fits):
-            table = pa.table({key: plain(values) for key, values in batch.arrays.items()})
+            inputs = batch.arrays | in_graph.supplied_values(batch, fits)
+            table = pa.table({key: plain(values) for key, values in inputs.items()})
             # In other batches than the graph will get, to catch a function that depends on its batch.
             halves = (half for _, half in batch.slices(-(-len(batch) // 2) if function else len(batch)))
             examples = [example for half in halves for example in _examples(half, split, job, fits, function)]

@@ -65,6 +65,8 @@ def _write_schema(kinds: RecordKinds, job: Job) -> Addition:
         "seed": spec.seed,
         "versions": _versions(),
     }
+    if plugins := spec.used_plugins():
+        sections["plugins"] = [plugin.model_dump(mode="json", exclude={"source"}) for plugin in plugins]
     if spec.fitted:
         reused = [key for key in job.plan.learners if key not in job.plan.to_fit]
         sections["fitted_from"] = {"dataset": spec.fitted.dataset, "fits": reused}

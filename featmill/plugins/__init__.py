@@ -1,0 +1,1 @@
+"""Steps that users write: their base class, their files, and the checked calls of their code."""
