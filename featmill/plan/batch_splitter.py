@@ -15,10 +15,10 @@ from featmill.errors import DataError, SpecError
 from featmill.plan import content_order
 from featmill.plan.given_specs import InputOptions, plan_for_rows, spec_of_features
 from featmill.plan.plan import Plan
-from featmill.plan.validation import convert_column
 from featmill.readers.batch_notes import Readings, noted_readings, with_readings
 from featmill.readers.given_rows import SPLIT, GivenBatch, with_times
 from featmill.readers.nested import arrow_leaves, reach
+from featmill.rounds.typed_batch import convert_column
 from featmill.spec.model import Spec
 from featmill.spec.overrides import with_input_options
 from featmill.spec.splits import Split
