@@ -1,11 +1,13 @@
 import hashlib
 import json
 import math
+import re
 import shutil
 from pathlib import Path
 
 import apache_beam as beam
 import numpy as np
+import pyarrow.csv
 import pytest
 
 import featmill
@@ -14,7 +16,7 @@ from featmill.plan.graph_inputs import GraphFeatures
 from featmill.plan.plan import Plan
 from featmill.testing import check_step
 from featmill.transforms import EncodeFeatures
-from tests.building import AS_GIVEN, build, column, command, write
+from tests.building import AS_GIVEN, ROOT, build, column, command, write
 from tests.plain import run
 from tests.plugins.steps import Distance, Root, Vowels
 
@@ -194,3 +196,16 @@ def test_the_public_stages_take_the_features_of_a_spec_with_plugins(built):
         rows = start | beam.Create([{"x": 0.0, "y": 10.0, "word": "AEI"}])
         records = (rows | EncodeFeatures(Spec.load(spec).features, data.path))["records"]
         assert_that(records | beam.FlatMap(lambda batch: batch.to_pylist()), equal_to([{"d": 2.0, "v": 0.75}]))
+
+
+def test_the_example_gives_the_known_distances():
+    spec = Spec.load(ROOT / "examples/plugin/trips.yaml")
+    step = spec.plugins[0].step_class("km_to")(**spec.features["km_to_paris"].steps[0].options)
+    cities = pyarrow.csv.read_csv(spec.input.files[0])
+    assert check_step(step, cities["lat"], cities["lon"]) == pytest.approx([344, 878, 1053, 1106], abs=1)
+
+
+def test_the_guide_runs():
+    blocks = re.findall(r"```python\n(.*?)```", (ROOT / "docs/plugins.md").read_text(), re.DOTALL)
+    assert "assert check_step" in blocks[-1]
+    exec("\n".join(blocks), {"__name__": __name__})
