@@ -7,10 +7,11 @@ from itertools import zip_longest
 from typing import NamedTuple
 
 from featmill.errors import show
-from featmill.expressions.syntax import parse
+from featmill.expressions.syntax import PI, parse
 from featmill.plan.declarations import columns_without_a_type, declared, source_names
 from featmill.plan.feature import PlannedFeature, PlannedStep
 from featmill.plan.plan import Plan
+from featmill.plan.planner import Planner
 from featmill.spec.features import Feature
 from featmill.spec.inputs import Join, ReaderOptions
 from featmill.spec.yaml_text import Where
@@ -62,6 +63,8 @@ class Comparison:
             yield Change(self._derive[name][1], f"{show(name)} is derived here, but was an input column")
         elif name in self._old_derive:
             yield Change(where, f"{show(name)} is an input column here, but was derived")
+        elif name == PI and len({PI in Planner(plan.spec).kinds for plan in (self._new, self._old)}) > 1:
+            yield Change(where, "`pi` is a column in one build and the constant in the other")
 
     def _of_feature(
         self, new: PlannedFeature, old: PlannedFeature, definition: Feature, old_definition: Feature

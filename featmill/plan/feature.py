@@ -12,6 +12,7 @@ import pyarrow as pa
 from featmill.columns.rows import Column, Problems, Rows
 from featmill.columns.sources import Fits, Graph, Source
 from featmill.errors import DataError, StepError, show
+from featmill.expressions.nodes import Node
 from featmill.spec.checks import Check
 from featmill.spec.yaml_text import Where
 from featmill.steps.base import Context, GapStep, RecordStep, Step
@@ -204,6 +205,8 @@ class PlannedFeature:
             return
         if values.null_count and not self.optional:
             problems.add(flags(values.is_null()), self.name, "missing", cure="Add a `fill` step or `optional: true`.")
+        if self.where[0] == "derive" and isinstance(self.source, Node):  # What uses a computed list decides.
+            return
         inner = leaves(values)
         if inner is not values and inner.null_count:
             has_gap = rows_with(values, flags(inner.is_null()))
@@ -223,6 +226,10 @@ class Derived(Source):
 
     def columns(self) -> list[Column]:
         return self._columns
+
+    @cached_property
+    def is_approximated(self) -> bool:
+        return self.feature.source.is_approximated
 
     def evaluate(self, rows: Rows, problems: Problems) -> pa.Array:
         if self.feature.name not in rows.derived:

@@ -8,6 +8,8 @@ import pytest
 
 from featmill import Spec, SpecError
 from featmill.columns.rows import Problems
+from featmill.plan.changes import Comparison
+from featmill.plan.plan import Plan
 from featmill.plan.preflight import preflight
 from tests.contract.harness import Case, agree, valid_rows
 from tests.plain import run
@@ -26,7 +28,8 @@ LISTS = {
 }
 SECTIONS = {
     "input": {"types": TYPES},
-    "derive": {f"{name}_": {"from": name, "type": type, "shape": shape} for name, (type, shape) in LISTS.items()},
+    "derive": {f"{name}_": {"from": name, "type": type, "shape": shape} for name, (type, shape) in LISTS.items()}
+    | {"digits": {"compute": "log(f) / log(10)"}, "doubled": {"compute": "x * 2"}},
 }
 
 
@@ -65,6 +68,7 @@ def test_the_last_bit_moves_no_value_across_an_edge():
     powers = [10.0**power for power in range(1, 23)]
     for function in ("floor", "ceil"):
         assert both_forms(f"{function}(log(f) / log(10))", f=powers) == list(range(1, 23))
+    assert both_forms("floor(digits)", f=powers) == list(range(1, 23))
     wholes = list(range(1, 200))
     assert both_forms("exp(log(i))", {"bucketize": {"boundaries": wholes}}, i=wholes) == wholes
     assert both_forms("round(exp(log(i + 0.5)))", i=wholes) == [round(whole + 0.5) for whole in wholes]
@@ -144,6 +148,7 @@ def test_a_list_is_reduced_over_the_values_that_are_present():
     expected = {"len": [3, 1, 0], "sum": [5, 0, 0], "mean": [2.5, None, None], "max": [4, None, None]}
     for function, results in expected.items():
         assert both_forms(f"{function}(x)", x=x) == [*results, None]
+    assert both_forms("sum(doubled)", x=x) == [10, 0, 0, None]
     assert both_forms("min(rows) + sum(rows > 1)", rows=[[[3], [2, 1]]]) == [3]
     assert both_forms("sum(n)", n=[[2**62, 2**62], [2**62, 1]]) == ["rejected", 2**62 + 1]
 
@@ -184,3 +189,9 @@ def test_a_column_named_pi_wins(tmp_path, suffix, row, columns):
     path.write_text(f"{','.join(row)}\n{','.join(map(str, row.values()))}\n" if suffix == "csv" else json.dumps(row))
     plan, _ = preflight(Spec.load({"input": {"files": str(path)}, "features": {"x": {"compute": "pi * r"}}}), FILES)
     assert [column.name for column in plan.features[0].columns()] == columns
+
+
+def test_pi_stays_what_it_was_in_the_build_that_was_fitted():
+    features = {"x": {"compute": "pi * 2"}}
+    constant, column = (Plan.of(Spec(features=features, input={"types": types})) for types in ({}, {"pi": "float"}))
+    assert "`pi` is a column in one build" in next(Comparison(column, constant).changes()).what
