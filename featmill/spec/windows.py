@@ -31,6 +31,8 @@ ALL = "all"
 # So many events are handed from each piece of a large key to the next.
 MAX_NEAREST = 1_000_000
 MAX_LIST_LENGTH = 10_000
+# For a list that only `within` bounds.
+MAX_LIST_WITHIN = 1_000
 
 
 def _nearest(given: Any) -> int | str:
@@ -83,8 +85,8 @@ class WindowColumn(Options):
     oldest: Name | None = None
     """The oldest event's value, or slot's, likewise."""
     list: Name | None = None
-    """All the events' values, oldest first, with missing ones in place. It needs a number of events, or `within`, and
-    holds at most 10,000."""
+    """All the events' values, oldest first, with missing ones in place. It needs a number of events, up to 10,000, or
+    `within`. With only `within`, a list of more than 1,000 values fails the build."""
     last: _Nearest | None = None
     """Looks at this many of the nearest past events, or at `all` of them, which is the default."""
     next: _Nearest | None = None

@@ -1,0 +1,25 @@
+"""What can go wrong with a window's data."""
+
+from collections.abc import Sequence
+
+from featmill.errors import DataError
+
+
+class WindowFailure(DataError):
+    """A failure that is about certain rows or events, which only the caller can name by file and line.
+
+    Attributes:
+        orders: the `order` of each one's entry.
+        of_events: they are events, so rows of the window's `files` if it has any.
+    """
+
+    def __init__(self, problem: str, cure: str, orders: Sequence[int], of_events: bool = False) -> None:
+        super().__init__(problem, cure, orders, of_events)
+        self.problem, self.cure, self.orders, self.of_events = problem, cure, tuple(map(int, orders)), of_events
+
+    def naming(self, places: Sequence[str]) -> DataError:
+        """Returns the error for users, given the place of each of `orders`."""
+        return DataError(f"{self.problem}: {' and '.join(places)}. {self.cure}")
+
+    def __str__(self) -> str:
+        return str(self.naming([f"row {order + 1:,}" for order in self.orders]))

@@ -1,0 +1,94 @@
+"""Cuts a window's entries into ranges of bounded size, so that a key may be larger than memory.
+
+Small keys share a range and a large one is cut by time. For the rows of one range, an event of an earlier range is
+either out of sight, or in sight of some, or in sight of all. `cut` copies those in sight of some, and each event is
+that to about one range. Of the rest, `survey` hands on exact totals and a few events that stand for all. The future
+is the same, mirrored. So no result depends on the borders.
+"""
+
+from collections.abc import Iterable, Iterator
+from itertools import pairwise
+
+import numpy as np
+import pyarrow as pa
+
+from featmill.values.arrays import places_in_lists
+from featmill.values.hashing import mix
+from featmill.windows.entries import Entries, with_rows
+from featmill.windows.ordering import run_starts
+from featmill.windows.placement import BORDER, FIRST_TICK, Placement, crossing_ticks, far_edges, key_hashes, ticks
+from featmill.windows.resolved import ResolvedWindow
+from featmill.windows.survey import needs_survey, outline, survey
+
+__all__ = ["cut", "needs_survey", "outline", "range_borders", "sample", "survey"]
+
+SAMPLE = np.dtype([*BORDER.descr, ("weight", np.int64), ("is_copy", bool)])
+_SAMPLES_IN_RANGE = 64
+# A range's lists hold about so many values at most, unless that would make it smaller than `_FEWEST_ROWS`.
+_ITEMS_IN_RANGE = 16_000_000
+_FEWEST_ROWS = 1_000
+
+
+def sample(window: ResolvedWindow, table: pa.Table, range_rows: int) -> np.ndarray:
+    """Returns the places of a few entries of a batch, and of their copies, for `range_borders`."""
+    lists = (column for column in window.columns if column.aggregate == "list")
+    items = sum((column.most_events or 0) * (column.source_kind or column.kind).values_in_row for column in lists)
+    rows = min(range_rows, max(_FEWEST_ROWS, _ITEMS_IN_RANGE // max(items, 1)))
+    step = max(1, rows // _SAMPLES_IN_RANGE)
+    entries = Entries(window, table.filter(mix(Entries(window, table).order + 1) % np.uint64(step) == 0))
+    hashes, row_ticks = key_hashes(entries), ticks(window, entries.row_times)
+    event_ticks = ticks(window, entries.event_times)
+
+    def places(of_ticks: np.ndarray, is_chosen: np.ndarray, is_copy: np.ndarray | bool) -> np.ndarray:
+        found = np.empty(len(entries), SAMPLE)
+        found["group"], found["value"], found["is_copy"] = hashes, of_ticks, is_copy
+        found["weight"] = step * range_rows // rows
+        return found[is_chosen]
+
+    is_apart = entries.is_event & (~entries.is_row | (event_ticks != row_ticks))
+    samples = [places(row_ticks, entries.is_row, False), places(event_ticks, is_apart, entries.is_row)]
+    for offset in far_edges(window):
+        samples.append(places(crossing_ticks(window, entries.event_times, offset)[0], entries.is_event, True))
+    return np.concatenate(samples)
+
+
+def range_borders(samples: Iterable[np.ndarray], range_rows: int) -> np.ndarray:
+    """Returns where the second and later ranges start. Ranges hold about `range_rows`, and at most about twice that.
+
+    A key that fits in a range is not cut, and so has no copies.
+    """
+    places = np.concatenate([np.zeros(0, SAMPLE), *samples])
+    places = places[np.lexsort((places["value"], places["group"]))]
+    starts = run_starts(places["group"])
+    sizes = np.diff(np.append(0, np.cumsum(places["weight"] * ~places["is_copy"]))[starts])
+    is_large = np.repeat(sizes > range_rows, np.diff(starts))
+    is_large[starts[:-1]], is_counted = False, is_large | ~places["is_copy"]
+    places["value"][~is_large] = FIRST_TICK
+    places = places[is_counted]
+    ranges = (np.cumsum(places["weight"]) - places["weight"]) // range_rows
+    return np.unique(places[run_starts(ranges)[1:-1]][["group", "value"]].astype(BORDER))
+
+
+def cut(window: ResolvedWindow, table: pa.Table, borders: np.ndarray) -> Iterator[tuple[int, pa.Table]]:
+    """Yields the index and the entries of each range that a batch has any for. A row is a row in one range only."""
+    entries = Entries(window, table)
+    placement = Placement(entries, borders)
+    homes = np.where(entries.is_row, placement.of_rows, placement.of_events)
+    bits = len(entries).bit_length()
+    trips = [homes << bits | np.arange(len(entries))]
+    if placement.is_cut.any():
+        for first, last in [(placement.of_events,) * 2, *map(placement.crossings, far_edges(window))]:
+            events = np.flatnonzero(entries.is_event & ((first != homes) | (last != homes)))
+            counts = last[events] - first[events] + 1
+            trips.append(
+                (np.repeat(first[events], counts) + places_in_lists(counts)) << bits | np.repeat(events, counts)
+            )
+    both = np.sort(np.concatenate(trips))
+    both = both[run_starts(both)[:-1]] if len(trips) > 1 else both
+    ranges, chosen = both >> bits, both & ((1 << bits) - 1)
+    table = table.take(chosen)
+    if len(chosen) > len(entries):
+        table = with_rows(table, entries.is_row[chosen] & (ranges == homes[chosen]))
+    starts = run_starts(ranges).tolist()
+    for start, stop in pairwise(starts):
+        yield int(ranges[start]), table.slice(start, stop - start)
