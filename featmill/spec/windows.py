@@ -22,25 +22,29 @@ from featmill.spec.input_files import Globs
 from featmill.spec.inputs import ReaderOptions
 from featmill.spec.yaml_text import Where
 from featmill.values.kinds import TypeName
-from featmill.values.literals import literal_text
+from featmill.values.literals import exact_integer, literal_text
 
 Aggregate = Literal["count", "age", "sum", "mean", "min", "max", "std", "distinct", "newest", "oldest", "list"]
 Ties = Literal["exclude", "input_order", "include"]
 AGGREGATES: tuple[Aggregate, ...] = get_args(Aggregate)
 ALL = "all"
-# So many events are handed from each piece of a large key to the next.
+# So many events, or values, are handed from each piece of a large key to the next.
 MAX_NEAREST = 1_000_000
+MAX_DISTINCT = 2_000_000
 MAX_LIST_LENGTH = 10_000
 # For a list that only `within` bounds.
 MAX_LIST_WITHIN = 1_000
 
 
 def _nearest(given: Any) -> int | str:
-    if given != ALL and (isinstance(given, bool) or not isinstance(given, int) or given < 1):
+    if given == ALL:
+        return ALL
+    count = exact_integer(literal_text(given))
+    if count is None or count < 1:
         raise ValueError(f"{show(literal_text(given))} is not a count above 0, or all. For a duration, use `within`.")
-    if given != ALL and given > MAX_NEAREST:
+    if count > MAX_NEAREST:
         raise ValueError(f"this is at most {MAX_NEAREST:,}. For more events, write all, with or without `within`.")
-    return given if given == ALL else int(given)
+    return count
 
 
 def _check_expression(text: str) -> str:
@@ -79,7 +83,7 @@ class WindowColumn(Options):
     std: Name | None = None
     """Their standard deviation, as a population's."""
     distinct: Name | None = None
-    """How many different values there are."""
+    """How many different values there are. A row with over 2 million in sight can fail the build."""
     newest: Name | None = None
     """The newest event's value, even if that is missing. With `every` and a number of slots, the newest slot's."""
     oldest: Name | None = None
@@ -88,7 +92,7 @@ class WindowColumn(Options):
     """All the events' values, oldest first, with missing ones in place. It needs a number of events, up to 10,000, or
     `within`. With only `within`, a list of more than 1,000 values fails the build."""
     last: _Nearest | None = None
-    """Looks at this many of the nearest past events, or at `all` of them, which is the default."""
+    """Looks at this many of the nearest past events, up to a million, or at `all` of them, which is the default."""
     next: _Nearest | None = None
     """Looks at this many of the nearest future events, or at `all`. The column may feed only labels and filters."""
     within: PositiveDurationText | None = None

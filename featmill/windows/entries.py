@@ -121,6 +121,10 @@ class Entries:
         """Returns the values that a column reads: all null if it reads none."""
         return whole(self.table[f"value:{column.source}"]) if column.source else pa.nulls(len(self))
 
+    def value_bytes(self, column: ResolvedColumn) -> float:
+        """Returns the mean size of the values that a column reads, and at least that of a number."""
+        return max(8, self.table[f"value:{column.source}"].nbytes / max(len(self), 1) if column.source else 0)
+
     def meets_where(self, column: ResolvedColumn) -> np.ndarray:
         """Returns which entries meet a column's own `where`."""
         return flags(whole(self.table[f"where:{column.name}"])) if column.has_where else np.ones(len(self), bool)

@@ -7,7 +7,6 @@ import pyarrow as pa
 
 from featmill.spec.windows import MAX_LIST_LENGTH, MAX_LIST_WITHIN
 from featmill.values.arrays import offsets_of
-from featmill.values.kinds import INT64_RANGE
 from featmill.windows.carry import Carry
 from featmill.windows.choices import distinct_counts, extremes, items_of
 from featmill.windows.entries import ORDER, Entries
@@ -19,7 +18,7 @@ from featmill.windows.times import Times, slot_starts, sort_columns
 from featmill.windows.totals import Elsewhere, Totals, terms_of
 
 # Ranges are cut to stay well below this. Only rows of one key and time, which stay together, can pass it.
-MAX_ITEMS_AT_ONCE = 100_000_000
+MAX_LIST_BYTES = 1 << 30
 
 
 def reach_name(name: str) -> str:
@@ -131,17 +130,13 @@ class _Column:
     def _ages(self, is_missing: np.ndarray) -> pa.Array:
         looks_ahead, rows = self._column.looks_ahead, self._timeline.row_times
         events = self._entries.event_times[self._spans.end(is_newest=not looks_ahead)]
-        ages = events.since(rows) if looks_ahead else rows.since(events)
+        earlier, later = (rows, events) if looks_ahead else (events, rows)
         if self._column.kind.type == "float":
-            return self._array(ages.astype(np.float64), is_missing)
-        ages = (
-            Times(events.whole).since(Times(rows.whole))
-            if looks_ahead
-            else Times(rows.whole).since(Times(events.whole))
-        )
-        overflows = (ages > INT64_RANGE[1]) | (events.nanos_or_zeros != 0)
+            return self._array(later.since(earlier), is_missing)
+        ages = later.whole - earlier.whole
+        overflows = (ages < 0) | (events.nanos_or_zeros != 0)  # An integer time has `nanos` only past the end of int64.
         self._refuse(overflows & ~is_missing, "the age doesn't fit in 64 bits", "Read the times as float.")
-        return self._array(ages.view(np.int64), is_missing)
+        return self._array(ages, is_missing)
 
     def _ends(self, is_missing: np.ndarray) -> pa.Array:
         column, timeline = self._column, self._timeline
@@ -162,9 +157,9 @@ class _Column:
         sizes = np.where(is_missing, 0, spans.sizes[places])
         slots = column.kind.shape[0]
         offsets = offsets_of(np.where(is_missing, 0, slots) if slots else sizes)
-        if offsets[-1] > MAX_ITEMS_AT_ONCE:
-            problem = f"rows that are worked out together have over {MAX_ITEMS_AT_ONCE:,} values in their lists"
-            self._refuse(spans.sizes == spans.sizes.max(), problem, "Shorten the lists, or give fewer rows one time.")
+        if offsets[-1] * self._entries.value_bytes(column) > MAX_LIST_BYTES:
+            problem = f"the lists of {len(places):,} rows that are worked out together take over 1 GB. One of them"
+            self._refuse(spans.sizes == spans.sizes.max(), problem, "Shorten the lists, or use a finer `order_by`.")
         chosen = items_of(spans.start[places], sizes, None if spans.own is None else spans.own[places])
         if slots:
             origins = offsets[:-1] - self._timeline.row_slots[places] - slots_seen(column)[0]

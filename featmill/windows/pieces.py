@@ -12,7 +12,7 @@ from itertools import pairwise
 import numpy as np
 import pyarrow as pa
 
-from featmill.values.arrays import places_in_lists
+from featmill.values.arrays import offsets_of, places_in_lists
 from featmill.values.hashing import mix
 from featmill.windows.entries import Entries, with_rows
 from featmill.windows.ordering import run_starts
@@ -22,27 +22,27 @@ from featmill.windows.survey import needs_survey, outline, survey
 
 __all__ = ["cut", "needs_survey", "outline", "range_borders", "sample", "survey"]
 
-SAMPLE = np.dtype([*BORDER.descr, ("weight", np.int64), ("is_copy", bool)])
+# A sample stands for `weight` entries, whose events add about `size` bytes each to the results, or NaN if none is one.
+SAMPLE = np.dtype([*BORDER.descr, ("is_copy", bool), ("weight", np.int64), ("size", np.float32)])
 _SAMPLES_IN_RANGE = 64
-# A range's lists hold about so many values at most, unless that would make it smaller than `_FEWEST_ROWS`.
-_ITEMS_IN_RANGE = 16_000_000
-_FEWEST_ROWS = 1_000
+# Long lists and long texts make ranges smaller, so that a range's results take about this much.
+_BYTES_IN_RANGE = 128 << 20
+_FEWEST_ROWS = 256
 
 
 def sample(window: ResolvedWindow, table: pa.Table, range_rows: int) -> np.ndarray:
     """Returns the places of a few entries of a batch, and of their copies, for `range_borders`."""
-    lists = (column for column in window.columns if column.aggregate == "list")
-    items = sum((column.most_events or 0) * (column.source_kind or column.kind).values_in_row for column in lists)
-    rows = min(range_rows, max(_FEWEST_ROWS, _ITEMS_IN_RANGE // max(items, 1)))
-    step = max(1, rows // _SAMPLES_IN_RANGE)
-    entries = Entries(window, table.filter(mix(Entries(window, table).order + 1) % np.uint64(step) == 0))
+    batch = Entries(window, table)
+    size = _result_bytes(batch)
+    step = max(1, _affordable(range_rows, size) // _SAMPLES_IN_RANGE)
+    entries = Entries(window, table.take(np.flatnonzero(mix(batch.order + 1) <= np.uint64((2**64 - 1) // step))))
     hashes, row_ticks = key_hashes(entries), ticks(window, entries.row_times)
     event_ticks = ticks(window, entries.event_times)
 
     def places(of_ticks: np.ndarray, is_chosen: np.ndarray, is_copy: np.ndarray | bool) -> np.ndarray:
         found = np.empty(len(entries), SAMPLE)
-        found["group"], found["value"], found["is_copy"] = hashes, of_ticks, is_copy
-        found["weight"] = step * range_rows // rows
+        found["group"], found["value"], found["is_copy"], found["weight"] = hashes, of_ticks, is_copy, step
+        found["size"] = np.where(entries.is_event, size, np.nan)
         return found[is_chosen]
 
     is_apart = entries.is_event & (~entries.is_row | (event_ticks != row_ticks))
@@ -52,21 +52,37 @@ def sample(window: ResolvedWindow, table: pa.Table, range_rows: int) -> np.ndarr
     return np.concatenate(samples)
 
 
-def range_borders(samples: Iterable[np.ndarray], range_rows: int) -> np.ndarray:
-    """Returns where the second and later ranges start. Ranges hold about `range_rows`, and at most about twice that.
+def _result_bytes(entries: Entries) -> float:
+    """Returns the size that a row's results can have, if they come from events such as these."""
+    sizes = (
+        entries.value_bytes(column) * ((column.most_events or 1) if column.aggregate == "list" else 1)
+        for column in entries.window.columns
+    )
+    return sum(sizes)
 
-    A key that fits in a range is not cut, and so has no copies.
+
+def _affordable(range_rows: int, size: float) -> int:
+    return min(range_rows, max(_FEWEST_ROWS, int(_BYTES_IN_RANGE / size)))
+
+
+def range_borders(samples: Iterable[np.ndarray], range_rows: int) -> np.ndarray:
+    """Returns where the second and later ranges start.
+
+    A range holds about `range_rows` entries, and at most about twice that unless more have one key and time. A key that
+    fits in a range is not cut, and so has no copies.
     """
     places = np.concatenate([np.zeros(0, SAMPLE), *samples])
+    sized = places[~np.isnan(places["size"])]
+    if len(sized):
+        range_rows = _affordable(range_rows, np.average(sized["size"], weights=sized["weight"]))
     places = places[np.lexsort((places["value"], places["group"]))]
     starts = run_starts(places["group"])
-    sizes = np.diff(np.append(0, np.cumsum(places["weight"] * ~places["is_copy"]))[starts])
-    is_large = np.repeat(sizes > range_rows, np.diff(starts))
-    is_large[starts[:-1]], is_counted = False, is_large | ~places["is_copy"]
+    key_sizes = np.diff(offsets_of(places["weight"] * ~places["is_copy"])[starts])
+    is_large = np.repeat(key_sizes > range_rows, np.diff(starts))
     places["value"][~is_large] = FIRST_TICK
-    places = places[is_counted]
-    ranges = (np.cumsum(places["weight"]) - places["weight"]) // range_rows
-    return np.unique(places[run_starts(ranges)[1:-1]][["group", "value"]].astype(BORDER))
+    places = places[is_large | ~places["is_copy"]]
+    firsts = run_starts(offsets_of(places["weight"])[:-1] // range_rows)[1:-1]
+    return np.unique(places[firsts][["group", "value"]].astype(BORDER))
 
 
 def cut(window: ResolvedWindow, table: pa.Table, borders: np.ndarray) -> Iterator[tuple[int, pa.Table]]:

@@ -43,12 +43,12 @@ def far_edges(window: ResolvedWindow) -> set[Fraction]:
 
 
 def crossing_ticks(window: ResolvedWindow, events: Times, offset: Fraction) -> tuple[np.ndarray, np.ndarray]:
-    """Returns two ticks for each event, between which lie the rows whose time plus `offset` is about the event's."""
-    if events.is_float and not window.every:
-        margin = 4 * EPSILON * (np.abs(events.whole) + abs(float(offset)))
-        return sortable(events.whole - float(offset) - margin), sortable(events.whole - float(offset) + margin)
-    moved = Times(ticks(window, events)).plus(max(FIRST_TICK, min(-offset // (window.every or 1), LAST_TICK)))
-    return moved.plus(-1).whole, moved.plus(2).whole
+    """Returns for each event the first and the last tick of the times that give the event's when `offset` is added."""
+    moved = events.plus(-offset)
+    if not events.is_float:
+        return (exact := ticks(window, moved)), exact
+    rounding = 4 * EPSILON * (np.abs(events.whole) + abs(float(offset)))
+    return ticks(window, Times(moved.whole - rounding)), ticks(window, Times(moved.whole + rounding))
 
 
 class Placement:
@@ -80,7 +80,8 @@ class Placement:
     def crossings(self, offset: Fraction) -> tuple[np.ndarray, np.ndarray]:
         """Returns for each event the first and last range in which the far edge of a window may pass it."""
         first, last = crossing_ticks(self._window, self._entries.event_times[self._cut], offset)
-        return self._at(first), self._at(last)
+        ranges = self._at(first)
+        return ranges, ranges if last is first else self._at(last)
 
     def spanned(self, column: ResolvedColumn) -> tuple[np.ndarray, np.ndarray]:
         """Returns for each event the first and last range that a column learns of it from the survey.

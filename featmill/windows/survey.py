@@ -5,6 +5,8 @@ from collections.abc import Iterable, Iterator
 import numpy as np
 import pyarrow as pa
 
+from featmill.errors import DataError, show
+from featmill.spec.windows import MAX_DISTINCT
 from featmill.values.arrays import flags, numbers
 from featmill.windows.carry import Carry
 from featmill.windows.entries import Entries, comparable, key_names, with_rows
@@ -16,8 +18,6 @@ from featmill.windows.timeline import sorted_entries
 from featmill.windows.times import sort_columns
 from featmill.windows.totals import terms_of
 
-# Whatever is chosen may be a row's own event, so the runner-up goes with it.
-_WITH_SPARE = 2
 _TOTALS = {"column": pa.string(), "series": pa.string(), "position": pa.int64(), "total": pa.int64()}
 
 
@@ -95,6 +95,8 @@ class _Shared:
         self._entries, self._placement = events, Placement(events, borders)
         self._keys = codes_of(events.keys, len(events))
         self._sorted = sorted_entries(events, self._keys, events.event_times, events.is_event)
+        # Where an event can lie in another range than its row, what is chosen may be a row's own, and needs a spare.
+        self._with_spare = 2 if events.window.has_two_times or events.window.delay else 1
 
     def standing_for(self, index: int, looks_ahead: bool) -> pa.Table:
         """Returns a few of the events, from which a range and those beyond it choose as they would from all."""
@@ -103,8 +105,7 @@ class _Shared:
             if column.looks_ahead == looks_ahead:
                 first, last = self._placement.spanned(column)
                 events = self._events(column, (first <= index) & (index <= last))
-                starts = run_starts(self._keys[events], (first if looks_ahead else last)[events])
-                is_kept[events[self._choose(column, events, starts)]] = True
+                is_kept[self._choose(column, events, (first if looks_ahead else last)[events])] = True
         return self._entries.table.filter(is_kept)
 
     def totals(self) -> pa.Table:
@@ -132,20 +133,39 @@ class _Shared:
     def _events(self, column: ResolvedColumn, is_chosen: np.ndarray) -> np.ndarray:
         return self._sorted[(is_chosen & self._entries.meets_where(column))[self._sorted]]
 
-    def _choose(self, column: ResolvedColumn, events: np.ndarray, starts: np.ndarray) -> np.ndarray:
-        """Marks, in each run of events that are in sight of the same ranges, those that a result can come from."""
-        if column.most_events:
-            nearest = column.most_events + _WITH_SPARE  # One more shows that a list is too long.
-            return at_ends_of_runs(starts, *((nearest, 0) if column.looks_ahead else (0, nearest)))
-        is_chosen = at_ends_of_runs(starts, _WITH_SPARE, _WITH_SPARE)
+    def _choose(self, column: ResolvedColumn, events: np.ndarray, exits: np.ndarray) -> np.ndarray:
+        """Returns those of the sorted events that a result can come from, given the furthest range that sees each."""
+        keys = self._keys[events]
+        if column.most_events:  # One more shows that a list is too long.
+            return events[_nearest(column, run_starts(keys), column.most_events + self._with_spare)]
+        runs = run_starts(keys, exits)
+        ends = events[at_ends_of_runs(runs, self._with_spare, self._with_spare)]
         if column.aggregate not in ("min", "max", "distinct"):
-            return is_chosen
+            return ends
         values = self._entries.values(column).take(events)
-        present, values = np.flatnonzero(flags(values.is_valid())), comparable(values.drop_null())
-        runs = np.repeat(starts[:-1], np.diff(starts))[present]
-        ranks = codes_of([values], len(values)) if column.aggregate == "distinct" else sortable(numbers(values))
-        order = sort_order([runs, ranks])
-        alike = run_starts(runs[order], ranks[order]) if column.aggregate == "distinct" else run_starts(runs[order])
-        ends = (0, _WITH_SPARE) if column.aggregate == "max" else (_WITH_SPARE, 0)
-        is_chosen[present[order[at_ends_of_runs(alike, *ends)]]] = True
-        return is_chosen
+        is_present, values = flags(values.is_valid()), comparable(values.drop_null())
+        events, keys, exits = events[is_present], keys[is_present], exits[is_present]
+        if column.aggregate == "distinct":  # The nearest event of a value stays in sight the longest.
+            codes = codes_of([values], len(values))
+            order = sort_order([keys, codes])
+            runs = run_starts(keys[order], codes[order])
+            _check_distinct(column, len(runs) - 1)
+            is_chosen = _nearest(column, runs, self._with_spare)
+        else:
+            ranks = sortable(numbers(values))
+            order = sort_order([keys, exits, ranks if column.aggregate == "min" else ~ranks])
+            is_chosen = at_ends_of_runs(run_starts(keys[order], exits[order]), self._with_spare, 0)
+        return np.concatenate([ends, events[order[is_chosen]]])
+
+
+def _nearest(column: ResolvedColumn, runs: np.ndarray, count: int) -> np.ndarray:
+    """Marks so many events of each run, at the end that faces the rows."""
+    return at_ends_of_runs(runs, count, 0) if column.looks_ahead else at_ends_of_runs(runs, 0, count)
+
+
+def _check_distinct(column: ResolvedColumn, count: int) -> None:
+    if count > MAX_DISTINCT:
+        raise DataError(
+            f"{column.name}: a row has over {MAX_DISTINCT:,} distinct values of {show(column.source)} in sight, which "
+            "is too many to count. Add or shorten `within`, or add to `per`."
+        )

@@ -10,7 +10,7 @@ import numpy as np
 from featmill.values.arrays import offsets_of
 from featmill.windows.entries import Entries
 from featmill.windows.failures import WindowFailure
-from featmill.windows.ordering import packed, sort_order
+from featmill.windows.ordering import packed, run_starts, sort_order
 from featmill.windows.resolved import ResolvedColumn
 from featmill.windows.times import Times, sort_columns
 
@@ -129,9 +129,14 @@ class Timeline:
         return np.maximum(edge, self._at_slot(oldest, side))
 
     def _at_time(self, offset: Fraction | int, side: Side) -> np.ndarray:
-        if (offset, side) not in self._found:
-            self._found[offset, side] = self._search(sort_columns(self.event_times, self.row_times.plus(offset)), side)
-        return self._found[offset, side]
+        if (offset, side) in self._found:
+            return self._found[offset, side]
+        if not offset and self.events is self.rows:  # The edges are then those of each row's own run of ties.
+            starts = run_starts(self.row_keys, *sort_columns(self.row_times))
+            edges = np.repeat(starts[:-1] if side == "left" else starts[1:], np.diff(starts))
+        else:
+            edges = self._search(sort_columns(self.event_times, self.row_times.plus(offset)), side)
+        return self._found.setdefault((offset, side), edges)
 
     def _at_slot(self, offset: int, side: Side) -> np.ndarray:
         return self._search(sort_columns(Times(self.slots[self.events]), Times(self.row_slots).plus(offset)), side)

@@ -71,12 +71,12 @@ class Times:
         return Times(np.where(is_beyond, end, moved.whole), np.where(is_beyond, beyond, moved.nanos_or_zeros))
 
     def since(self, earlier: "Times") -> np.ndarray:
-        """Returns the distance from times that are no later: uint64 if neither side has fractions, and else floats."""
+        """Returns the distance from times that are no later, as floats."""
         if self.is_float:
             return self.whole - earlier.whole
         whole = (self.whole - earlier.whole).view(np.uint64)
         if self.nanos is None and earlier.nanos is None:
-            return whole
+            return whole.astype(np.float64)
         borrowed, nanos = np.divmod(self.nanos_or_zeros - earlier.nanos_or_zeros, NANOS)
         return (whole + borrowed.view(np.uint64)) + nanos / NANOS
 

@@ -7,6 +7,7 @@ missing and times as ints, floats or Fractions of seconds. A `where` is run as P
 import math
 import statistics
 from fractions import Fraction
+from functools import cache
 
 SECONDS = {"s": 1, "m": 60, "h": 3600, "d": 86400, "w": 604800}
 AGGREGATES = ("count", "age", "sum", "mean", "min", "max", "std", "distinct", "newest", "oldest", "list")
@@ -16,6 +17,7 @@ class TwoInOneSlot(Exception):
     pass
 
 
+@cache
 def length(duration):
     text = str(duration)
     return Fraction(text[:-1]) * SECONDS[text[-1]] if text[-1] in SECONDS else Fraction(text)

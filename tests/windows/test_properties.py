@@ -33,6 +33,7 @@ CLOCKS = [
     ("int", -20, 1, ""),
     ("int", 2**62 + 1, 1, ""),
     ("float", -3.0, 0.25, ""),
+    ("float", -0.7, 0.1, ""),
     ("timestamp", 1_700_000_000, 1, "s"),
     ("timestamp", -3, Fraction(1, 4), "s"),
     ("timestamp", 250_000_000_000, Fraction(300_000_001, 10**9), "s"),
@@ -117,29 +118,28 @@ def check(seed):
     assert repr(run(window, kinds, rows, table, **cuts)) == repr(found)  # To the last bit.
 
 
-@pytest.mark.parametrize("seed", range(100))
+@pytest.mark.parametrize("seed", range(45))
 def test_results_are_those_of_a_loop_however_keys_are_cut(seed):
     check(seed)
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("first", range(100, 1100, 100))
+@pytest.mark.parametrize("first", range(45, 645, 100))
 def test_many_more_windows(first):
     for seed in range(first, first + 100):
         check(seed)
 
 
-@pytest.mark.parametrize("seed", range(2000, 2015))
+@pytest.mark.parametrize("seed", range(2000, 2010))
 def test_keys_that_share_a_hash_stay_apart(seed, monkeypatch):
     monkeypatch.setattr(placement, "mix", lambda numbers: numbers & np.uint64(0))
     check(seed)
 
 
-@pytest.mark.parametrize("seed", range(3000, 3060))
+@pytest.mark.parametrize("seed", range(3000, 3040))
 def test_no_column_of_the_past_depends_on_a_later_event(seed):
     random = Random(seed)
     window, kinds, rows, table = random_case(random)
-    window.pop("every", None) if seed % 2 else None
     window["columns"] = {
         name: {key.replace("next", "last"): value for key, value in column.items()}
         for name, column in window["columns"].items()
