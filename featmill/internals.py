@@ -4,28 +4,22 @@ Each function has a test in tests/runners/test_internals.py, and setup.py allows
 """
 
 import argparse
-import copy
 import functools
 import json
-import os
-import threading
 from collections.abc import Callable, Mapping
-from http import HTTPStatus
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from apache_beam.io.filesystems import FileSystems
-from apache_beam.options.pipeline_options import PipelineOptions
+from apache_beam.options.pipeline_options import GoogleCloudOptions, PipelineOptions, S3Options
 from apache_beam.options.value_provider import RuntimeValueProvider
 from apache_beam.runners.portability.fn_api_runner import FnApiRunner
 from apache_beam.utils.timestamp import MAX_TIMESTAMP
 
 if TYPE_CHECKING:
     import tensorflow as tf
-    from apache_beam.io.aws.clients.s3 import boto3_client, messages
     from apache_beam.runners.dataflow import DataflowRunner
     from apache_beam.runners.dataflow.dataflow_runner import DataflowPipelineResult
     from apache_beam.runners.portability.fn_api_runner import execution
-    from botocore.client import BaseClient
     from tensorflow_transform.nodes import ValueNode
 
 
@@ -67,57 +61,17 @@ def add_flags(section: type[PipelineOptions], parser: argparse.ArgumentParser) -
     return parser._actions[before:]
 
 
-def file_system_options() -> PipelineOptions | dict[str, object] | None:
-    """Returns the options that Beam's file systems are made with, or None if no pipeline has set any."""
-    return FileSystems._pipeline_options or RuntimeValueProvider.runtime_options
+def storage_flags() -> Mapping[str, object]:
+    """Returns the options that Beam's own file systems would get: on a worker the job's, else the latest pipeline's."""
+    options = FileSystems._pipeline_options or RuntimeValueProvider.runtime_options or {}
+    return _storage_flags(options) if isinstance(options, PipelineOptions) else options
 
 
-@functools.cache
-def fix_s3_client() -> None:
-    """Makes Beam list every page, and reuse its boto3 client, which costs far more to make than a request does."""
-    from apache_beam.io.aws.clients.s3 import boto3_client
-
-    boto3_client.Client.list = _list_s3_page
-    make, making = boto3_client.Client, threading.Lock()
-    client = client_options = client_process = None
-
-    def shared(options: object) -> object:
-        nonlocal client, client_options, client_process
-        with making:
-            if client_options is not options or client_process != os.getpid():
-                client, client_options, client_process = make(options), options, os.getpid()
-            return copy.copy(client)  # boto3's client is safe among threads, but Beam's keeps one download's place.
-
-    boto3_client.Client = shared
-
-
-def _list_s3_page(client: "boto3_client.Client", request: "messages.ListRequest") -> "messages.ListResponse":
-    """Beam's own takes an empty page for the end, though S3 gives one where it has passed many deleted objects."""
-    from apache_beam.io.aws.clients.s3 import boto3_client, messages
-
-    place = {"ContinuationToken": request.continuation_token} if request.continuation_token else {}
-    try:
-        page = client.client.list_objects_v2(Bucket=request.bucket, Prefix=request.prefix, **place)
-    except Exception as error:
-        status = boto3_client.get_http_error_code(error)
-        # Beam takes a 404 for the end too, which is right only for the first page.
-        is_cut_off = place and status == HTTPStatus.NOT_FOUND
-        raise messages.S3ClientError(str(error), HTTPStatus.GONE if is_cut_off else status) from error
-    objects = page.get("Contents", [])
-    items = [messages.Item(entry["ETag"], entry["Key"], entry["LastModified"], entry["Size"]) for entry in objects]
-    return messages.ListResponse(items, page.get("NextContinuationToken"))
-
-
-def s3_client(options: object) -> "BaseClient":
-    """Returns the boto3 client that Beam uses with these options."""
-    from apache_beam.io.aws.s3io import S3IO
-
-    return S3IO(options=options).client.client
-
-
-def upload_empty_part(s3_file: Any) -> None:
-    """Lets a file that is open for writing be empty. Beam would end its upload with no part, which S3 refuses."""
-    s3_file.raw._uploader._write_to_s3(b"")
+@functools.lru_cache(1)
+def _storage_flags(options: PipelineOptions) -> Mapping[str, object]:
+    """Parsing them takes longer than a request does."""
+    sections = (options.view_as(S3Options), options.view_as(GoogleCloudOptions))
+    return {name: getattr(section, name) for section in sections for name in section._visible_option_list()}
 
 
 def dataflow_request(dry_run: "DataflowPipelineResult") -> tuple[dict[str, Any], int]:

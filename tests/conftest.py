@@ -1,5 +1,6 @@
 import gc
 import os
+import socket
 import sys
 
 import pytest
@@ -32,3 +33,20 @@ def pytest_collection():
 def pytest_runtest_setup():
     if "apache_beam" in sys.modules:
         quick_beam.install()
+
+
+@pytest.fixture
+def only_loopback(monkeypatch):
+    """Fails a test in which Python so much as looks up another host."""
+    resolve, asked = socket.getaddrinfo, []
+
+    def local_only(host, *rest, **named):
+        if host not in ("localhost", "127.0.0.1"):
+            asked.append(host)
+            pytest.fail(f"Something tried to reach {host}.")
+        return resolve(host, *rest, **named)
+
+    monkeypatch.setattr(socket, "getaddrinfo", local_only)
+    monkeypatch.setenv("no_proxy", "*")
+    yield
+    assert not asked

@@ -13,6 +13,7 @@ from featmill.loading.options import TensorReading
 from featmill.loading.selection import LOOK_UP_THREADS, Mixing
 from featmill.loading.tensor_records import RecordFiles, file_records, tensorflow_opens
 from featmill.shards.tfrecord import frame_header
+from featmill.storage.files import FILES
 from featmill.storage.paths import absolute, is_url
 
 Patterns = str | os.PathLike[str] | Sequence[str | os.PathLike[str]]
@@ -101,7 +102,6 @@ def _read_schema(path: str) -> Any:
     from featmill.shards.schema import parse_schema
 
     try:
-        with tf.io.gfile.GFile(path) as file:
-            return parse_schema(file.read())
-    except (tf.errors.OpError, text_format.ParseError, UnicodeDecodeError) as error:
+        return parse_schema(FILES.read(path.removeprefix("file://")).decode())
+    except (DataError, text_format.ParseError, UnicodeDecodeError) as error:
         raise SpecError(f"{path!r} can't be read as a schema in text form: {error}") from None

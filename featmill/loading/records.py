@@ -27,8 +27,10 @@ def shard_records(stored: DatasetFiles, shard: Mapping[str, Any], hashed: bool =
             for batch in parse_records(chunks, path):
                 count += len(batch)
                 yield batch
-        except (OSError, EOFError, isal_zlib.error) as error:
+        except DataError:
             stored.require_standing()  # On an object store, even a file that is open changes.
+            raise
+        except (OSError, EOFError, isal_zlib.error) as error:
             raise DataError(f"{path} is cut short or damaged: {error}.") from None
     if count != shard["records"]:
         raise DataError(f"{path} has {count:,} records, but the manifest says {shard['records']:,}.")

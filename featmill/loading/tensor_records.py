@@ -1,5 +1,6 @@
 """One epoch of serialized records, as a `tf.data.Dataset`."""
 
+import os
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
@@ -10,7 +11,7 @@ from featmill.loading.options import TensorReading
 from featmill.loading.selection import Mixing, Selection
 from featmill.manifest.contents import MANIFEST
 from featmill.manifest.stored import DatasetFiles
-from featmill.storage.paths import is_url
+from featmill.storage.paths import GCS_EMULATOR, is_url
 
 _IDENTITY_LINES = 3
 
@@ -77,13 +78,16 @@ def file_records(path: Any, compression: Any) -> Any:
 
 
 def tensorflow_opens(path: str) -> bool:
+    """Whether `tf.io.gfile` reaches the same file as featmill does."""
+    if path.startswith("gs://") and os.environ.get(GCS_EMULATOR):  # TensorFlow would go to Google all the same.
+        return False
     return not is_url(path) or path.partition(":")[0] in tf.io.gfile.get_registered_schemes()
 
 
 def shard_files(selection: Selection) -> RecordFiles:
     pieces = selection.pieces
     if not tensorflow_opens(selection.stored.path):
-        return _through_arrow(selection)
+        return _through_python(selection)
     is_whole = all(piece.count == piece.shard["records"] for piece in pieces)
 
     def read(path: Any, skip: Any, count: Any) -> Any:
@@ -118,7 +122,7 @@ def _standing_check(stored: DatasetFiles) -> Callable[[], Any]:
     return lambda: tf.data.TextLineDataset(manifest, buffer_size=4096).batch(len(expected)).take(1).filter(check)
 
 
-def _through_arrow(selection: Selection) -> RecordFiles:
+def _through_python(selection: Selection) -> RecordFiles:
     """For stores that TensorFlow has no file system for, such as S3."""
 
     def runs(index: int) -> Any:

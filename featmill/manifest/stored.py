@@ -10,7 +10,8 @@ from featmill.errors import DataError
 from featmill.manifest.consistency import require_consistent
 from featmill.manifest.contents import EARLIER, MANIFEST, TRAILER_BYTES, listed_files, parse_manifest
 from featmill.storage.base import Files
-from featmill.storage.folder import Folder, explained
+from featmill.storage.folder import Folder
+from featmill.storage.store import MissingFile, explained
 
 _CHUNK_BYTES = 4 << 20
 # The build's id is in a manifest's first lines.
@@ -55,11 +56,11 @@ class DatasetFiles:
 
     @classmethod
     def through(cls, files: Files, path: str) -> Self:
-        """For a build, which reaches every path through Beam."""
+        """For a build, whose workers each reach the store by their own flags."""
         return cls(_FolderOfFiles(files, path))
 
     def read(self, name: str) -> bytes:
-        with self.open(name) as file, explained(f"{self.path}/{name}"):
+        with self.open(name) as file, explained("read", f"{self.path}/{name}"):
             return file.read()
 
     def open(self, name: str, hashed: bool = True) -> BinaryIO:
@@ -74,8 +75,10 @@ class DatasetFiles:
             self.require_standing()  # After opening, so that the file can't be one of a later data set.
             if fault:
                 raise DataError(f"{self.path}/{name} {fault} {_ADVICE}")
-        except BaseException:
+        except BaseException as error:
             file.close()
+            if isinstance(error, DataError):
+                self.require_standing()  # On an object store, even a file that is open changes.
             raise
         return file
 
@@ -124,7 +127,7 @@ class DatasetFiles:
         # The first place again, since a swap may have ended between the two looks.
         for place in (MANIFEST, f"{EARLIER}/{MANIFEST}", MANIFEST):
             if (file := self._opened_at(place)) is not None:
-                with file, explained(f"{self.path}/{place}"):
+                with file, explained("read", f"{self.path}/{place}"):
                     return file.read(length) if length else file.read()
         return None
 
@@ -144,19 +147,15 @@ class DatasetFiles:
                 file.close()
 
     def _opened_at(self, place: str) -> BinaryIO | None:
-        if self._folder.size(place) is None:
-            return None
         try:
             return self._folder.open(place)
-        except DataError:
-            if self._folder.size(place) is None:
-                return None
-            raise
+        except MissingFile:
+            return None
 
     def _content_fault(self, name: str, file: BinaryIO, hashed: bool) -> str | None:
         """Leaves the file at its start if there is no fault."""
         facts = self._listed[name]
-        with explained(f"{self.path}/{name}"):
+        with explained("read", f"{self.path}/{name}"):
             file.seek(0, os.SEEK_END)
             if (size := file.tell()) != facts["bytes"]:
                 change = "cut short" if size < facts["bytes"] else "changed"

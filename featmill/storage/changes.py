@@ -6,7 +6,7 @@ from contextlib import contextmanager
 
 from featmill.errors import DataError
 from featmill.storage.base import FileInfo
-from featmill.storage.beam_files import FILES
+from featmill.storage.files import FILES
 from featmill.storage.paths import is_url
 
 _REQUESTS_AT_ONCE = 16

@@ -4,6 +4,8 @@ import glob
 import os
 import re
 
+GCS_EMULATOR = "STORAGE_EMULATOR_HOST"
+
 
 def is_url(path: str) -> bool:
     return re.match(r"[A-Za-z][A-Za-z0-9+.-]+://", path) is not None

@@ -89,6 +89,12 @@ def split_suffixes(path: str) -> tuple[str, str]:
     return (os.path.splitext(stem)[1], last) if last in _DECOMPRESSORS else (last, "")
 
 
+def content_size(files: Files, path: str) -> int:
+    """The bytes that `open` gives. A listing says fewer for an object that is stored with Content-Encoding: gzip."""
+    with files.open(path) as file:
+        return file.seek(0, os.SEEK_END)
+
+
 def read_chunks(
     files: Files, path: str, start: int = 0, stop: int | None = None, size: int = CHUNK_BYTES, compression: str = ""
 ) -> Iterator[bytes]:

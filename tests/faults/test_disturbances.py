@@ -10,7 +10,6 @@ from dataclasses import replace
 from pathlib import Path
 
 import pytest
-from apache_beam.io.filesystems import FileSystems
 
 from featmill import DataError, Spec
 from featmill.publishing.folder_locks import swap_lock
@@ -37,7 +36,7 @@ def before_first(stage, action, monkeypatch):
 
 
 def fill_the_disk(monkeypatch):
-    monkeypatch.setattr(FileSystems, "create", lambda path, **_: open("/dev/full", "wb"))  # noqa: SIM115
+    monkeypatch.setattr("featmill.storage.files._create", lambda path: open("/dev/full", "wb"))  # noqa: SIM115
 
 
 needs_dev_full = pytest.mark.skipif(not os.path.exists("/dev/full"), reason="only Linux has a disk that is always full")

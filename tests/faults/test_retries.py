@@ -6,10 +6,9 @@ import itertools
 from pathlib import Path
 
 import pytest
-from apache_beam.io.filesystems import FileSystems
 from apache_beam.runners.portability.fn_api_runner import fn_runner
 
-from featmill.storage.beam_files import BeamFiles
+from featmill.storage.files import Storage
 from tests.building import build
 from tests.faults.harm import holds, leftovers, make_spec
 
@@ -24,7 +23,7 @@ class Saboteur:
     def __init__(self, monkeypatch):
         self.left = None
         self.written, self.cut = set(), set()
-        run_bundle, create, rename = fn_runner.BundleManager.process_bundle, BeamFiles.create, FileSystems.rename
+        run_bundle, create, rename = fn_runner.BundleManager.process_bundle, Storage.create, Storage.rename
 
         def process_bundle(manager, inputs, outputs, timers, timer_outputs, dry_run=False):
             arguments = inputs, outputs, timers, timer_outputs
@@ -51,16 +50,16 @@ class Saboteur:
             self.cut.add(stage)
             raise DeathError
 
-        def half_moved(sources, targets):
-            for source, target in zip(sources, targets, strict=True):
-                rename([source], [target])
+        def half_moved(files, moves, *options, **named):
+            for move in moves:
+                rename(files, [move], *options, **named)
                 if self.is_due():
                     self.cut.add("swap")
                     raise DeathError
 
         monkeypatch.setattr(fn_runner.BundleManager, "process_bundle", process_bundle)
-        monkeypatch.setattr(BeamFiles, "create", half_written)
-        monkeypatch.setattr(FileSystems, "rename", half_moved)
+        monkeypatch.setattr(Storage, "create", half_written)
+        monkeypatch.setattr(Storage, "rename", half_moved)
 
     def is_due(self):
         if self.left is not None:

@@ -54,23 +54,6 @@ def closed_port():
 
 
 @pytest.fixture
-def only_loopback(monkeypatch):
-    """Fails a test in which Python so much as looks up another host."""
-    resolve, asked = socket.getaddrinfo, []
-
-    def local_only(host, *rest, **named):
-        if host not in ("localhost", "127.0.0.1"):
-            asked.append(host)
-            pytest.fail(f"Something tried to reach {host}.")
-        return resolve(host, *rest, **named)
-
-    monkeypatch.setattr(socket, "getaddrinfo", local_only)
-    monkeypatch.setenv("no_proxy", "*")
-    yield
-    assert not asked
-
-
-@pytest.fixture
 def service(tmp_path):
     with dataflow_mock(tmp_path / "staging") as mock:
         yield mock

@@ -5,10 +5,9 @@ import argparse
 import apache_beam as beam
 import pytest
 import tensorflow as tf
-from apache_beam.io.aws.clients.s3 import fake_client
-from apache_beam.io.aws.s3io import S3IO
 from apache_beam.io.filesystems import FileSystems
 from apache_beam.options.pipeline_options import DirectOptions, PipelineOptions, S3Options
+from apache_beam.options.value_provider import RuntimeValueProvider
 from apache_beam.runners.portability.fn_api_runner import FnApiRunner
 from apache_beam.testing.util import assert_that, equal_to
 
@@ -45,37 +44,12 @@ def test_add_flags_gives_only_the_sections_own():
     assert parser.parse_args(["--direct_num_workers=3"]).direct_num_workers == 3
 
 
-def test_file_system_options_are_those_last_set():
-    earlier, options = internals.file_system_options(), PipelineOptions([])
-    FileSystems.set_options(options)
-    found = internals.file_system_options()
-    FileSystems.set_options(earlier)
-    assert found is options
-
-
-def s3_options(port):
-    keys = {"s3_access_key_id": "test", "s3_secret_access_key": "test", "s3_region_name": "us-east-1"}
-    return PipelineOptions([], s3_endpoint_url=f"http://localhost:{port}", **keys)
-
-
-def test_the_s3_client_follows_the_options(closed_port):
-    assert internals.s3_client(s3_options(closed_port)).meta.endpoint_url == f"http://localhost:{closed_port}"
-
-
-def test_s3_clients_are_shared_until_the_options_change(closed_port):
-    internals.fix_s3_client()
-    options = s3_options(closed_port)
-    assert S3IO(options=options).client is not S3IO(options=options).client
-    assert internals.s3_client(options) is internals.s3_client(options)
-    assert internals.s3_client(options) is not internals.s3_client(s3_options(closed_port))
-
-
-def test_an_empty_upload_gets_one_part():
-    client = fake_client.FakeS3Client()
-    with S3IO(client).open("s3://bucket/empty", "wb") as file:
-        internals.upload_empty_part(file)
-        assert list(client.multipart_uploads.values()) == [{1: b""}]
-    assert S3IO(client).size("s3://bucket/empty") == 0
+def test_storage_flags_are_those_last_set(monkeypatch):
+    monkeypatch.setattr(FileSystems, "_pipeline_options", None)
+    monkeypatch.setattr(RuntimeValueProvider, "runtime_options", {"s3_region_name": "of the worker"})
+    assert internals.storage_flags()["s3_region_name"] == "of the worker"
+    FileSystems.set_options(PipelineOptions(["--s3_region_name=north"], project="mine"))
+    assert (internals.storage_flags()["s3_region_name"], internals.storage_flags()["project"]) == ("north", "mine")
 
 
 def test_a_dry_runs_request_is_the_one_that_beam_sends(service):

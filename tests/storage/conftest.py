@@ -6,6 +6,7 @@ import pytest
 
 from tests.storage.buckets import S3, Disk, Gcs
 from tests.storage.fake_gcs import gcs_server
+from tests.storage.proxy import Proxy
 from tests.storage.seaweed import ACCESS_KEY, SECRET_KEY, s3_server
 
 _SERVED = [pytest.param(name, marks=pytest.mark.services) for name in ("s3", "gcs")]
@@ -24,7 +25,7 @@ def gcs_endpoint(tmp_path_factory):
 
 
 @pytest.fixture
-def no_settings(monkeypatch):
+def no_settings(only_loopback, monkeypatch):
     """Neither this machine's settings nor the flags of an earlier pipeline."""
     for name in [name for name in os.environ if name.startswith("AWS_")]:
         monkeypatch.delenv(name)
@@ -63,3 +64,11 @@ def bucket(request):
 def anywhere(request):
     """A disk, S3, then GCS."""
     return request.getfixturevalue(request.param)
+
+
+@pytest.fixture
+def proxy(bucket, monkeypatch):
+    """Stands between featmill and the bucket. The bucket's own methods go past it."""
+    with Proxy(bucket.endpoint) as proxy:
+        monkeypatch.setenv(bucket.variable, proxy.endpoint)
+        yield proxy

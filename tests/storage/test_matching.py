@@ -1,10 +1,9 @@
-import importlib.util
 import os
 
 import pytest
 
-from featmill import DataError, SpecError
-from featmill.storage.beam_files import FILES
+from featmill import DataError
+from featmill.storage.files import FILES
 from tests.building import PENGUINS, command, write
 from tests.storage.patterns import FOUND, TREE
 
@@ -55,15 +54,6 @@ def test_a_match_that_cannot_be_read_is_not_passed_over(tree):
         names(tree / "d2/*.csv")
     with pytest.raises(DataError, match=r"pipe\.csv is a pipe"):
         names(tree / "pipe.csv")
-
-
-@pytest.mark.parametrize(("url", "extra"), [("s3://bucket/a.csv", "s3"), ("gs://bucket/a.csv", "gcs")])
-def test_a_missing_extra_names_its_install_command(monkeypatch, url, extra):
-    monkeypatch.setattr(importlib.util, "find_spec", lambda name: None)
-    monkeypatch.delattr("apache_beam.io.filesystems.FileSystems.get_filesystem")  # So that nothing can reach out.
-    for action in (FILES.match, FILES.open):
-        with pytest.raises(SpecError, match=rf"pip install 'featmill\[{extra}\]'"):
-            action(url)
 
 
 def test_an_unknown_scheme(tmp_path):

@@ -1,6 +1,5 @@
-"""Listings with empty pages, which S3 may give and SeaweedFS never does. The real clients ask a server on loopback."""
+"""Listings with empty pages, which S3 may give and SeaweedFS never does. The real client asks a server on loopback."""
 
-import os
 import threading
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from urllib.parse import parse_qs, urlsplit
@@ -9,8 +8,8 @@ import pytest
 from apache_beam.io.filesystems import FileSystems
 from apache_beam.options.pipeline_options import PipelineOptions
 
-from featmill import DataError, internals
-from featmill.storage.beam_files import FILES
+from featmill import DataError
+from featmill.storage.files import FILES
 from featmill.storage.folder import Folder
 
 ENTRY = (
@@ -20,7 +19,7 @@ ENTRY = (
 
 def page_of(pages, number):
     if pages[number] is None:
-        return 404, "<Error><Code>NoSuchBucket</Code><Message>The bucket is gone</Message></Error>"
+        return 404, "<Error><Code>NoSuchKey</Code><Message>The place is gone</Message></Error>"
     more = number + 1 < len(pages)
     token = f"<NextContinuationToken>{number + 1}</NextContinuationToken>" if more else ""
     facts = f"<KeyCount>{len(pages[number])}</KeyCount><IsTruncated>{str(more).lower()}</IsTruncated>{token}"
@@ -28,7 +27,7 @@ def page_of(pages, number):
 
 
 @pytest.fixture
-def pages(monkeypatch):
+def pages(no_settings):
     """The names on each page of every listing. None is a page that the server refuses."""
     listed = []
 
@@ -44,16 +43,12 @@ def pages(monkeypatch):
         def log_message(self, *_):
             pass
 
-    monkeypatch.setenv("AWS_EC2_METADATA_DISABLED", "true")
-    monkeypatch.setenv("AWS_CONFIG_FILE", os.devnull)
-    earlier = internals.file_system_options()
     with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
         threading.Thread(target=server.serve_forever, args=[0.05], daemon=True).start()
         keys = {"s3_access_key_id": "test", "s3_secret_access_key": "test", "s3_region_name": "us-east-1"}
         FileSystems.set_options(PipelineOptions([], s3_endpoint_url=f"http://127.0.0.1:{server.server_port}", **keys))
         yield listed
         server.shutdown()
-    FileSystems.set_options(earlier)
 
 
 @pytest.mark.parametrize("layout", [[["a"], [], [], ["b", "c"]], [[], ["a", "b"], ["c"], []]])
@@ -71,5 +66,5 @@ def test_an_empty_listing(pages):
 
 def test_a_listing_that_breaks_off_is_an_error(pages):
     pages += [["a"], None]
-    with pytest.raises(DataError, match=r"Can't list s3://paged/d/\*: .*The bucket is gone"):
+    with pytest.raises(DataError, match=r"Can't list s3://paged/d/\*: .*The place is gone"):
         FILES.match("s3://paged/d/*")

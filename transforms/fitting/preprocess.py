@@ -13,10 +13,10 @@ from typing import Any
 import apache_beam as beam
 import numpy as np
 import pyarrow as pa
-import tensorflow as tf
 import tensorflow_transform.beam as tft_beam
 
 from featmill.errors import FeatmillError, SpecError, show
+from featmill.loading.tensor_records import tensorflow_opens
 from featmill.manifest.stored import DatasetFiles
 from featmill.plan.execution import bounded_batches, encode, weights
 from featmill.plan.plan import Plan
@@ -126,8 +126,8 @@ class ApplyFunction(Stage):
 
 
 def _require_suitable(plan: Plan, output: str) -> None:
-    if is_url(output) and output.partition("://")[0] not in tf.io.gfile.get_registered_schemes():
-        message = f"tf.Transform can't write to {output}. Build into a local folder or onto gs://."
+    if not tensorflow_opens(output):
+        message = f"tf.Transform can't write to {output}. Build into a local folder, or onto gs:// with no emulator."
         raise spec_error(plan.spec, ("preprocessing_fn",), message)
     for feature in plan.features:
         if not feature.serves:

@@ -9,6 +9,7 @@ from featmill.readers.base import InputFile, Reader, align_cuts
 from featmill.readers.listing.units import WorkUnit, list_files, pack, work_bytes
 from featmill.staging.job import Job
 from featmill.staging.worker_processes import expect_work
+from featmill.storage.remote_files import is_decoded
 from featmill.transforms.exchange.stage import Stage
 
 _PIECES = "pieces"
@@ -53,7 +54,7 @@ def _list(_: Any, job: Job) -> Iterator[WorkUnit]:
 
 def _cut(unit: WorkUnit, job: Job) -> Iterator[Any]:
     file, unit_bytes = unit.files[0], job.cache.get("unit bytes", lambda: _unit_bytes(job))
-    if len(unit.files) > 1 or file.size <= unit_bytes:
+    if len(unit.files) > 1 or file.size <= unit_bytes or _is_stored_compressed(job, file):
         yield unit
         return
     pieces = _reader(job, file).cut(job.plan.reader(file.split, job.files).whole(file), unit_bytes)
@@ -61,6 +62,11 @@ def _cut(unit: WorkUnit, job: Job) -> Iterator[Any]:
         yield WorkUnit((file,), pieces[0])
     else:
         yield from (beam.pvalue.TaggedOutput(_PIECES, piece) for piece in pieces)
+
+
+def _is_stored_compressed(job: Job, file: InputFile) -> bool:
+    with job.files.open(file.path) as stream:
+        return is_decoded(stream)
 
 
 def _find_boundaries(piece: Any, job: Job) -> tuple[int, Any]:

@@ -27,6 +27,7 @@ from featmill.values.convert import Conventions
 
 _MAGIC, _MARKER_BYTES = b"Obj\x01", 16
 _CODECS = ("null", "deflate", "snappy", "zstandard", "bzip2", "xz")
+_SEARCH_BYTES = 64 << 10
 _MOST_ROWS_IN_BLOCK = 50_000
 
 
@@ -67,9 +68,9 @@ class AvroReader(Reader[_Header]):
         """Finds the piece's first block, by the file's marker, which comes before each."""
         stop = piece.stop or piece.file.size
         with self._opened(piece.file) as stream:
-            for position in range(piece.start, stop, CHUNK_BYTES):
+            for position in range(piece.start, stop, _SEARCH_BYTES):
                 stream.seek(position - _MARKER_BYTES)
-                data = stream.read(min(CHUNK_BYTES, stop - position) + _MARKER_BYTES - 1)
+                data = stream.read(min(_SEARCH_BYTES, stop - position) + _MARKER_BYTES - 1)
                 if (found := data.find(piece.layout.details.marker)) >= 0:
                     return {False: Boundary(position + found)}
         return {False: Boundary(None)}
@@ -93,10 +94,11 @@ class AvroReader(Reader[_Header]):
 
         with self._opened(piece.file) as stream:
             schema = parse_schema(forgiving(piece.layout.details.schema))
+            end = stream.seek(0, io.SEEK_END)
             stream.seek(piece.start)
-            while stream.tell() < (piece.stop or piece.file.size):
+            while stream.tell() < (piece.stop or end):
                 count, size = _decode(stream, "long"), _decode(stream, "long")
-                if min(count, size) < 0 or size > piece.file.size:
+                if min(count, size) < 0 or size > end:
                     raise ValueError("a block's length is impossible")
                 data = _expanded(stream, size, piece.layout.settings["codec"])
                 if data is None:

@@ -12,6 +12,7 @@ from featmill.readers.base import Block, InputFile, Layout, Piece, Reader, piece
 from featmill.readers.formats.parquet_blocks import rows_in_block
 from featmill.readers.nested import ANY_KEY, Path, arrow_fields, arrow_leaves, column_at
 from featmill.runtime.startup import let_arrow_find_pandas
+from featmill.storage.remote_files import keeping_fetched
 from featmill.storage.streams import refuse_other_format
 from featmill.values.convert import Conventions
 from featmill.values.typed import with_logical_types
@@ -48,7 +49,8 @@ class ParquetReader(Reader[_Paths]):
             leaves = _leaves_to_read(parquet.schema_arrow, set(paths.values()))
             columns = [parquet.schema.column(index).path for index in leaves]
             groups = list(range(parquet.num_row_groups)[piece.start : piece.stop])
-            rows = rows_in_block(parquet, stream, groups, leaves)
+            with keeping_fetched(stream):
+                rows = rows_in_block(parquet, stream, groups, leaves)
             for batch in parquet.iter_batches(rows, groups, columns, use_threads=False) if rows else ():
                 batch.validate(full=True)
                 typed = with_logical_types(batch)

@@ -32,6 +32,7 @@ from featmill.readers.formats.xlsx_sheet import Cells, Sheet
 from featmill.readers.headers import ROWS_TO_SEARCH, find_header, is_header_of, spacer_columns, spill_reason
 from featmill.readers.limits import MAX_EXPANDED_BYTES, mebibytes
 from featmill.readers.totals import DOUBTFUL, MOST_FOOTER_ROWS, as_text, find_footer, may_have_footer
+from featmill.storage.remote_files import keeping_fetched
 from featmill.storage.streams import refuse_other_format
 from featmill.values.convert import Conventions
 from featmill.values.kinds import Kind
@@ -159,7 +160,7 @@ class XlsxReader(Reader[_Table]):
         import openpyxl
 
         warnings.filterwarnings("ignore", module="openpyxl")  # About styles and extensions, which aren't read.
-        with self.files.open(file.path) as stream:
+        with self.files.open(file.path) as stream, keeping_fetched(stream):
             if not (head := stream.read(64)).startswith(b"PK"):
                 refuse_other_format(head, file.path, "an .xlsx workbook")
                 raise DataError(f"{file.path} is not an .xlsx workbook. Rename it, or set `input.format`.")

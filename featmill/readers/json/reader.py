@@ -31,7 +31,7 @@ from featmill.readers.json.wrapped import find_rows, unwrapped
 from featmill.readers.nested import Fields, Path
 from featmill.readers.python_rows import block_of, leaf_paths
 from featmill.readers.text_file import HEAD_BYTES, LINES, TextFile
-from featmill.storage.streams import CHUNK_BYTES, split_suffixes
+from featmill.storage.streams import CHUNK_BYTES, content_size, split_suffixes
 from featmill.values.arrays import cut_bytes
 from featmill.values.convert import Conventions
 
@@ -128,7 +128,8 @@ class JsonReader(Reader[_Details]):
     def _late_keys(self, piece: Piece[_Details]) -> LateKeys:
         file, layout = piece.file, piece.layout
         unseen = self.wanted.keys() & layout.unseen
-        if file.size < HEAD_BYTES and not split_suffixes(file.path)[1]:  # `inspect` has searched all of it for these.
+        may_be_short = unseen and file.size < HEAD_BYTES and not split_suffixes(file.path)[1]
+        if may_be_short and content_size(self.files, file.path) < HEAD_BYTES:  # `inspect` has searched all of it.
             unseen = set()
         return LateKeys(unseen, self.wanted.keys() & layout.from_folders, file.path)
 
