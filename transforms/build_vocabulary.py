@@ -17,7 +17,7 @@ from featmill.publishing.new_job import output_folder
 from featmill.readers.given_rows import given_tables
 from featmill.readers.nested import reach
 from featmill.staging.job import Job
-from featmill.storage.beam_files import FILES
+from featmill.storage.files import FILES
 from featmill.transforms.exchange.gather import Gather
 from featmill.transforms.exchange.scratch import scratch_job
 from featmill.transforms.fit_features import fit_rows

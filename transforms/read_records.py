@@ -20,8 +20,8 @@ from featmill.readers.listing.units import WorkUnit
 from featmill.runtime import progress
 from featmill.spec.model import Spec
 from featmill.staging.job import Job, Tuning
-from featmill.storage.beam_files import FILES
 from featmill.storage.changes import unchanged
+from featmill.storage.files import FILES
 from featmill.transforms.reading.plan_work import PlanWork
 from featmill.transforms.reading.validate_units import bounded
 from featmill.values.arrays import plain

@@ -12,7 +12,7 @@ from featmill.publishing.swap import standing_build
 from featmill.spec.model import mistakes_at
 from featmill.staging.job import Job, Tuning
 from featmill.storage.base import require_utf8
-from featmill.storage.beam_files import FILES
+from featmill.storage.files import FILES
 from featmill.storage.paths import absolute
 
 

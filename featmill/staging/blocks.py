@@ -12,7 +12,7 @@ import pyarrow as pa
 
 from featmill.staging import codec
 from featmill.staging.job import Job
-from featmill.storage.beam_files import FILES
+from featmill.storage.files import FILES
 from featmill.storage.paths import is_url
 from featmill.values.arrays import from_ipc
 

@@ -9,7 +9,8 @@ from featmill.spec.model import Spec
 from featmill.staging.process_cache import ProcessCache
 from featmill.staging.stager import Stager
 from featmill.staging.stopping import StopSwitch, stop_switch
-from featmill.storage.beam_files import STAGING_PREFIX, BeamFiles
+from featmill.storage.files import Storage
+from featmill.storage.store import STAGING_PREFIX
 
 
 @dataclass(frozen=True)
@@ -73,9 +74,9 @@ class Job:
         return self.cache.get("plan", lambda: Plan.of(Spec.load(json.loads(self.spec_json))))
 
     @property
-    def files(self) -> BeamFiles:
+    def files(self) -> Storage:
         """The file system to list the input with, on which no wildcard matches inside the output."""
-        return BeamFiles(self.output)
+        return Storage(self.output)
 
     @property
     def staging(self) -> str:

@@ -20,9 +20,9 @@ from featmill.readers.formats.whole_files import CONTENT, SETTINGS
 from featmill.shards.wire import joined
 from featmill.staging.job import Job
 from featmill.storage.base import FileInfo
-from featmill.storage.beam_files import explained
 from featmill.storage.changes import unchanged
 from featmill.storage.paths import is_url
+from featmill.storage.store import explained
 from featmill.values.arrays import bytes_and_offsets, cut_bytes, flags, numbers, offsets_of, plain, whole
 
 # The file that a row has left out. Its size is 0 where there is none.

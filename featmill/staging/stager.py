@@ -11,7 +11,7 @@ import pyarrow as pa
 from featmill.manifest.contents import TRAILER_BYTES
 from featmill.staging import codec
 from featmill.staging.stopping import StopSwitch
-from featmill.storage.beam_files import FILES
+from featmill.storage.files import FILES
 from featmill.values.arrays import from_ipc, to_ipc
 
 # A process can map only so many files, and a table may have thousands of small vocabularies.

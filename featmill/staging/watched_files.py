@@ -9,13 +9,13 @@ from typing import BinaryIO
 
 from featmill.staging.job import Job
 from featmill.storage.base import FileInfo, Files
-from featmill.storage.beam_files import FILES, BeamFiles
 from featmill.storage.changes import require_unchanged
+from featmill.storage.files import FILES, Storage
 
 _STAGE = "watched"
 
 
-class _Watching(BeamFiles):
+class _Watching(Storage):
     def __init__(self, output: str) -> None:
         super().__init__(output)
         self.opened: dict[str, FileInfo] = {}

@@ -36,7 +36,7 @@ def init(
 
     from featmill.drafting.drafter import draft_spec
     from featmill.drafting.formats import Hints
-    from featmill.storage.beam_files import FILES
+    from featmill.storage.files import FILES
 
     folder = None if output is None else os.path.dirname(output) or "."
     try:

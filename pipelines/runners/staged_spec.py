@@ -10,7 +10,7 @@ from typing import Any, Self
 from featmill.errors import DataError, FeatmillError, SpecError
 from featmill.publishing.swap import published
 from featmill.staging.job import Job
-from featmill.storage.beam_files import FILES
+from featmill.storage.files import FILES
 from featmill.storage.paths import is_url
 
 SHARE_IT = "Put it on an object store (s3:// or gs://), or on a disk that every worker mounts at that path."

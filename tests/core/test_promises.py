@@ -10,7 +10,7 @@ import pytest
 
 from featmill import Spec
 from featmill.readers.listing.units import list_files
-from featmill.storage.beam_files import FILES
+from featmill.storage.files import FILES
 from tests.building import build, column, records, rejects, serialized, shard_hashes, write
 
 ROWS = 3000

@@ -3,7 +3,7 @@
 from featmill.drafting.drafter import draft_spec
 from featmill.drafting.formats import Hints
 from featmill.spec.yaml_text import parse_yaml
-from featmill.storage.beam_files import FILES
+from featmill.storage.files import FILES
 from tests.building import write
 
 ROWS = range(60)

@@ -14,7 +14,7 @@ from featmill import Spec
 from featmill.plan.plan import Plan
 from featmill.plan.validation import validate
 from featmill.readers.listing.units import WorkUnit, list_files
-from featmill.storage.beam_files import FILES
+from featmill.storage.files import FILES
 from tests.building import AS_GIVEN, build, column, command, records, write
 from tests.drafting.drafts import ROWS, checks, csv_of, draft, left_out
 

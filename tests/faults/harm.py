@@ -16,7 +16,7 @@ from featmill.publishing.output_folder import claimed, earlier_files, swap_in
 from featmill.publishing.swap import standing_build
 from featmill.spec.overrides import with_fitted
 from featmill.staging.job import Job, Tuning
-from featmill.storage.beam_files import FILES
+from featmill.storage.files import FILES
 from tests.building import build, command, shard_hashes
 
 _CHANGES = {"open", "os.rename", "os.remove", "os.mkdir", "os.rmdir"}

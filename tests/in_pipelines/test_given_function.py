@@ -4,7 +4,7 @@ import pytest
 
 from featmill import Spec, SpecError
 from featmill.serving.user_function import UserFunction
-from featmill.storage.beam_files import FILES
+from featmill.storage.files import FILES
 from tests.building import build, records, write
 
 

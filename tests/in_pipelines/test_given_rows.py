@@ -20,7 +20,7 @@ from featmill.plan.plan import Plan
 from featmill.plan.validation import validate
 from featmill.readers.given_rows import as_row_or_table, given_batches
 from featmill.staging.job import Tuning
-from featmill.storage.beam_files import FILES
+from featmill.storage.files import FILES
 from featmill.transforms.reading.order_rows import job_for_rows
 from tests.building import records, rejects, shard_hashes
 from tests.in_pipelines.running import QUICK, counters, plain_pipeline

@@ -11,7 +11,7 @@ from featmill.plan.preflight import preflight
 from featmill.plan.validation import validate
 from featmill.readers.formats import npy
 from featmill.readers.listing.units import WorkUnit
-from featmill.storage.beam_files import FILES
+from featmill.storage.files import FILES
 from tests.building import write
 from tests.media.test_images import PHOTO, saved
 

@@ -16,7 +16,7 @@ from featmill.plan.preflight import preflight
 from featmill.plan.validation import validate
 from featmill.readers.base import align_cuts
 from featmill.readers.listing.units import WorkUnit
-from featmill.storage.beam_files import FILES
+from featmill.storage.files import FILES
 from tests.building import write
 
 

@@ -10,7 +10,7 @@ from featmill import Spec
 from featmill.errors import DataError
 from featmill.plan.preflight import preflight
 from featmill.readers.spelling.across_files import require_alike
-from featmill.storage.beam_files import FILES
+from featmill.storage.files import FILES
 from featmill.storage.streams import CHUNK_BYTES
 from tests.building import AS_GIVEN, build, column, write
 from tests.reading.tables import json_lines, parquet_bytes, read

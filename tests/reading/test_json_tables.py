@@ -10,7 +10,7 @@ from featmill.errors import DataError
 from featmill.readers.base import InputFile
 from featmill.readers.json import reader as json_reader
 from featmill.spec.inputs import ReaderOptions
-from featmill.storage.beam_files import FILES
+from featmill.storage.files import FILES
 from tests.building import write
 from tests.reading.tables import all_columns, json_lines, read_text
 

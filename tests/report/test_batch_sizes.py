@@ -22,7 +22,7 @@ from featmill.readers.formats.parquet_blocks import rows_in_block
 from featmill.readers.listing.units import WorkUnit, list_files
 from featmill.shards import sharding
 from featmill.shards.buckets import members_of
-from featmill.storage.beam_files import FILES
+from featmill.storage.files import FILES
 from featmill.values.arrays import leaves, plain
 from featmill.values.convert import Conventions
 from featmill.values.extents import bounded_slices, measure

@@ -10,7 +10,7 @@ from featmill.serving.function_trace import trace
 from featmill.serving.portability import has_text_ops, unportable_ops
 from featmill.serving.user_function import UserFunction
 from featmill.steps.hash import Hash
-from featmill.storage.beam_files import FILES
+from featmill.storage.files import FILES
 from featmill.values.kinds import Kind
 from tests.building import build, column, write
 

@@ -9,7 +9,7 @@ from featmill.plan.plan import Plan
 from featmill.spec.splits import Split
 from featmill.splitting.earlier_rows import Round, RoundFile, find_old_files, place_files
 from featmill.storage.base import FileInfo
-from featmill.storage.beam_files import FILES
+from featmill.storage.files import FILES
 from tests.building import build, column, write
 
 FEATURES = {"x": {"type": "int"}, "z": {"from": "x", "type": "int", "steps": ["zscore"]}}

@@ -14,7 +14,7 @@ from featmill.plan.plan import Plan
 from featmill.publishing.new_job import output_folder
 from featmill.staging.job import Job, Tuning
 from featmill.staging.transport import with_transport
-from featmill.storage.beam_files import FILES
+from featmill.storage.files import FILES
 from featmill.transforms.exchange.gather import Gather
 from featmill.transforms.exchange.stage import Stage
 

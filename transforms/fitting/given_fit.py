@@ -16,7 +16,7 @@ from featmill.plan.inferences import with_earlier_inferences
 from featmill.publishing.new_job import output_folder
 from featmill.spec.model import Spec
 from featmill.spec.overrides import with_fitted
-from featmill.storage.beam_files import FILES
+from featmill.storage.files import FILES
 from featmill.transforms.fit_features import FitFeatures
 
 FitLike: TypeAlias = beam.PCollection | FeatureFit | str | os.PathLike[str]

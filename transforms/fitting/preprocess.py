@@ -38,7 +38,7 @@ from featmill.spec.model import spec_error
 from featmill.staging.job import Job
 from featmill.staging.observer import OBSERVED, Observer
 from featmill.staging.parts import AssignedPart, PlacedPart, SplitSizes
-from featmill.storage.beam_files import FILES
+from featmill.storage.files import FILES
 from featmill.storage.paths import is_url
 from featmill.transforms.exchange.stage import Stage
 from featmill.transforms.fitting.fit_parts import Fitted, load_fits

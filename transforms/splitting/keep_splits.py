@@ -25,7 +25,7 @@ from featmill.splitting.plan import DIVIDED
 from featmill.staging.additions import Addition
 from featmill.staging.job import Job
 from featmill.staging.parts import AssignedPart
-from featmill.storage.beam_files import FILES
+from featmill.storage.files import FILES
 from featmill.transforms.exchange.gather import Gather
 from featmill.transforms.exchange.stage import Stage
 from featmill.transforms.splitting.split_parts import AssignedParts

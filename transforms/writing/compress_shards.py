@@ -20,7 +20,7 @@ from featmill.staging.kept_files import with_files
 from featmill.staging.parts import SplitSizes
 from featmill.staging.stager import StagedFile
 from featmill.staging.worker_processes import heavy
-from featmill.storage.beam_files import FILES
+from featmill.storage.files import FILES
 from featmill.transforms.exchange.gather import Gather
 from featmill.transforms.exchange.stage import Stage
 from featmill.transforms.writing.encode_parts import RecordKinds

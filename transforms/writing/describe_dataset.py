@@ -29,7 +29,7 @@ from featmill.statistics.oov import Lookups
 from featmill.statistics.overlap import Overlap, find_overlaps, merge_overlaps
 from featmill.statistics.profile import Observation
 from featmill.statistics.reused_fits import ReusedFits
-from featmill.storage.beam_files import FILES
+from featmill.storage.files import FILES
 from featmill.transforms.exchange.exchange import Exchange
 from featmill.transforms.exchange.gather import Gather
 from featmill.transforms.exchange.stage import Stage
