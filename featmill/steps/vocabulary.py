@@ -6,7 +6,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from pydantic import BeforeValidator, Field, JsonValue, model_validator
 
-from featmill.errors import DataError, OptionError, show
+from featmill.errors import DataError, OptionError, counted, show
 from featmill.options import Count, Glob, Name, Options, Path, PositiveCount, Scalar, as_list
 from featmill.steps.base import Context, Fit, FitContext, Observed, Positional, Tensor, ValueStep
 from featmill.summaries.counts import Counts
@@ -59,6 +59,8 @@ class Vocabulary(ValueStep, Positional):
     """Takes the tokens from this file, one a line, in its order."""
     include: Include | None = None
     """`{files, column}`: these tokens get ids too, by their counts in `train`, whatever the other options leave out."""
+    capacity: Annotated[PositiveCount, Field(le=2**31)] | None = None
+    """Fixes `num_ids` for good, `reserved` and the buckets included. `--extend` fills it, and later tokens are OOV."""
 
     @model_validator(mode="before")
     @classmethod
@@ -75,7 +77,12 @@ class Vocabulary(ValueStep, Positional):
             raise OptionError("with `unknown` there are no buckets. Remove `unknown` or `oov_buckets`.")
         if "file" in options and options.keys() & {"min_count", "top_k", "coverage", "include"}:
             raise OptionError("a `file` gives the tokens, so remove `min_count`, `top_k`, `coverage` and `include`.")
-        return self.model_copy(update=options)
+        step = self.model_copy(update=options)
+        taken = len({*step.reserved, step.unknown} - {None}) + step.oov_buckets
+        if step.capacity and step.capacity <= taken:
+            found = f"`capacity` is {step.capacity:,}, but reserved tokens and OOV buckets take {counted(taken, 'id')}"
+            raise OptionError(f"{found}. Raise it, to leave room for tokens.")
+        return step
 
     @property
     def learns(self) -> bool:
@@ -133,18 +140,32 @@ class Vocabulary(ValueStep, Positional):
             if context.included is not None:
                 table = selection.including(table, context.included, summary.table, len(reserved))
             tokens, counts = whole(table["value"]), table["count"].to_numpy()
-        if context.earlier is None:
-            of_unseen = len(tokens), self.oov_buckets, self._unknown_id(tokens, context)
-            ids = TokenIds(context.name, context.kind.type, tokens, counts, *of_unseen, len(reserved))
+        if earlier := context.earlier:
+            new = tokens.filter(pc.invert(pc.is_in(tokens, earlier.tokens)))
+            kept, left_out = self._within_capacity(new, earlier.used_ids)
+            ids = selection.extended(earlier, kept, summary.table)
         else:
-            ids = selection.extended(context.earlier, tokens, summary.table)
+            kept, left_out = self._within_capacity(tokens, self.oov_buckets)
+            if self.file and len(left_out):
+                needed = len(tokens) + self.oov_buckets
+                raise DataError(f"{self.file} needs {needed:,} ids, but `capacity` is {self.capacity:,}. Raise it.")
+            of_unseen = len(kept), self.oov_buckets, self._unknown_id(kept, context)
+            of_spec = len(reserved), self.capacity
+            ids = TokenIds(context.name, context.kind.type, kept, counts[: len(kept)], *of_unseen, *of_spec)
         covered = int((selection.counts_of(ids.tokens, summary.table) if self.file else ids.counts).sum())
         warnings: tuple[str, ...] = ()
-        if not covered:
+        if len(left_out):
+            warnings = (_full_warning(ids, left_out, summary),)
+        elif not covered:
             cause = "no token in train passes its options" if summary.total else "it has no token in train"
             warnings = (f"Every value of {show(context.name)} is out of vocabulary: {cause}.",)
         shares = {"token_count": covered, "oov_count": summary.total - covered, "missing_count": summary.missing}
         return Fit(shares, ids, warnings)
+
+    def _within_capacity(self, tokens: pa.Array, used_ids: int) -> tuple[pa.Array, pa.Array]:
+        """Returns the first tokens, for which there are ids, and the rest."""
+        room = min(len(tokens), max(0, self.capacity - used_ids)) if self.capacity else len(tokens)
+        return tokens[:room], tokens[room:]
 
     def _supplied(self, file: str, summary: Counts, context: FitContext) -> tuple[pa.Array, np.ndarray]:
         listed, stated_counts = read_supplied(context.files, file, context.kind.type)
@@ -167,3 +188,10 @@ class Vocabulary(ValueStep, Positional):
 
     def serve(self, values: Tensor, context: Context) -> Tensor:
         return context.graph.look_up(context.fit.token_ids, values)
+
+
+def _full_warning(ids: TokenIds, left_out: pa.Array, summary: Counts) -> str:
+    share = selection.counts_of(left_out, summary.table).sum() / max(summary.total, 1)
+    found = f"The vocabulary {show(ids.name)} is full at its `capacity` of {ids.num_ids:,}"
+    lost = f"Out of vocabulary for lack of room: {counted(len(left_out), 'token')}, {share:.2%} of its values in train"
+    return f"{found}. {lost}. For more room, raise `capacity` and build without --fitted."

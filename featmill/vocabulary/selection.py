@@ -76,9 +76,8 @@ def including(table: pa.Table, tokens: pa.Array, counts: pa.Table, reserved: int
     return _joined(table[:reserved], ranked(pa.concat_tables([table[reserved:], added]).combine_chunks()))
 
 
-def extended(earlier: TokenIds, selected: pa.Array, counts: pa.Table) -> TokenIds:
-    """Adds the selected tokens that are new. Nulls hold the places of the OOV buckets, so that no id moves."""
-    new = selected.filter(pc.invert(pc.is_in(selected, earlier.tokens)))
-    buckets = pa.nulls(earlier.num_ids - len(earlier.tokens) if len(new) else 0, new.type)
+def extended(earlier: TokenIds, new: pa.Array, counts: pa.Table) -> TokenIds:
+    """Adds tokens. Nulls hold the places of the OOV buckets, so that no id moves."""
+    buckets = pa.nulls(earlier.used_ids - len(earlier.tokens) if len(new) else 0, new.type)
     tokens = pa.concat_arrays([earlier.tokens, buckets, new])
     return replace(earlier, tokens=tokens, counts=counts_of(tokens, counts))

@@ -69,7 +69,7 @@ def read_token_ids(name: str, facts: dict[str, Any], parquet: BinaryIO) -> Token
     table = pyarrow.parquet.ParquetFile(parquet).read()
     tokens, counts = whole(table["token"]), table["count"].to_numpy()
     of_unseen = facts["oov_start"], facts["oov_buckets"], facts["unknown_id"]
-    return TokenIds(name, facts["type"], tokens, counts, *of_unseen, facts.get("reserved", 0))
+    return TokenIds(name, facts["type"], tokens, counts, *of_unseen, facts.get("reserved", 0), facts.get("capacity"))
 
 
 def standalone_files(vocabulary: TokenIds, path: str) -> dict[str, bytes]:

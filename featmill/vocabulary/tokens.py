@@ -21,7 +21,7 @@ def token_bytes(tokens: pa.Array) -> pa.Array:
 class TokenIds:
     """A token's id is its position in `tokens`. Any other token gets `unknown_id`, or else one of the OOV buckets.
 
-    The first `reserved` tokens are those that the spec reserves.
+    The first `reserved` tokens are those that the spec reserves. With a `capacity`, the ids up to it wait for tokens.
     """
 
     name: str
@@ -32,11 +32,16 @@ class TokenIds:
     oov_buckets: int
     unknown_id: int | None
     reserved: int = 0
+    capacity: int | None = None
     _index: TokenIndex | None = field(default=None, init=False, repr=False)
 
     @property
-    def num_ids(self) -> int:
+    def used_ids(self) -> int:
         return max(len(self.tokens), self.oov_start + self.oov_buckets)
+
+    @property
+    def num_ids(self) -> int:
+        return self.capacity or self.used_ids
 
     @property
     def default_id(self) -> int:
@@ -53,7 +58,7 @@ class TokenIds:
             "oov_buckets": self.oov_buckets,
             "unknown_id": self.unknown_id,
             "reserved": self.reserved,
-        }
+        } | ({"capacity": self.capacity} if self.capacity else {})
 
     def index(self) -> TokenIndex:
         """Built on first use. It is staged with the vocabulary, and shares its text."""

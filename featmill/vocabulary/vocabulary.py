@@ -40,7 +40,7 @@ class Vocabulary:
 
     @property
     def num_ids(self) -> int:
-        """The number of tokens and OOV buckets: the size for an embedding."""
+        """The number of tokens and OOV buckets, or the `capacity`: the size for an embedding."""
         return self._ids.num_ids
 
     def table(self) -> Any:
