@@ -13,10 +13,10 @@ import pyarrow as pa
 from featmill.columns.rows import RECORD, Column, Rows
 from featmill.errors import DataError, SpecError
 from featmill.plan import content_order
-from featmill.plan.given_specs import InputOptions, plan_for_rows, spec_of_features
+from featmill.plan.given_specs import InputOptions, content_keys, plan_for_rows, spec_of_features
 from featmill.plan.plan import Plan
 from featmill.readers.batch_notes import Readings, noted_readings, with_readings
-from featmill.readers.given_rows import SPLIT, GivenBatch, with_times
+from featmill.readers.given_rows import GivenBatch, with_times
 from featmill.readers.nested import arrow_leaves, reach
 from featmill.rounds.typed_batch import convert_column
 from featmill.spec.model import Spec
@@ -52,8 +52,10 @@ def plan_for_parts(provisional: Plan) -> Plan:
 
     Ranked rules work on keys of any type. A local rule needs the true types, so it has already chosen by then.
     """
+    spec = provisional.spec
     if not isinstance(provisional.splits.divider, LocalRule):
-        return provisional
+        ordinals = {spec.split.order_by: "int"} if spec.split and spec.split.order_by else {}
+        return plan_for_rows(with_input_options(spec, types=spec.input.types | ordinals))
     split = {"by_column": _CHOSEN, "names": dict(enumerate(provisional.splits.names))}
     return plan_for_rows(spec_of_features(_NO_FEATURES, {"types": {_CHOSEN: "int"}}, split=split))
 
@@ -126,7 +128,7 @@ class BatchSplitter:
         """Returns the accepted rows for `OrderTables`: each as a whole, and the keys that `for_parts` reads."""
         table = table.take(accepted.arrays[RECORD])
         readable = with_times(table, {})
-        typed = {use.column.key: accepted.arrays[use.column.key] for use in plan.columns_of(SPLIT)}
+        typed = {key: accepted.arrays[key] for key in content_keys(plan)[0]}
         for column in self.read:
             if column.key not in typed:
                 cells = reach(readable, column.name)
@@ -135,7 +137,10 @@ class BatchSplitter:
         if isinstance(rule, LocalRule):
             keys = [pa.array(rule.assign(accepted))]
         else:
-            keys = [key.values(accepted) for key in rule.keys]
+            keys = [
+                pa.array(key.ordinals(accepted)) if "order_by" in key.where else key.values(accepted)
+                for key in rule.keys
+            ]
         names = [key.source.columns()[0].key for key in _rule(for_parts).keys]
         whole_rows = table.to_struct_array().combine_chunks()
         staged = dict(zip(names, keys, strict=True)) | {WHOLE_ROW: whole_rows}

@@ -58,9 +58,13 @@ def row_hashes(columns: Mapping[str, pa.Array], by: Sequence[str], rows: int, ha
     return state
 
 
-def hashed(columns: Mapping[str, pa.Array], by: Sequence[str], rows: int) -> pa.Table:
-    """Returns the columns with each row's hash of those that `by` names, ready for `merged`."""
+def hashed(columns: Mapping[str, pa.Array], by: Sequence[str], rows: int, ties: Sequence[str] = ()) -> pa.Table:
+    """Returns the columns with each row's hash of those that `by` names, ready for `merged`.
+
+    Rows that are equal in those are kept apart, and ordered, by the columns that `ties` names.
+    """
     table = {name: plain(values) for name, values in columns.items()} | {_COPIES: np.ones(rows, np.int64)}
+    table |= {_TIE: row_hashes(columns, ties, rows, 0)} if ties else {}
     return pa.table(table | {name: row_hashes(columns, by, rows, half) for half, name in enumerate(_HASHES)})
 
 

@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from typing import Any
 
+from featmill.columns.full_times import Fraction
 from featmill.errors import SpecError, show
 from featmill.expressions.syntax import PI
 from featmill.plan.changes import Comparison
@@ -31,9 +32,19 @@ def plan_for_rows(spec: Spec, advice_on_types: str = _ADD_AN_OPTION) -> Plan:
     if spec.split and spec.split.in_order:
         message = "a PCollection's rows have no order. Use `order_by` or `by_column`."
         raise spec_error(spec, ("split", "in_order"), message)
+    for name in (name for name, window in spec.windows.items() if window.ties == "input_order"):
+        message = "a PCollection's rows have no order. Use exclude or include, or order by a finer time."
+        raise spec_error(spec, ("windows", name, "ties"), message)
     if spec.input.join:
         raise spec_error(spec, ("input", "join"), "this is for files. Join the rows in your pipeline instead.")
     return Plan.of(spec)
+
+
+def content_keys(plan: Plan) -> tuple[list[str], list[str]]:
+    """Returns the keys of the staged columns that order given rows, and of the parts of a second, which break ties."""
+    columns = [use.column for use in plan.columns_of(SPLIT)]
+    fractions = [column.key for column in columns if isinstance(column, Fraction)]
+    return [column.key for column in columns if column.key not in fractions], fractions
 
 
 def spec_of_features(features: Features, options: InputOptions | None = None, **sections: object) -> Spec:

@@ -18,10 +18,11 @@ from featmill.joins.reader import input_reader
 from featmill.plan.earlier import EarlierBuild
 from featmill.plan.plan import Plan
 from featmill.plan.planner import Planner
-from featmill.readers.base import SAMPLE_BYTES, InputFile, MissingColumnError, RawBatch
+from featmill.plan.windows import no_such_column, untyped_in_table
+from featmill.readers.base import SAMPLE_BYTES, InputFile, MissingColumnError, RawBatch, missing_column
 from featmill.readers.inference import common_type, infer_type, infer_usual_type
 from featmill.readers.input_reader import InputReader
-from featmill.readers.listing.units import WorkUnit
+from featmill.readers.listing.units import WorkUnit, list_table
 from featmill.readers.spelling.across_files import as_earlier, surveyed
 from featmill.spec.model import Spec, spec_error
 from featmill.spec.overrides import with_input_options
@@ -29,7 +30,7 @@ from featmill.spec.yaml_text import Where
 from featmill.storage.base import Files
 from featmill.values.arrays import whole
 from featmill.values.convert import filled_text, is_present
-from featmill.values.kinds import TypeName
+from featmill.values.kinds import Kind, TypeName
 
 # How many samples' worth of rows are searched for a column that the first rows lack, or have no value in.
 _SAMPLES_TO_SEARCH = 16
@@ -41,7 +42,8 @@ def with_inferences(spec: Spec, input_files: list[InputFile], files: Files) -> S
     """Returns the spec with `input.types`, `input.currency` and `input.inferred` complete."""
     in_train_first = sorted(input_files, key=lambda file: file.split != "train")
     spec = _with_inferred_types(with_earlier_inferences(spec, files), in_train_first, files)
-    wanted = Plan.of(spec).reader(in_train_first[0].split, files).wanted
+    plan = Plan.of(with_table_types(spec, files))
+    spec, wanted = with_table_spellings(plan, files), plan.reader(in_train_first[0].split, files).wanted
     with blaming_the_spec(spec, {}):
         in_files, _ = plan_joins(files, spec.input.join, wanted, spec.input.types)
     return spec.model_copy(update={"input": surveyed(spec.input, files, in_train_first, in_files)})
@@ -54,6 +56,16 @@ def with_earlier_inferences(spec: Spec, files: Files) -> Spec:
     old, manifest = earlier.spec.input, earlier.manifest
     types = {name: old.types[name] for name in Planner(spec).untyped_columns() if name in old.types}
     options = as_earlier(spec.input, old, manifest["inputs"])
+    for name, window in spec.windows.items():
+        if window.files and (old_window := earlier.spec.windows.get(name)) and old_window.files:
+            facts = [file for file in manifest.get("joined", []) if file.get("table") == f"windows.{name}"]
+            own = {
+                column: type for column, type in old_window.types.items() if column in untyped_in_table(name, window)
+            }
+            found = as_earlier(window, old_window, facts)
+            spec = _with_window_options(
+                spec, name, types=own | window.types, currency=found.currency, inferred=found.inferred
+            )
     joins = []
     for join in spec.input.join:
         alike = (old_join for old_join in old.join if (old_join.keys, old_join.prefix) == (join.keys, join.prefix))
@@ -62,11 +74,48 @@ def with_earlier_inferences(spec: Spec, files: Files) -> Spec:
     return with_input_options(spec.model_copy(update={"input": options}), types=types | spec.input.types, join=joins)
 
 
+def with_table_types(spec: Spec, files: Files) -> Spec:
+    """Returns the spec with the `types` of each window's `files` complete."""
+    for name, window in spec.windows.items():
+        untyped, types = untyped_in_table(name, window), dict(window.types)
+        if window.event_time in untyped and Planner(spec).kinds.get(window.order_by) == Kind("timestamp"):
+            types[window.event_time] = "timestamp"
+            del untyped[window.event_time]
+        if window.files and untyped:
+            reader = InputReader(files, window.reader, dict.fromkeys(untyped, (None,)), allows_absent=True)
+            types |= _inferred_types(
+                spec, untyped, reader, list_table(window.files, window.reader, files, f"windows.{name}")
+            )
+        spec = _with_window_options(spec, name, types=types)
+    return spec
+
+
+def with_table_spellings(plan: Plan, files: Files) -> Spec:
+    """Returns the plan's spec with `currency` and `inferred` complete for each window's `files`."""
+    spec = plan.spec
+    for name, window in plan.windows.items():
+        if table := window.table:
+            table_files = list_table(table.patterns, table.options, files, f"windows.{name}")
+            found = surveyed(table.options, files, table_files, table.wanted)
+            spec = _with_window_options(spec, name, currency=found.currency, inferred=found.inferred)
+    return spec
+
+
+def _with_window_options(spec: Spec, name: str, **options: object) -> Spec:
+    return spec.model_copy(update={"windows": spec.windows | {name: spec.windows[name].model_copy(update=options)}})
+
+
 def _with_inferred_types(spec: Spec, input_files: list[InputFile], files: Files) -> Spec:
     untyped = Planner(spec).untyped_columns()
     if not untyped:
         return spec
     reader = input_reader(files, spec.input, dict.fromkeys(untyped, (None,)))
+    return with_input_options(spec, types=spec.input.types | _inferred_types(spec, untyped, reader, input_files))
+
+
+def _inferred_types(
+    spec: Spec, untyped: dict[str, Where], reader: InputReader, input_files: list[InputFile]
+) -> dict[str, TypeName]:
     ordered = _ordered_columns(spec, untyped)
     found: defaultdict[str, set[TypeName]] = defaultdict(set)
     rows = 0
@@ -78,9 +127,22 @@ def _with_inferred_types(spec: Spec, input_files: list[InputFile], files: Files)
             rows += len(batch)
             if len(found) == len(untyped) and rows >= _ROWS_TO_INFER_FROM:
                 break
-    if PI in untyped and PI not in found and not any(PI in reader.whole(one).layout.columns for one in input_files[:1]):
-        del untyped[PI]  # It is the constant.
-    return with_input_options(spec, types=spec.input.types | {name: common_type(found[name]) for name in untyped})
+        types = {name: common_type(found.get(name, ())) for name in untyped}
+        for name in (name for name in untyped if name not in found):
+            layout = reader.whole(input_files[0]).layout
+            if name == PI and PI not in layout.columns:
+                del types[PI]  # It is the constant.
+            elif name in _added_up(spec) or no_such_column(spec, name):
+                if name in (*layout.absent, *layout.unseen):  # Or the error would be about its type.
+                    raise missing_column(name, layout.columns, input_files[0].path)
+                types[name] = "float" if name in _added_up(spec) else types[name]
+    return types
+
+
+def _added_up(spec: Spec) -> set[str]:
+    """Returns the columns that windows take for numbers, or for times."""
+    columns = (column for window in spec.windows.values() for column in window.columns.values())
+    return {name for one in columns for name in (one.sum, one.mean, one.std, one.min, one.max) if name}
 
 
 def _samples(reader: InputReader, input_files: list[InputFile], found: Container[str]) -> Iterator[RawBatch]:
@@ -106,8 +168,13 @@ def _ordered_columns(spec: Spec, untyped: dict[str, Where]) -> set[str]:
     """Returns the columns whose order the spec uses, so that taking numbers or times for text would go unseen."""
     ordered = {name for name, where in untyped.items() if where == ("split", "order_by")}
     ordered |= {name for name, condition in spec.filter.items() if (condition.min, condition.max) != (None, None)}
-    for feature in (*spec.derive.values(), *spec.features.values()):
-        for node in ast.walk(parse(feature.compute)) if feature.compute else ():
+    ordered |= _added_up(spec)
+    expressions = [feature.compute for feature in (*spec.derive.values(), *spec.features.values())]
+    for window in spec.windows.values():
+        ordered |= {window.order_by, window.event_time}
+        expressions += [window.where, *(column.where for column in window.columns.values())]
+    for expression in filter(None, expressions):
+        for node in ast.walk(parse(expression)):
             if isinstance(node, ast.Compare) and any(isinstance(operator, _ORDERINGS) for operator in node.ops):
                 ordered |= set(columns_in(node))
     return ordered
@@ -119,4 +186,5 @@ def blaming_the_spec(spec: Spec, places: dict[str, Where]) -> Iterator[None]:
     try:
         yield
     except MissingColumnError as error:
-        raise spec_error(spec, places.get(error.column, ("input",)), str(error)) from None
+        found = no_such_column(spec, error.column) or str(error)
+        raise spec_error(spec, places.get(error.column, ("input",)), found) from None

@@ -7,7 +7,8 @@ from typing import Self
 
 import numpy as np
 
-from featmill.columns.rows import Column, Rows
+from featmill.columns.full_times import Fraction
+from featmill.columns.rows import Column, Problems, Rows
 from featmill.columns.sources import Fits, InputColumn, Source
 from featmill.errors import show, suggest
 from featmill.joins.reader import input_reader
@@ -17,7 +18,12 @@ from featmill.plan.feature import Derived, PlannedFeature
 from featmill.plan.filters import PlannedFilter
 from featmill.plan.learners import Learner, plan_learners
 from featmill.plan.planner import Planner
+from featmill.plan.rounds import plan_rounds
+from featmill.plan.windows import PlannedWindow, behind, untyped_in_table
+from featmill.readers.base import Wanted
 from featmill.readers.input_reader import InputReader
+from featmill.rounds.passes import Rounds
+from featmill.rounds.typed_batch import TypedBatch
 from featmill.spec.model import Spec, spec_error
 from featmill.spec.yaml_text import Where
 from featmill.splitting.plan import SplitPlan, plan_splits
@@ -46,6 +52,7 @@ class Plan:
     unused_checks: list[Derived]
     derived: dict[str, Derived]
     balance: Balance | None
+    windows: dict[str, PlannedWindow]
 
     @classmethod
     def of(cls, spec: Spec) -> Self:
@@ -55,8 +62,9 @@ class Plan:
         labels = expand_ranges(spec.labels)
         filters, learners, splits = planner.filters(), plan_learners(spec, features), plan_splits(spec, planner)
         _require_known(spec, ("labels",), labels, _written_names(spec, features), "feature")
+        windows = planner.windows()
         checks, balance = planner.unused_checks(), plan_balance(spec, features, labels)
-        plan = cls(spec, features, filters, labels, learners, splits, checks, planner.derived, balance)
+        plan = cls(spec, features, filters, labels, learners, splits, checks, planner.derived, balance, windows)
         _require_known(spec, ("unlabeled",), spec.unlabeled, plan.splits.names, "split")
         for key, option in spec.output:
             if isinstance(option, dict):
@@ -68,6 +76,7 @@ class Plan:
                 one.where for feature in features for one in feature.steps if plan.to_fit.keys() & one.fit_keys
             )
             raise spec_error(spec, where, "this step learns from the split named train, but there is none. Add one.")
+        _ = plan.rounds
         return plan
 
     @cached_property
@@ -106,13 +115,17 @@ class Plan:
 
     @cached_property
     def label_columns(self) -> set[Column]:
-        """The input columns that only labels read."""
+        """The input columns that only labels read. A window may look at the events' values in them all the same."""
         of_labels = {column for feature in self.features if feature.name in self.labels for column in feature.columns()}
-        others = [feature for feature in self.features if feature.name not in self.labels]
-        needed = {column.name for feature in others for column in feature.columns()}
+        others = [
+            column for feature in self.features if feature.name not in self.labels for column in feature.columns()
+        ]
         for source in self.splits.divider.sources if self.splits.divider else ():
-            needed |= {column.name for column in source.columns()}
-        return {column for column in of_labels if column.name not in needed}
+            others += source.columns()
+        needed = {column.name for column in behind(self.windows, others, with_events=False)}
+        looked_at = {column.name for column in behind(self.windows, others)}
+        through_windows = {column for column in behind(self.windows, of_labels) if column.name not in looked_at}
+        return {column for column in of_labels if column.name not in needed} | through_windows
 
     def reads_labels(self, source: Source) -> bool:
         """Whether it needs a column that the rows of an `unlabeled` split may lack."""
@@ -144,7 +157,35 @@ class Plan:
             if mask.any():
                 yield split, rows.take(np.flatnonzero(mask)), assignment[mask]
 
-    def reader(self, given_split: str, files: Files) -> InputReader:
+    def unlabeled_rows(self, batch: TypedBatch) -> np.ndarray:
+        """Marks the rows that the split rule sends to an `unlabeled` split by their own values."""
+        rule, rows = self.splits.divider, batch.rows
+        if not self.spec.unlabeled or rule is None or not self.splits.divides(batch.given_split):
+            return np.zeros(len(rows), bool)
+        for column in (column for source in rule.sources for column in source.columns()):
+            if column.name not in batch.raw.cells.column_names:  # A round has yet to add it.
+                return np.zeros(len(rows), bool)
+            batch.read(column)
+        unplaceable = Problems(len(rows))
+        rule.validate(rows, unplaceable)
+        return self.splits.rows_in(self.spec.unlabeled, batch.given_split, rows, ~unplaceable.settled)
+
+    @cached_property
+    def rounds(self) -> Rounds:
+        return plan_rounds(self)
+
+    def columns_used(self, given_split: str) -> list[Column]:
+        """The columns that validation reads in the files of this split, once the rounds have added theirs."""
+        columns = [use.column for use in self.columns_of(given_split)]
+        sources = [*self.checks_of(given_split), *(one.source for one in self.filters_of(given_split))]
+        return [*columns, *(column for source in sources for column in source.columns())]
+
+    def columns_read(self, given_split: str) -> list[Column]:
+        """`columns_used`, and those that the rounds read."""
+        return list(dict.fromkeys([*self.columns_used(given_split), *self._read_by_rounds(given_split)]))
+
+    def wanted(self, given_split: str) -> Wanted:
+        """The kinds that each of `columns_read` is read as."""
         wanted: dict[str, list[Kind | None]] = {}
         columns = [use.column for use in self.columns_of(given_split)]
         columns += [column for derived in self.checks_of(given_split) for column in derived.columns()]
@@ -153,11 +194,21 @@ class Plan:
                 wanted[one.name] = [None]  # Any type will do, and a file of JSON may lack the key altogether.
             else:
                 columns += one.source.columns()
-        for column in columns:
-            wanted.setdefault(column.name, []).append(
-                Kind("string", column.kind.shape) if column.folder else column.kind
-            )
+        for column in (*columns, *self._read_by_rounds(given_split)):
+            if not isinstance(column, Fraction):
+                kind = Kind("string", column.kind.shape) if column.folder else column.kind
+                wanted.setdefault(column.name, []).append(kind)
+        return wanted
+
+    def reader(self, origin: str, files: Files) -> InputReader:
+        """The reader of the files of a given split, or of the table of the round that has this name."""
+        if table := self.rounds.tables.get(origin):
+            return InputReader(files, table.options, table.wanted)
+        wanted = {name: kinds for name, kinds in self.wanted(origin).items() if name not in self.rounds.gives}
         return input_reader(files, self.spec.input, wanted)
+
+    def _read_by_rounds(self, given_split: str) -> list[Column]:
+        return [column for one in self.rounds.of(given_split) for column in one.columns_of(given_split)]
 
     @property
     def weight_kinds(self) -> dict[str, Kind]:
@@ -196,5 +247,6 @@ def _require_known(spec: Spec, where: Where, names: list[str], known: list[str],
 
 def check_spec(spec: Spec) -> None:
     """Raises `SpecError` for the mistakes that show with no look at the input."""
-    if not Planner(spec).untyped_columns():
+    has_untyped_tables = any(untyped_in_table(name, window) for name, window in spec.windows.items())
+    if not Planner(spec).untyped_columns() and not has_untyped_tables:
         Plan.of(spec)

@@ -5,7 +5,7 @@ from dataclasses import replace
 from typing import get_args
 
 from featmill.columns.sources import Gathered, InputColumn, Source
-from featmill.errors import OptionError, show
+from featmill.errors import OptionError, SpecError, show
 from featmill.expressions.compiler import Compiler, as_type, constant
 from featmill.expressions.syntax import parse
 from featmill.plan.declarations import columns_without_a_type, declared, declared_kind, gathers, source_names
@@ -13,7 +13,9 @@ from featmill.plan.feature import Derived, PlannedFeature, PlannedStep
 from featmill.plan.filters import PlannedFilter
 from featmill.plan.learners import fit_key
 from featmill.plan.media import media_options
+from featmill.plan.nanoseconds import nanoseconds_of
 from featmill.plan.padding import vocabularies_to_pad, with_padding_token
+from featmill.plan.windows import PlannedWindow, names_in_input, no_such_column, plan_window, window_columns
 from featmill.readers.base import FILE_COLUMN
 from featmill.spec.checks import Check
 from featmill.spec.features import Feature
@@ -34,6 +36,8 @@ class Planner:
         self.declared = declared(spec, "features", spec.features)
         self._to_derive = declared(spec, "derive", spec.derive)
         self.derived: dict[str, Derived] = {}
+        self.window_columns = window_columns(spec)
+        self._windows: dict[str, PlannedWindow] = {}
         self._deriving: list[str] = []
         self._vocabularies_to_pad = vocabularies_to_pad(self.declared)
         self.kinds = {FILE_COLUMN: Kind("string")}
@@ -51,15 +55,27 @@ class Planner:
             used |= columns_without_a_type(feature, where)
         for section in (self.spec.split, self.spec.sample):
             used |= section.columns() if section else {}
-        return {name: where for name, where in used.items() if name not in self.kinds and name not in self._to_derive}
+        for name, window in self.spec.windows.items():
+            used = names_in_input(name, window) | used
+        known = {*self.kinds, *self._to_derive, *self.window_columns}
+        return {name: where for name, where in used.items() if name not in known}
 
     def column(self, name: str) -> Source:
-        """A derived column; or an input column as `input.types` says, or else as a feature reads it."""
+        """A derived column or a window's; or an input column as `input.types` says, or else as a feature reads it."""
         if name in self._to_derive:
             return self._derive(name)
+        if name in self.window_columns:
+            return self._window(self.window_columns[name], name).column(name)
         if name not in self.kinds:
             raise OptionError(f"the type of the column {show(name)} is not known. Add it to `input.types`.")
         return InputColumn(name, self.kinds[name])
+
+    def nanoseconds(self, source: Source) -> Source | None:
+        """The parts of a second that a time's values leave out. None for what is no time."""
+        return nanoseconds_of(source)
+
+    def windows(self) -> dict[str, PlannedWindow]:
+        return {name: self._window(name) for name in self.spec.windows}
 
     def features(self) -> list[PlannedFeature]:
         return [self._feature(name, feature, where) for name, (feature, where) in self.declared.items()]
@@ -78,13 +94,37 @@ class Planner:
                 condition.value_rules(planned[-1].source.kind)
         return planned
 
+    def _window(self, name: str, wanted: str | None = None) -> PlannedWindow:
+        """`wanted` is the column that it is planned for."""
+        if name not in self._windows:
+            for index, begun in enumerate(self._deriving):
+                if self.window_columns.get(begun) == name:
+                    raise self._circle(index, wanted or begun, ("windows", name))
+            self._deriving.append(wanted or f"{name}.{next(iter(self.spec.windows[name].columns))}")
+            self._windows[name] = plan_window(name, self)
+            self._deriving.pop()
+        return self._windows[name]
+
+    def _circle(self, start: int, last: str, where: Where) -> SpecError:
+        def named(name: str) -> str:
+            return f"the window {show(self.window_columns[name])}" if name in self.window_columns else show(name)
+
+        first, *others = [*self._deriving[start:], last]
+        found = f"{named(first)} is made from itself: it needs {', which needs '.join(map(show, others))}"
+        advice = (
+            " A window can read the columns of another one." if {first, *others} & self.window_columns.keys() else ""
+        )
+        return spec_error(self.spec, where, f"{found}. Break this circle.{advice}")
+
     def _derive(self, name: str) -> Derived:
         if name in self.derived:
             return self.derived[name]
         feature, where = self._to_derive[name]
-        if name in self._deriving:
+        if self._deriving[-1:] == [name]:
             raise spec_error(self.spec, where, f"{show(name)} is made from itself. Give it a name that no column has.")
-        if len(self._deriving) > _LONGEST_CHAIN_OF_DERIVED:
+        if name in self._deriving:
+            raise self._circle(self._deriving.index(name), name, where)
+        if sum(map(self._to_derive.__contains__, self._deriving)) > _LONGEST_CHAIN_OF_DERIVED:
             raise spec_error(
                 self.spec, where, f"at most {_LONGEST_CHAIN_OF_DERIVED} derived columns can build on each other."
             )
@@ -138,11 +178,13 @@ class Planner:
         return Gathered(parts, replace(kind, inexact=any(part.kind.inexact for part in parts)))
 
     def _read(self, column: str, feature: Feature, name: str) -> Source:
-        if column in self._to_derive:
+        if column in self._to_derive or column in self.window_columns:
             if feature.read:
-                raise OptionError("`read` takes an input column, not a derived one.")
-            return as_type(self._derive(column), feature.type, name)
+                raise OptionError("`read` takes an input column, not a derived one or a window's.")
+            return as_type(self.column(column), feature.type, name)
         if feature.type is None:
+            if misspelled := no_such_column(self.spec, column):
+                raise OptionError(misspelled)
             raise OptionError(f"`type` is required. Add one of: {', '.join(get_args(TypeName))}.")
         media = media_options(feature, is_label=name in self.spec.labels)
         return InputColumn(column, declared_kind(feature, feature.type), feature.read, media)

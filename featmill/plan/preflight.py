@@ -4,8 +4,9 @@ from featmill.errors import show, suggest
 from featmill.plan.absent_columns import check_before_reading
 from featmill.plan.inferences import blaming_the_spec, with_inferences
 from featmill.plan.plan import Plan
+from featmill.plan.windows import names_in_input, window_columns
 from featmill.readers.base import InputFile, Layout, missing_column
-from featmill.readers.listing.units import list_files
+from featmill.readers.listing.units import list_files, list_table
 from featmill.spec.model import Spec, spec_error
 from featmill.storage.base import Files
 
@@ -15,13 +16,28 @@ def preflight(spec: Spec, files: Files) -> tuple[Plan, list[InputFile]]:
     input_files = list_files(spec, files)
     plan = Plan.of(with_inferences(spec, input_files, files))
     for split in plan.splits.given:
-        places = {column.name: one.where for one in plan.filters for column in one.source.columns()}
+        places = {column.name: one.where for one in plan.rounds.by_name.values() for column in one.columns()}
+        for name, window in plan.spec.windows.items():
+            places |= names_in_input(name, window)
+        places |= {column.name: one.where for one in plan.filters for column in one.source.columns()}
         places |= {use.column.name: use.where for use in reversed(plan.columns_of(split))}
         with blaming_the_spec(spec, places):
             _check_split(plan, split, [file for file in input_files if file.split == split], files)
             check_before_reading(plan, split, input_files, files)
     _check_time_formats(plan, files)
+    check_tables(plan, files)
     return plan, input_files
+
+
+def check_tables(plan: Plan, files: Files) -> None:
+    """Raises `SpecError` if the first file of a round's table lacks a column."""
+    for name, table in plan.rounds.tables.items():
+        first = list_table(table.patterns, table.options, files, name)[0]
+        with blaming_the_spec(plan.spec, dict.fromkeys(table.wanted, table.where)):
+            layout = plan.reader(name, files).whole(first).layout
+        for column in table.options.missing_in.keys() - {*layout.columns, *table.wanted}:
+            found = str(missing_column(column, layout.columns, first.path))
+            raise spec_error(plan.spec, (*table.where, "missing_in", column), found)
 
 
 def _check_split(plan: Plan, split: str, its_files: list[InputFile], files: Files) -> None:
@@ -33,6 +49,10 @@ def _check_split(plan: Plan, split: str, its_files: list[InputFile], files: File
     for name in filter(first.layout.columns.__contains__, plan.spec.derive):
         found = f"{first.file.path} has a column {show(name)} too"
         raise spec_error(plan.spec, ("derive", name), f"{found}. Give the derived column another name.")
+    for name, window in window_columns(plan.spec).items():
+        if name in first.layout.columns:
+            found = f"{first.file.path} has a column {show(name)} too"
+            raise spec_error(plan.spec, ("windows", window), f"{found}. Give the window, or its column, another name.")
     if split == plan.splits.given[0]:
         _check_marked_columns(plan, first.layout, first.file.path, files)
 

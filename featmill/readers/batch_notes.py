@@ -42,11 +42,11 @@ def noted_readings(schema: pa.Schema) -> Readings:
     return readings
 
 
-def _column(name: str, kind: dict[str, Any], folder: str | None, media: dict[str, Any]) -> Column:
+def _column(name: str, kind: dict[str, Any], folder: str | None, media: dict[str, Any], is_result: bool) -> Column:
     with_tuples: dict[str, Any] = {
         key: tuple(value) if isinstance(value, list) else value for key, value in kind.items()
     }
-    return Column(name, Kind(**with_tuples), folder, MediaOptions(**media))
+    return Column(name, Kind(**with_tuples), folder, MediaOptions(**media), is_result)
 
 
 def with_numbers(batch: pa.RecordBatch, numbers: np.ndarray) -> pa.RecordBatch:

@@ -7,7 +7,7 @@ from typing import Any, Generic, NamedTuple, TypeVar
 
 import pyarrow as pa
 
-from featmill.columns.rows import Column
+from featmill.columns.rows import Column, Problems
 from featmill.readers.base import RawBatch, Wanted
 from featmill.rounds.typed_batch import TypedBatch
 from featmill.spec.inputs import ReaderOptions
@@ -75,15 +75,25 @@ class Round(ABC):
         name: tells it from the other rounds, such as `windows.card`.
         where: its section of the spec.
         gives: the names of the columns that it adds.
+        needs_all_rows: it runs also on the files of a split that uses none of those.
     """
 
     name: str
     where: Where
     gives: Sequence[str] = ()
+    needs_all_rows = False
 
     @abstractmethod
     def columns(self) -> list[Column]:
         """Returns the columns that it reads of the input's rows. It runs after the rounds that give any of them."""
+
+    def columns_of(self, given_split: str) -> list[Column]:
+        """Returns those of `columns` that it reads in the files of this split."""
+        return self.columns()
+
+    def check(self, batch: TypedBatch, problems: Problems) -> None:
+        """Adds the problems of the cells that it has read, when the batch is validated. No filter hides those."""
+        return
 
     def report(self, counts: Mapping[str, int]) -> Report:
         return Report()
@@ -103,10 +113,12 @@ class ExchangedRound(Round, Generic[Borders]):
     Attributes:
         table: other files whose rows are sent too.
         answer_bytes: about how much it adds to a row, by which batches are kept small.
+        may_cut: whether `add` may yield several batches. Two such rounds can't share a pass.
     """
 
     table: Table | None = None
     answer_bytes: int = 8
+    may_cut = True
 
     @abstractmethod
     def send(self, batch: TypedBatch) -> pa.Table:

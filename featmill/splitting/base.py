@@ -14,7 +14,10 @@ from featmill.options import expand_ranges
 from featmill.spec.model import mistakes_at
 from featmill.spec.splits import Split
 from featmill.spec.yaml_text import Where
+from featmill.splitting.keys import ordinals
 from featmill.splitting.ranks import Census, Ranks
+from featmill.values.arrays import numbers
+from featmill.values.fractions import time_ordinals
 from featmill.values.kinds import Kind
 
 if TYPE_CHECKING:
@@ -23,11 +26,12 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True)
 class Key:
-    """A column that a rule or `sample` reads."""
+    """A column that a rule, `sample` or a window reads. Where a time counts in full, it has its `nanoseconds`."""
 
     name: str
     source: Source
     where: Where
+    nanoseconds: Source | None = None
 
     @classmethod
     def of(cls, planner: "Planner", name: str, where: Where) -> "Key":
@@ -42,20 +46,31 @@ class Key:
         """For validated rows."""
         return self.source.evaluate(rows, Problems(len(rows)))
 
+    @property
+    def sources(self) -> list[Source]:
+        return [self.source, self.nanoseconds] if self.nanoseconds else [self.source]
+
+    def ordinals(self, rows: Rows) -> np.ndarray:
+        """Returns integers that compare as the validated rows' times or numbers do."""
+        if self.nanoseconds is None:
+            return ordinals(self.values(rows))
+        fractions = self.nanoseconds.evaluate(rows, Problems(len(rows)))
+        return time_ordinals(numbers(self.values(rows)), numbers(fractions))
+
 
 def keys_of(planner: "Planner", option: str, names: list[str] | None) -> list[Key]:
     return [Key.of(planner, name, ("split", option)) for name in expand_ranges(names or [])]
 
 
-def time_key(planner: "Planner", name: str) -> Key:
+def time_key(planner: "Planner", name: str, where: Where = ("split", "order_by")) -> Key:
     """The column of `order_by`. Text is read as a time: in the order of its letters, 10/1 would come before 9/30."""
-    key = Key.of(planner, name, ("split", "order_by"))
+    key = Key.of(planner, name, where)
     with mistakes_at(planner.spec, *key.where):
         if key.source.kind.type == "string" and isinstance(key.source, InputColumn):
             key = replace(key, source=InputColumn(name, Kind("timestamp")))
         if key.source.kind.type not in ("timestamp", "int", "float"):
             raise OptionError(f"{show(name)} is {key.source.kind}, but this needs a time or a number.")
-    return key
+    return replace(key, nanoseconds=planner.nanoseconds(key.source))
 
 
 class Rule:
@@ -80,7 +95,7 @@ class Rule:
 
     @property
     def sources(self) -> list[Source]:
-        return [key.source for key in self.keys]
+        return [source for key in self.keys for source in key.sources]
 
     def validate(self, rows: Rows, problems: Problems) -> None:
         """Rejects the rows that it can't place."""

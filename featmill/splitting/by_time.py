@@ -8,7 +8,6 @@ from featmill.columns.rows import Rows
 from featmill.errors import counted, show
 from featmill.spec.splits import Split
 from featmill.splitting.base import Placed, RankedRule, time_key
-from featmill.splitting.keys import ordinals
 from featmill.splitting.ranks import Ranks
 from featmill.splitting.sizes import apportion, split_ends
 
@@ -25,7 +24,7 @@ class ByTime(RankedRule):
         self.groups = []
 
     def sort_keys(self, rows: Rows) -> tuple[np.ndarray, np.ndarray]:
-        return np.zeros(len(rows), np.uint64), ordinals(self.keys[0].values(rows))
+        return np.zeros(len(rows), np.uint64), self.keys[0].ordinals(rows)
 
     def assign(self, ranks: Ranks, prepared: Any) -> Placed:
         """A tie goes where its middle row would, which moves each cut to the nearest change of time."""

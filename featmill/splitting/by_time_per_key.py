@@ -8,7 +8,7 @@ from featmill.columns.rows import Rows
 from featmill.errors import counted, listing
 from featmill.spec.splits import REST, Split
 from featmill.splitting.base import Placed, RankedRule, keys_of, time_key
-from featmill.splitting.keys import key_hashes, ordinals
+from featmill.splitting.keys import key_hashes
 from featmill.splitting.ranks import Census, Ranks
 from featmill.splitting.sizes import apportion, asked_for, splits_at
 
@@ -25,7 +25,7 @@ class ByTimePerKey(RankedRule):
         self.keys = [*self.groups, time_key(planner, split.order_by or "")]
 
     def sort_keys(self, rows: Rows) -> tuple[np.ndarray, np.ndarray]:
-        return key_hashes([key.values(rows) for key in self.groups]), ordinals(self.keys[-1].values(rows))
+        return key_hashes([key.values(rows) for key in self.groups]), self.keys[-1].ordinals(rows)
 
     def prepare(self, census: Census) -> Any:
         return census.sizes, np.array([self._counts(size) for size in census.sizes.tolist()])

@@ -41,7 +41,7 @@ class SplitPlan:
     def sources_of(self, given_split: str) -> tuple[tuple[Source, Where], ...]:
         """The columns that the rule and `sample` read in these files."""
         keys = [*(self.divider.keys if self.divider else ()), *([self.sample.key] if self.sample else ())]
-        return tuple((key.source, key.where) for key in keys) if given_split == DIVIDED else ()
+        return tuple((source, key.where) for key in keys for source in key.sources) if given_split == DIVIDED else ()
 
     def validate(self, given_split: str, rows: Rows, problems: Problems) -> None:
         """Rejects the rows that the rule can't place."""

@@ -4,7 +4,7 @@ Each state has a type that adds to the one before: `StagedPart`, `NumberedPart`,
 """
 
 from collections.abc import Collection
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, field, fields
 from typing import Any
 
 import numpy as np
@@ -13,9 +13,10 @@ import pyarrow as pa
 from featmill.columns.rows import RECORD, Rows
 from featmill.plan.rejects import Reason
 from featmill.readers.base import FileTally
+from featmill.rounds.passes import Counts
 from featmill.staging.job import Job
 from featmill.staging.kept_files import KeptFiles
-from featmill.storage.beam_files import FILES
+from featmill.storage.files import FILES
 from featmill.values.arrays import from_ipc, numbers
 from featmill.values.convert import Conventions
 
@@ -113,18 +114,19 @@ class PlacedPart(AssignedPart):
 
 def _values(part: StagedPart, state: type[StagedPart]) -> dict[str, Any]:
     """Returns the fields that the part had in that state, since it may be split or placed a second time."""
-    return {field.name: getattr(part, field.name) for field in fields(state)}
+    return {one.name: getattr(part, one.name) for one in fields(state)}
 
 
 @dataclass(frozen=True)
 class Outcome:
-    """What became of each row of one raw batch."""
+    """What became of each row of one raw batch. `counts` are those of the rounds that it went through."""
 
     part: StagedPart
     tallies: tuple[FileTally, ...]
     filtered: int
     reasons: tuple[Reason, ...]
     rejects: str | None
+    counts: Counts = field(default_factory=Counts)
 
 
 @dataclass(frozen=True)

@@ -7,14 +7,15 @@ from typing import Any, NamedTuple
 
 import apache_beam as beam
 
-from featmill.errors import DataError, counted, show
+from featmill.errors import DataError, counted
 from featmill.plan.absent_columns import check_after_reading
 from featmill.plan.rejects import Reason, json_lines, merge_tallies, require_few_rejects
 from featmill.readers.spelling.across_files import require_alike
+from featmill.rounds.table_facts import totals_warnings
 from featmill.staging.additions import Addition
 from featmill.staging.job import Job
 from featmill.staging.parts import NumberedPart, Outcome
-from featmill.storage.beam_files import FILES
+from featmill.storage.files import FILES
 from featmill.transforms.exchange.gather import Gather
 from featmill.transforms.exchange.stage import Stage
 from featmill.values.arrays import from_ipc
@@ -31,7 +32,7 @@ class Totals:
 
 
 class NumberedRows(NamedTuple):
-    """`totals` has one element. The `additions` are the list of the inputs, and the rejects."""
+    """`totals` has one element. The `additions` are the list of the inputs, the rejects, and any that were given."""
 
     parts: beam.PCollection[NumberedPart]
     totals: beam.PCollection[Totals]
@@ -44,7 +45,7 @@ class NumberRows(Stage):
     One worker sees a description of every batch, some hundred bytes for each 32 MB of input, and no row.
     """
 
-    def expand(self, outcomes: beam.PCollection[Outcome]) -> NumberedRows:
+    def expand(self, outcomes: beam.PCollection[Outcome | Addition]) -> NumberedRows:
         results = (
             outcomes
             | Gather()
@@ -59,8 +60,9 @@ class NumberRows(Stage):
         return NumberedRows(parts, results.totals, (results.ledger, rejects) | beam.Flatten())
 
 
-def _count(unordered: list[Outcome], job: Job) -> Iterator[Any]:
-    outcomes = sorted(unordered, key=lambda outcome: outcome.part.order)
+def _count(unordered: list[Outcome | Addition], job: Job) -> Iterator[Any]:
+    yield from (one for one in unordered if isinstance(one, Addition))
+    outcomes = sorted((one for one in unordered if isinstance(one, Outcome)), key=lambda outcome: outcome.part.order)
     parts = list(_numbered(outcomes))
     offsets = [(outcome, part.record_offset) for outcome, part in zip(outcomes, parts, strict=True)]
     reasons = merge_tallies(
@@ -84,9 +86,6 @@ def _count(unordered: list[Outcome], job: Job) -> Iterator[Any]:
     except DataError as error:
         raise DataError("\n".join([str(error), *absent])) from None
     yield replace(ledger, warnings=(*ledger.warnings, *absent))
-    if job.plan.spec.input.join:
-        joined = job.plan.reader(job.plan.splits.given[0], job.files).joined_files()
-        yield Addition(manifest={"joined": joined}, warnings=tuple(_totals_warnings(joined, "joined file")))
 
     accepted = {split: sum(part.rows for part in parts if part.given_split == split) for split in job.plan.splits.given}
     yield beam.pvalue.TaggedOutput("totals", Totals(rows, accepted, sum(part.size for part in parts), len(parts)))
@@ -130,13 +129,7 @@ def _input_warnings(inputs: list[dict[str, Any]]) -> Iterator[str]:
     if with_empty_rows := [facts for facts in inputs if facts["empty_rows"]]:
         lines = counted(sum(facts["empty_rows"] for facts in with_empty_rows), "line")
         yield f"Passed over {lines} of nothing but separators, first in {with_empty_rows[0]['path']}."
-    yield from _totals_warnings(inputs, "input file")
-
-
-def _totals_warnings(inputs: list[dict[str, Any]], noun: str) -> Iterator[str]:
-    if with_totals := [facts for facts in inputs if "footer" in facts]:
-        first = f"{show(with_totals[0]['footer'][0])} in {with_totals[0]['path']}"
-        yield f"Passed over the totals at the end of {counted(len(with_totals), noun)}, such as {first}."
+    yield from totals_warnings(inputs, "input file")
 
 
 def row_counts(totals: Totals, sampled_out: Iterable[int]) -> Addition:

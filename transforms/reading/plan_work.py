@@ -6,7 +6,7 @@ from typing import Any
 import apache_beam as beam
 
 from featmill.readers.base import InputFile, Reader, align_cuts
-from featmill.readers.listing.units import WorkUnit, list_files, pack, work_bytes
+from featmill.readers.listing.units import WorkUnit, list_files, list_table, pack, work_bytes
 from featmill.staging.job import Job
 from featmill.staging.worker_processes import expect_work
 from featmill.storage.remote_files import is_decoded
@@ -47,7 +47,10 @@ def _unit_bytes(job: Job) -> int:
 
 
 def _list(_: Any, job: Job) -> Iterator[WorkUnit]:
-    files, unit_bytes = list_files(job.plan.spec, job.files), _unit_bytes(job)
+    """The input's files, unless its rows come from a PCollection, and those of the rounds' tables."""
+    files, unit_bytes = list_files(job.plan.spec, job.files) if job.plan.spec.input.files else [], _unit_bytes(job)
+    for name, table in job.plan.rounds.tables.items():
+        files += list_table(table.patterns, table.options, job.files, name)
     expect_work(job, sum(map(work_bytes, files)) * job.tuning.unit_bytes // unit_bytes)
     return pack(files, unit_bytes)
 
@@ -69,9 +72,9 @@ def _is_stored_compressed(job: Job, file: InputFile) -> bool:
         return is_decoded(stream)
 
 
-def _find_boundaries(piece: Any, job: Job) -> tuple[int, Any]:
-    return piece.file.index, (piece, _reader(job, piece.file).find_boundaries(piece))
+def _find_boundaries(piece: Any, job: Job) -> tuple[tuple[str, int], Any]:
+    return (piece.file.split, piece.file.index), (piece, _reader(job, piece.file).find_boundaries(piece))
 
 
-def _align_cuts(of_file: tuple[int, Iterable[Any]]) -> Iterator[WorkUnit]:
+def _align_cuts(of_file: tuple[tuple[str, int], Iterable[Any]]) -> Iterator[WorkUnit]:
     return (WorkUnit((piece.file,), piece) for piece in align_cuts(of_file[1]))

@@ -11,6 +11,7 @@ from apache_beam.transforms.window import GlobalWindows
 import featmill.staging.batch_coder  # noqa: F401 (registers the coder)
 from featmill.errors import DataError, SpecError, listing, show
 from featmill.plan.validation import Validated, validate
+from featmill.readers.base import RawBatch
 from featmill.readers.file_settings import FileSettings
 from featmill.readers.given_rows import SPLIT, GivenBatch, Row, as_row_or_table, given_batches, rough_size
 from featmill.readers.spelling.currencies import Currencies
@@ -18,7 +19,7 @@ from featmill.readers.spelling.of_file import columns_of_type
 from featmill.runtime import progress
 from featmill.staging.job import Job
 from featmill.storage.base import Files
-from featmill.storage.beam_files import FILES
+from featmill.storage.files import FILES
 from featmill.transforms.exchange.gather import Gather
 from featmill.transforms.reading.validate_units import bounded
 
@@ -98,18 +99,29 @@ class _Collect(beam.DoFn):
         return self._handle(waiting, *self._arguments) if waiting else ()
 
 
-def validated_batches(elements: Elements, job: Job, files: Files = FILES) -> Iterator[ValidatedBatch]:
-    """Validates the elements, and counts them as read and rejected."""
+def seen_batches(elements: Elements, job: Job) -> Iterator[tuple[GivenBatch, Seen]]:
+    """Yields the elements as raw batches, each with what it shows."""
     wanted = job.plan.reader(SPLIT, job.files).wanted
     numbers = columns_of_type(wanted, "int", "float")
     for given in given_batches(elements, wanted, job.plan.spec.input):
-        for raw in bounded(job, given.raw, SPLIT):
-            validated = validate(job.plan, SPLIT, raw, files)
-            currencies = Currencies({name: True for name in numbers if name not in job.plan.spec.input.currency})
-            currencies.see(raw.cells, raw.conventions)
-            progress.count_rows(job.id, progress.READ, len(raw))
-            progress.count_rows(job.id, progress.REJECTED, len(validated.rejects))
-            yield ValidatedBatch(given, validated, Seen(given.absent, currencies.found()))
+        currencies = Currencies({name: True for name in numbers if name not in job.plan.spec.input.currency})
+        currencies.see(given.raw.cells, given.raw.conventions)
+        yield given, Seen(given.absent, currencies.found())
+
+
+def validated_parts(batch: RawBatch, job: Job, files: Files) -> Iterator[Validated]:
+    """Validates the batch, in parts if it is large, and counts its rows as read and rejected."""
+    for raw in bounded(job, batch, SPLIT):
+        validated = validate(job.plan, SPLIT, raw, files)
+        progress.count_rows(job.id, progress.READ, len(raw))
+        progress.count_rows(job.id, progress.REJECTED, len(validated.rejects))
+        yield validated
+
+
+def validated_batches(elements: Elements, job: Job, files: Files = FILES) -> Iterator[ValidatedBatch]:
+    """Validates the elements, for a plan that has no rounds."""
+    for given, seen in seen_batches(elements, job):
+        yield from (ValidatedBatch(given, validated, seen) for validated in validated_parts(given.raw, job, files))
 
 
 def settings_of(batches: list[Seen], user: str) -> FileSettings:

@@ -1,6 +1,9 @@
 """Reads each unit of work, checks its rows, and stages those that are accepted."""
 
 from collections.abc import Iterator
+from dataclasses import replace
+from functools import partial
+from typing import Any
 
 import apache_beam as beam
 
@@ -10,33 +13,62 @@ from featmill.plan.rejects import tally
 from featmill.plan.validation import validate
 from featmill.readers.base import RawBatch
 from featmill.readers.listing.units import WorkUnit
+from featmill.rounds.passes import Counts
+from featmill.rounds.typed_batch import TypedBatch
 from featmill.runtime import progress
+from featmill.staging.additions import Addition
 from featmill.staging.job import Job
 from featmill.staging.kept_files import KeptFiles
 from featmill.staging.parts import Outcome, StagedPart
 from featmill.staging.watched_files import watching
 from featmill.staging.worker_processes import heavy
-from featmill.storage.beam_files import FILES
 from featmill.storage.changes import unchanged
+from featmill.storage.files import FILES
 from featmill.transforms.exchange.stage import Stage
+from featmill.transforms.regrouping.regroup import Finish
+from featmill.transforms.regrouping.run_rounds import ReportRounds, RunRounds, stage_raw
 
 # Parsed cells take about one and a half times the bytes of their text, so that a unit is most often one batch.
 _BATCH_TO_UNIT = 2
 
 
 class ValidateUnits(Stage):
-    """Reading is part of this step, so that no runner ever has to encode a batch between the two."""
+    """Gives the outcome of each batch, and what the plan's rounds add to the data set.
 
-    def expand(self, units: beam.PCollection[WorkUnit]) -> beam.PCollection[Outcome]:
-        return units | "Read and validate" >> beam.FlatMap(_validate_unit, self.job)
+    Reading is part of this step, so that no runner ever has to encode a batch between the two.
+    """
+
+    def expand(self, units: beam.PCollection[WorkUnit]) -> beam.PCollection[Outcome | Addition]:
+        job, rounds = self.job, self.job.plan.rounds
+        if rounds.passes:
+            outcomes, findings = units | "Read" >> beam.FlatMap(read_unit, job, stage_raw) | RunRounds(job, _validate)
+        else:
+            outcomes, findings = units | "Read and validate" >> beam.FlatMap(read_unit, job, _validate), []
+        if not rounds.by_name and not job.plan.spec.input.join:
+            return outcomes
+        counts = outcomes | "Counts" >> beam.Map(_counts)
+        return (outcomes, [counts, *findings] | "Findings" >> beam.Flatten() | ReportRounds(job)) | beam.Flatten()
+
+
+def _counts(outcome: Outcome) -> Counts:
+    return outcome.counts
 
 
 @heavy
-def _validate_unit(unit: WorkUnit, job: Job) -> Iterator[Outcome]:
+def read_unit(unit: WorkUnit, job: Job, finish: Finish) -> Iterator[Any]:
+    """Yields what `finish` makes of each of the unit's batches, which have been through the first rounds."""
+    rounds = job.plan.rounds
     with unchanged(unit.files):
         batches = job.plan.reader(unit.split, job.files).batches(unit, _BATCH_TO_UNIT * job.tuning.unit_bytes)
-        for index, batch in enumerate(part for large in batches for part in bounded(job, large, unit.split)):
-            yield validate_batch(job, batch, unit.split, (*unit.order, index))
+        first = [] if unit.split in rounds.tables else rounds.first
+        typed = partial(TypedBatch, files=FILES, given_split=unit.split)
+        for index, (batch, counts) in enumerate(one for read in batches for one in rounds.apply(first, read, typed)):
+            yield from finish(job, batch, unit.split, (*unit.order, index), counts)
+
+
+def _validate(job: Job, batch: RawBatch, given_split: str, order: tuple[int, ...], counts: Counts) -> Iterator[Outcome]:
+    for index, part in enumerate(bounded(job, batch, given_split)):
+        yield replace(_outcome(job, part, given_split, (*order, index)), counts=Counts() if index else counts)
 
 
 def bounded(job: Job, batch: RawBatch, given_split: str) -> Iterator[RawBatch]:
@@ -46,7 +78,7 @@ def bounded(job: Job, batch: RawBatch, given_split: str) -> Iterator[RawBatch]:
         yield from batches_to_validate(job.plan, given_split, part)
 
 
-def validate_batch(job: Job, batch: RawBatch, given_split: str, order: tuple[int, ...]) -> Outcome:
+def _outcome(job: Job, batch: RawBatch, given_split: str, order: tuple[int, ...]) -> Outcome:
     with watching(job) as files:
         validated = validate(job.plan, given_split, batch, files)
     kept = KeptFiles.of(job)

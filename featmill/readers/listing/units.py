@@ -1,12 +1,14 @@
 """Lists the input's files, and groups them into the units of work that workers take."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
+from featmill.errors import SpecError
 from featmill.readers.base import InputFile, Piece
 from featmill.readers.listing.lake_tables import delta_entry, live_files
 from featmill.readers.listing.pairing import Partners, pair_files
 from featmill.spec.input_files import Aligned
+from featmill.spec.inputs import ReaderOptions
 from featmill.spec.model import Spec, spec_error
 from featmill.storage.base import FileInfo, Files
 from featmill.storage.streams import split_suffixes
@@ -50,6 +52,21 @@ def list_files(spec: Spec, files: Files) -> list[InputFile]:
                 info.path, info.name, info.size, info.modified, split, len(listed), partners, delta_entry(info)
             )
     return list(listed.values())
+
+
+def list_table(patterns: Sequence[str], options: ReaderOptions, files: Files, name: str) -> list[InputFile]:
+    """Returns the files of a table beside the input, with `name` in the place of a split."""
+    found: dict[str, FileInfo] = {}
+    for pattern in patterns:
+        if not (matches := files.match(pattern)):
+            raise SpecError(f"{name}: no file matches {pattern}. Paths in a spec start from its folder.")
+        for file in live_files(pattern, matches, options, files):
+            if found.setdefault(file.path, file) is not file:
+                raise SpecError(f"{name}: {file.path} is given twice. Narrow the patterns.")
+    return [
+        InputFile(file.path, file.name, file.size, file.modified, name, index, delta=delta_entry(file))
+        for index, file in enumerate(found.values())
+    ]
 
 
 def _found(pattern: str | Aligned, spec: Spec, files: Files) -> list[tuple[FileInfo, Partners]]:

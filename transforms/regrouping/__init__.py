@@ -1,0 +1,1 @@
+"""Gives raw parts what only other rows can tell. `featmill.rounds` says what a round is."""
