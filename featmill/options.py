@@ -1,7 +1,9 @@
 """The base of every section of the spec, and the field types that sections share."""
 
+import glob
 import os
 import re
+from collections.abc import Callable
 from datetime import date
 from typing import Annotated, Any
 
@@ -23,6 +25,7 @@ from pydantic_core import PydanticCustomError
 
 from featmill.errors import show, suggest
 from featmill.storage.paths import absolute
+from featmill.values.filled_text import FilledText
 from featmill.values.literals import SpelledFloat, exact_integer, literal_text, parse_literal
 
 MAX_NAMES_IN_RANGE = 100_000
@@ -66,7 +69,7 @@ def _scalar(value: Any) -> Any:
         return value.isoformat()
     if not isinstance(value, str | int | float):
         raise ValueError(f"expected one value, but found a {'mapping' if isinstance(value, dict) else 'list'}.")
-    return value
+    return str(value) if isinstance(value, FilledText) else value
 
 
 def _number(value: Any) -> int | float:
@@ -101,6 +104,30 @@ def _anchored(is_glob: bool) -> AfterValidator:
 
 def _text(value: Any) -> str:
     return literal_text(_scalar(os.fspath(value) if isinstance(value, os.PathLike) else value))
+
+
+def escaping(escape: Callable[[str], str]) -> BeforeValidator:
+    """For a field whose text has a syntax: `escape` makes a parameter's value stand for itself there."""
+    return BeforeValidator(lambda given: given.escaped(escape) if isinstance(given, FilledText) else given)
+
+
+def _path_with_values(escape: Callable[[str], str]) -> BeforeValidator:
+    def fill(given: object) -> object:
+        if not isinstance(given, FilledText):
+            return given
+        if "\0" in given.escaped(lambda value: value or "\0").split("/"):  # As after an unset variable of the shell.
+            empty = next(value.reference for value in given.inserted if not value.text)
+            raise ValueError(f"{empty} is empty, so this would be the path of another folder. Give it a value.")
+        return given.escaped(escape)
+
+    return BeforeValidator(fill)
+
+
+def _name(value: Any) -> str:
+    for inserted in value.inserted if isinstance(value, FilledText) else ():
+        if is_range(inserted.text):
+            raise ValueError(f"{inserted.reference} is {show(inserted.text)}, but only the spec can give a range.")
+    return _text(value)
 
 
 def _split_name(name: str) -> str:
@@ -150,7 +177,7 @@ Scalar = Annotated[
     _SCALAR_SCHEMA,
 ]
 Text = Annotated[str, BeforeValidator(_text), _SCALAR_SCHEMA]
-Name = Annotated[str, Field(min_length=1), BeforeValidator(_text), _SCALAR_SCHEMA]
+Name = Annotated[str, Field(min_length=1), BeforeValidator(_name), _SCALAR_SCHEMA]
 Names = Annotated[
     list[Name], BeforeValidator(as_list, json_schema_input_type=list[Name] | Name), AfterValidator(_check_ranges)
 ]
@@ -159,8 +186,8 @@ Number = Annotated[Any, PlainValidator(_number), WithJsonSchema({"type": "number
 Integer = Annotated[int, BeforeValidator(_not_boolean)]
 Count = Annotated[int, Field(ge=0, lt=2**63), BeforeValidator(_not_boolean)]
 PositiveCount = Annotated[int, Field(ge=1, lt=2**63), BeforeValidator(_not_boolean)]
-Path = Annotated[Name, _anchored(is_glob=False)]
-Glob = Annotated[Name, _anchored(is_glob=True)]
+Path = Annotated[Name, _path_with_values(str), _anchored(is_glob=False)]
+Glob = Annotated[Name, _path_with_values(glob.escape), _anchored(is_glob=True)]
 
 
 def _check_pattern(pattern: str) -> str:
@@ -171,4 +198,4 @@ def _check_pattern(pattern: str) -> str:
     return pattern
 
 
-Pattern = Annotated[Text, AfterValidator(_check_pattern)]
+Pattern = Annotated[Text, escaping(re.escape), AfterValidator(_check_pattern)]

@@ -10,6 +10,7 @@ from featmill.manifest.contents import Manifest
 from featmill.plan.preflight import preflight
 from featmill.publishing.new_job import new_job, output_folder
 from featmill.spec.model import Spec, SpecLike
+from featmill.spec.params import GivenParams
 from featmill.staging.job import Job, Tuning
 from featmill.staging.transport import with_transport
 from featmill.storage.beam_files import BeamFiles
@@ -27,16 +28,25 @@ class BuildDataset(beam.PTransform):
     Args:
         spec: a path, a dict or a `featmill.Spec`.
         output: a folder that is new or empty, or with `overwrite` one that holds a data set.
+        params: the values of the spec's `params`, by name.
     """
 
-    def __init__(self, spec: SpecLike, output: str | os.PathLike[str], *, overwrite: bool = False) -> None:
+    def __init__(
+        self,
+        spec: SpecLike,
+        output: str | os.PathLike[str],
+        *,
+        overwrite: bool = False,
+        params: GivenParams | None = None,
+    ) -> None:
         super().__init__()
         self._spec = spec
+        self._params = params
         self._output = output
         self._overwrite = overwrite
 
     def expand(self, start: Any) -> beam.PCollection[Manifest]:
-        spec = Spec.load(self._spec)
+        spec = Spec.load(self._spec, self._params)
         if isinstance(start, beam.pvalue.PBegin):
             return start | RunJob(prepare_job(spec, self._output, self._overwrite))
         if not isinstance(start, beam.PCollection):

@@ -18,6 +18,7 @@ from featmill.publishing.output_folder import claimed
 from featmill.serving.process import export_process
 from featmill.spec.model import Spec, SpecLike
 from featmill.spec.overrides import with_fitted
+from featmill.spec.params import GivenParams
 from featmill.staging.job import Job, Tuning
 from featmill.storage.base import require_utf8
 from featmill.storage.paths import absolute
@@ -28,6 +29,7 @@ def build(
     output: str | os.PathLike[str],
     runner: str | os.PathLike[str] = "direct",
     *,
+    params: GivenParams | None = None,
     workers: int | None = None,
     overwrite: bool = False,
     fitted: str | os.PathLike[str] | None = None,
@@ -40,6 +42,7 @@ def build(
         spec: a path, a dict or a `featmill.Spec`.
         output: a folder that is new or empty, or with `overwrite` one that holds a data set.
         runner: `direct`, `flink`, `dataflow`, or the path of a runner's YAML file.
+        params: the values of the spec's `params`, by name.
         workers: by default, the machine's cores, a Flink cluster's free slots, or the machines of Dataflow's file.
         fitted: an earlier data set, whose fitted values encode this one.
         extend: with `fitted`, add the new tokens to its vocabularies.
@@ -50,7 +53,7 @@ def build(
         DataError: the data or the run failed. Nothing is published.
     """
     require_utf8(os.fspath(fitted or ""))
-    checked = with_fitted(Spec.load(spec), fitted, extend)
+    checked = with_fitted(Spec.load(spec, params), fitted, extend)
     chosen = choose_runner(runner, workers, beam_args)
     with export_process(checked, isinstance(chosen, Direct)) as assign_export:
         job = prepare_for(chosen, checked, output, overwrite)

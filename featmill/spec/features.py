@@ -2,11 +2,11 @@
 
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import AfterValidator, BeforeValidator, Discriminator, Field, Tag, field_validator, model_validator
+from pydantic import BeforeValidator, Discriminator, Field, Tag, field_validator, model_validator
 
-from featmill.expressions.syntax import parse
-from featmill.options import Name, Names, Options, Path, PositiveCount, Scalar, Text, as_list, expand_range
+from featmill.options import Name, Names, Options, Path, PositiveCount, Scalar, as_list, expand_range
 from featmill.spec.checks import Check
+from featmill.spec.expression_text import Expression
 from featmill.steps.table import AnyStep
 from featmill.values.kinds import TypeName
 
@@ -20,11 +20,6 @@ def _from_form(source: Any) -> str:
     return "<columns>" if isinstance(source, list | tuple) else "<column>"
 
 
-def _check_expression(text: str) -> str:
-    parse(text)
-    return text
-
-
 class Feature(Options):
     """One feature of the records."""
 
@@ -36,7 +31,7 @@ class Feature(Options):
         | None
     ) = Field(None, alias="from")
     """The input column, by default the feature's name. A range or a list gathers columns into one vector."""
-    compute: Annotated[Text, AfterValidator(_check_expression)] | None = None
+    compute: Expression | None = None
     """In place of `from`: an expression over columns, such as `tips > 0.2 * fare`."""
     value: Scalar | None = None
     """In place of `from`: a constant."""

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from typing import Annotated, Any, Self
 
-from pydantic import BeforeValidator, Field, PrivateAttr, ValidationError, ValidationInfo, field_validator
+from pydantic import BeforeValidator, Field, PrivateAttr, TypeAdapter, ValidationError, ValidationInfo, field_validator
 from pydantic_core import ErrorDetails
 
 from featmill.errors import OptionError, SpecError, show, suggest
@@ -17,6 +17,7 @@ from featmill.spec.features import Feature
 from featmill.spec.function_path import FunctionPath, without_id
 from featmill.spec.inputs import Input
 from featmill.spec.outputs import Earlier, Output, Rejects, Weights
+from featmill.spec.params import Filler, GivenParams, Param, ParamError, ParamName, param_values, plain_value
 from featmill.spec.splits import Sample, Split
 from featmill.spec.windows import Window
 from featmill.spec.yaml_text import Where, dump_yaml, parse_yaml
@@ -36,6 +37,8 @@ class Spec(Options):
     # First, since the features are checked against their steps.
     plugins: Annotated[list[Plugin], BeforeValidator(as_list, json_schema_input_type=list[Plugin | str] | str)] = []
     """Python files with steps of your own. Loading the spec runs them."""
+    params: dict[ParamName, Param] = Field({}, exclude=True)
+    """Values that differ from build to build, such as the day. A data set's `spec.yaml` has them filled in."""
     input: Input = Field(default_factory=Input)
     """Where the rows come from."""
     derive: dict[Name, Feature] = {}
@@ -70,10 +73,13 @@ class Spec(Options):
 
     _file: str = PrivateAttr("the spec")
     _lines: dict[Where, int] = PrivateAttr(default_factory=dict)
+    _param_values: dict[str, int | float | str] = PrivateAttr(default_factory=dict)
 
     def __init__(self, /, **sections: Any) -> None:
         with _explained("the spec", {}):
-            self.__pydantic_validator__.validate_python(sections, self_instance=self, context={})
+            filled, values = _with_params(sections, {})
+            self.__pydantic_validator__.validate_python(filled, self_instance=self, context={})
+        self._param_values = values
 
     # Without this mark pydantic would validate by calling `__init__`, which loses the folder that paths start from.
     __init__.__pydantic_base_init__ = True  # type: ignore[attr-defined]
@@ -91,15 +97,20 @@ class Spec(Options):
         return plugins
 
     @classmethod
-    def load(cls, spec: "SpecLike") -> "Spec":
-        """Reads a spec. Paths in a file start from that file's folder, and paths in a dict from the working folder."""
+    def load(cls, spec: "SpecLike", params: GivenParams | None = None) -> "Spec":
+        """Reads a spec, with these values for its `params`.
+
+        Paths in a file start from that file's folder, and paths in a dict from the working folder.
+        """
         if isinstance(spec, Spec):
+            if params:
+                raise SpecError("A Spec has its parameters filled in already. Give them to Spec.load(path, params).")
             return spec
         if isinstance(spec, Mapping):
-            return cls._checked(dict(spec), "the spec", {}, ".")
+            return cls._checked(dict(spec), "the spec", {}, ".", params)
         path = os.fspath(spec)
         content, lines = parse_yaml(_read_text(path), path)
-        return cls._checked(content, path, lines, os.path.dirname(path))
+        return cls._checked(content, path, lines, os.path.dirname(path), params)
 
     @classmethod
     def stored(cls, text: bytes) -> Self:
@@ -107,14 +118,28 @@ class Spec(Options):
         return cls._checked(parse_yaml(text.decode(), "spec.yaml")[0], "the spec", {}, ".", stored=True)
 
     @classmethod
-    def _checked(cls, content: Any, file: str, lines: dict[Where, int], folder: str, stored: bool = False) -> Self:
+    def _checked(
+        cls,
+        content: Any,
+        file: str,
+        lines: dict[Where, int],
+        folder: str,
+        params: GivenParams | None = None,
+        stored: bool = False,
+    ) -> Self:
         with _explained(file, lines):
-            spec = cls.model_validate(content, context={"folder": folder, STORED: stored})
-        spec._file, spec._lines = file, lines
+            filled, values = _with_params(content, params or {})
+            spec = cls.model_validate(filled, context={"folder": folder, STORED: stored})
+        spec._file, spec._lines, spec._param_values = file, lines, values
         return spec
 
+    @property
+    def param_values(self) -> dict[str, int | float | str]:
+        """The value that each parameter has here. A time is ISO 8601 text."""
+        return self._param_values
+
     def to_dict(self) -> dict[str, Any]:
-        """The spec as plain values, with every default filled in. `Spec.load` reads it back."""
+        """The spec as plain values, with every default and parameter filled in. `Spec.load` reads it back."""
         content = self.model_dump(mode="json", exclude_none=True)
         content["input"]["quote"] = self.input.quote
         content["plugins"] = [plugin.model_dump(mode="json") for plugin in self.used_plugins()]
@@ -151,6 +176,17 @@ def mistakes_at(spec: Spec, *where: str | int) -> Iterator[None]:
         raise spec_error(spec, where, str(error)) from None
 
 
+def _with_params(content: Any, given: GivenParams) -> tuple[Any, dict[str, int | float | str]]:
+    """Returns the content with its parameters filled in, and their values. Without `params`, `${` is plain text."""
+    if not isinstance(content, dict) or not (given or "params" in content):
+        return content, {}
+    section = {"params": content.get("params", {})}  # Checked under its key, which a mistake's place then has.
+    values = param_values(TypeAdapter(dict[str, dict[ParamName, Param]]).validate_python(section)["params"], given)
+    filler = Filler(values)
+    filled = {key: filler.fill(value, (key,)) for key, value in content.items() if key != "params"}
+    return filled | section, {name: plain_value(value) for name, value in values.items()}
+
+
 def _read_text(path: str) -> str:
     try:
         with open(path, encoding="utf-8-sig") as file:
@@ -174,6 +210,8 @@ def _located(file: str, lines: dict[Where, int], where: Where, message: str) -> 
 def _explained(file: str, lines: dict[Where, int]) -> Iterator[None]:
     try:
         yield
+    except ParamError as error:
+        raise SpecError(_located(file, lines, error.where, str(error))) from None
     except ValidationError as error:
         # The steps of a plugin that failed to load would all be reported as unknown.
         details = [detail for detail in error.errors() if detail["loc"][:1] == ("plugins",)] or error.errors()

@@ -8,7 +8,7 @@ from typing import Annotated, Any, Self
 from pydantic import AfterValidator, ByteSize, Discriminator, Field, Tag, model_validator
 
 from featmill.errors import OptionError, show
-from featmill.options import DATASET_ENTRIES, Name, Options, Path, SplitName, Text
+from featmill.options import DATASET_ENTRIES, Name, Options, Path, SplitName, Text, escaping
 
 MAX_SHARDS = 99_999
 DEFAULT_SHARD_SIZE = 256_000_000
@@ -35,7 +35,13 @@ def _check_template(template: str) -> str:
     return template
 
 
-PathTemplate = Annotated[Text, AfterValidator(_check_template)]
+def _without_fields(value: str) -> str:
+    if re.search("[{}]", value):
+        raise ValueError(f"a parameter here is {show(value)}, but the path of a shard can't hold braces.")
+    return value
+
+
+PathTemplate = Annotated[Text, escaping(_without_fields), AfterValidator(_check_template)]
 
 
 def path_clash(paths: Iterable[str]) -> str | None:

@@ -7,11 +7,23 @@ from typing import Any
 
 from pydantic import TypeAdapter, ValidationError
 
-from featmill.errors import SpecError
+from featmill.errors import SpecError, show
 from featmill.options import SplitName
 from featmill.spec.model import Spec
 from featmill.spec.outputs import Earlier
 from featmill.storage.paths import absolute
+
+
+def given_params(arguments: Sequence[str]) -> dict[str, str]:
+    """Reads each `--set NAME=VALUE`."""
+    params: dict[str, str] = {}
+    for argument in arguments:
+        name, is_pair, value = argument.partition("=")
+        if not is_pair:
+            raise SpecError(f"--set takes NAME=VALUE, as in --set day=2013-12-04, but is given {show(argument)}.")
+        if params.setdefault(name, value) != value:
+            raise SpecError(f"--set gives {show(name)} both {show(params[name])} and {show(value)}. Remove one.")
+    return params
 
 
 def with_input_options(spec: Spec, **options: Any) -> Spec:

@@ -4,7 +4,6 @@ from collections.abc import Iterator
 from typing import Annotated, Any, Literal, Self, get_args
 
 from pydantic import (
-    AfterValidator,
     Discriminator,
     Field,
     PlainValidator,
@@ -15,9 +14,9 @@ from pydantic import (
 )
 
 from featmill.errors import show
-from featmill.expressions.syntax import parse
-from featmill.options import Name, Names, Options, PositiveCount, Text, expand_ranges, key_error
+from featmill.options import Name, Names, Options, PositiveCount, expand_ranges, key_error
 from featmill.spec.durations import Duration, DurationText, PositiveDurationText
+from featmill.spec.expression_text import Expression
 from featmill.spec.input_files import Globs
 from featmill.spec.inputs import ReaderOptions
 from featmill.spec.yaml_text import Where
@@ -47,11 +46,6 @@ def _nearest(given: Any) -> int | str:
     return count
 
 
-def _check_expression(text: str) -> str:
-    parse(text)
-    return text
-
-
 def _per_form(per: Any) -> str:
     return "<mapping>" if isinstance(per, dict) else "<plain>"
 
@@ -59,7 +53,6 @@ def _per_form(per: Any) -> str:
 _Nearest = Annotated[
     Any, PlainValidator(_nearest), WithJsonSchema({"anyOf": [{"type": "integer", "minimum": 1}, {"const": ALL}]})
 ]
-_Expression = Annotated[Text, AfterValidator(_check_expression)]
 _Per = Annotated[
     Annotated[Names, Tag("<plain>")] | Annotated[dict[Name, Name], Tag("<mapping>")], Discriminator(_per_form)
 ]
@@ -101,7 +94,7 @@ class WindowColumn(Options):
     """
     min_count: PositiveCount | None = None
     """The result is missing if fewer values than this are present; for `count` and `age`, fewer events."""
-    where: _Expression | None = None
+    where: Expression | None = None
     """A `compute` expression that an event must meet to count for this column."""
     known_ahead: bool = False
     """With `next`: these events are known in advance, as a timetable is, so the column may feed any feature."""
@@ -187,7 +180,7 @@ class Window(ReaderOptions):
     ties: Ties = "exclude"
     """Events at exactly the row's time are neither past nor future (`exclude`), past (`include`), or past if they come
     earlier in the input and else future (`input_order`)."""
-    where: _Expression | None = None
+    where: Expression | None = None
     """A `compute` expression that a row must meet to be an event."""
     every: PositiveDurationText | None = None
     """Cuts time into slots of this length, from 1970 in UTC or from 0, each of which holds at most one event of a key.

@@ -1,13 +1,13 @@
 """Steps from text to text."""
 
-from typing import Literal, Self
+from typing import Annotated, Literal, Self
 
 import pyarrow as pa
 import pyarrow.compute as pc
 from pydantic import Field, model_validator
 
 from featmill.errors import show
-from featmill.options import Pattern, Text
+from featmill.options import Pattern, Text, escaping
 from featmill.steps.base import Context, Fit, Tensor, ValueStep
 from featmill.steps.text_ops import require_text_ops, tensorflow_text, with_tensorflow_where
 from featmill.values.kinds import Kind
@@ -74,7 +74,7 @@ class Replace(ValueStep):
 
     pattern: Pattern
     """An RE2 pattern."""
-    replacement: Text = Field(alias="with")
+    replacement: Annotated[Text, escaping(lambda value: value.replace("\\", r"\\"))] = Field(alias="with")
     r"""The text to put in, where `\1` is the pattern's first group and `\\` a backslash."""
 
     @model_validator(mode="after")

@@ -15,6 +15,7 @@ from featmill.storage.base import require_utf8
 @click.argument("spec_file", metavar="SPEC")
 @click.argument("beam_args", metavar="[BEAM FLAGS]", nargs=-1, type=click.UNPROCESSED)
 @click.option("-o", "--output", required=True, metavar="DIR", help="The folder to write: new, or empty.")
+@click.option("--set", "params", multiple=True, metavar="NAME=VALUE", help="A value for one of the spec's params.")
 @click.option("--input", "inputs", multiple=True, metavar="[SPLIT=]FILES", help="Read these in place of the spec's.")
 @click.option(
     "--runner", default="direct", metavar="NAME", help="direct (the default), flink, dataflow or a YAML file."
@@ -28,6 +29,7 @@ def build(
     spec_file: str,
     beam_args: tuple[str, ...],
     output: str,
+    params: tuple[str, ...],
     inputs: tuple[str, ...],
     runner: str,
     workers: int | None,
@@ -48,10 +50,10 @@ def build(
     from featmill.plan.plan import check_spec
     from featmill.serving.process import export_process
     from featmill.spec.model import Spec
-    from featmill.spec.overrides import with_fitted, with_inputs
+    from featmill.spec.overrides import given_params, with_fitted, with_inputs
 
     keep_pandas_from_arrow()
-    spec = with_inputs(with_fitted(Spec.load(spec_file), fitted, extend), inputs)
+    spec = with_inputs(with_fitted(Spec.load(spec_file, given_params(params)), fitted, extend), inputs)
     check_spec(spec)  # Before the seconds that importing Beam takes.
 
     with export_process(spec, runner == "direct" and not dry_run) as assign_export:
