@@ -8,6 +8,7 @@ import pyarrow as pa
 from featmill import Spec
 from featmill.columns.rows import Rows
 from featmill.plan.execution import encode, summarize
+from featmill.plan.folds import with_folds
 from featmill.plan.plan import Plan
 from featmill.plan.validation import validate
 from featmill.readers.base import RawBatch
@@ -74,7 +75,8 @@ def run(features, train, other=None, batches=1, **sections):
         return {name: values.to_pylist() for name, values in encode(plan, "train", rows, fits).items()}
 
     others = {} if other is None else encoded(validate(plan, "train", _batch(other), files).accepted)
-    return Result(plan, fits, encoded(rows), others, validated.rejects.to_pylist(), validated.filtered)
+    as_train = encoded(with_folds(plan, rows, np.ones(len(rows), bool)))
+    return Result(plan, fits, as_train, others, validated.rejects.to_pylist(), validated.filtered)
 
 
 def one(type, steps, train, other=None, batches=1, **options):

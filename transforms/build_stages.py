@@ -5,6 +5,7 @@ from typing import NamedTuple
 import apache_beam as beam
 
 from featmill.manifest.contents import Manifest
+from featmill.plan.folds import has_folds
 from featmill.serving.request import FittedFunction
 from featmill.staging.additions import Addition
 from featmill.staging.job import Job
@@ -12,6 +13,7 @@ from featmill.staging.parts import AssignedPart, Outcome, PlacedPart, SplitSizes
 from featmill.transforms.exchange.stage import Stage
 from featmill.transforms.fitting.balance_classes import BalanceClasses
 from featmill.transforms.fitting.fit_parts import FitParts, Fitted
+from featmill.transforms.fitting.recognize_train import RecognizeTrain
 from featmill.transforms.reading.number_rows import NumberedRows, NumberRows, Totals, row_counts
 from featmill.transforms.splitting.check_balance import CheckBalance
 from featmill.transforms.splitting.keep_splits import KeepSplits
@@ -75,7 +77,10 @@ class FitStage(Stage):
 
     def expand(self, parts: beam.PCollection[PlacedPart]) -> FitResult:
         fitted = parts | FitParts(self.job, self.split.totals)
-        if not self.job.plan.spec.preprocessing_fn:
+        plan = self.job.plan
+        if plan.spec.fitted and has_folds(plan) and "train" in plan.splits.names:
+            fitted = parts | RecognizeTrain(self.job, fitted)
+        if not plan.spec.preprocessing_fn:
             return FitResult(fitted, None)
         from featmill.transforms.fitting.preprocess import AnalyzeFunction  # Imports tf.Transform.
 

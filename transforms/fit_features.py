@@ -1,13 +1,14 @@
 """A build's fit, for any pipeline."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from typing import Any
 
 import apache_beam as beam
 import numpy as np
 
 from featmill.plan.feature_fit import FeatureFit
-from featmill.plan.given_specs import Features, InputOptions, plan_for_rows, spec_of_features
+from featmill.plan.folds import without_folds
+from featmill.plan.given_specs import ONE_SPLIT, Features, InputOptions, plan_for_rows, spec_of_features
 from featmill.plan.hazards import require_no_hazards
 from featmill.serving.request import rows_to_check
 from featmill.staging.job import Job
@@ -33,15 +34,23 @@ class FitFeatures(beam.PTransform):
         features: as in a spec.
         labels: as in a spec: the features that serving doesn't need.
         seed: as in a spec.
+        group_by: the columns that the rows were split by, if any. `target_mean` keeps each key's rows in one fold.
         options: as for `ValidateRecords`. They are part of the fit, so encoding and serving follow them.
     """
 
     def __init__(
-        self, features: Features, *, labels: Collection[str] = (), seed: int = 0, options: InputOptions | None = None
+        self,
+        features: Features,
+        *,
+        labels: Collection[str] = (),
+        seed: int = 0,
+        options: InputOptions | None = None,
+        group_by: Sequence[str] = (),
     ) -> None:
         super().__init__()
         names = labels if isinstance(labels, str) else list(labels)
-        self.plan = plan_for_rows(spec_of_features(features, options, labels=names, seed=seed))
+        split = ONE_SPLIT | ({"group_by": group_by} if group_by else {})
+        self.plan = plan_for_rows(spec_of_features(features, options, labels=names, seed=seed, split=split))
         require_no_hazards(self.plan)
 
     def expand(self, rows: Any) -> beam.PCollection[FeatureFit]:
@@ -62,7 +71,7 @@ def fit_rows(rows: beam.PCollection[Any], job: Job, user: str) -> beam.PCollecti
 
 def _collect(parts: list[PlacedPart], job: Job, fitted: list[Fitted]) -> list[Any]:
     first = min(parts, key=lambda part: part.index)
-    rows = first.load(job)
+    rows = without_folds(first.load(job))
     sample = rows.take(rows_to_check(rows, np.ones(len(rows), bool))).to_table()
     fit = FeatureFit(job.spec_json, dict(load_fits(job, fitted)), to_ipc(sample).to_pybytes())
     return [fit, beam.pvalue.TaggedOutput("done", None)]

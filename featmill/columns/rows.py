@@ -20,6 +20,8 @@ PATH = "path"
 RECORD = "record"
 # Only rows that `SplitRecords` has numbered have this column.
 NUMBER = "featmill row number"
+# For `target_mean`, once rows have their splits: the hash that gives a train row its fold, and a null in any other.
+FOLD_TICKET = "featmill fold ticket"
 
 
 @dataclass(frozen=True)
@@ -87,11 +89,14 @@ class Rows:
             arrays = {key: values[rows] for key, values in self.arrays.items()}
             yield rows, replace(self, arrays=arrays, numbers=None if self.numbers is None else self.numbers[rows])
 
-    def tickets(self) -> np.ndarray:
-        """For each row, a hash of the seed and its number."""
+    def row_numbers(self) -> np.ndarray:
         if self.numbers is None:
             raise RuntimeError("Rows have no numbers before they are counted.")
-        return mix(self.numbers.astype(np.uint64) ^ seeded_key(self.seed, "tickets"))
+        return self.numbers
+
+    def tickets(self) -> np.ndarray:
+        """For each row, a hash of the seed and its number."""
+        return mix(self.row_numbers().astype(np.uint64) ^ seeded_key(self.seed, "tickets"))
 
     def place(self, row: int) -> str:
         """Where a row came from, for a message."""

@@ -91,7 +91,7 @@ class Comparison:
         for planned in feature.steps:
             for key in planned.fit_keys:
                 old = self._old.learners.get(key)
-                if old is None or old.kind.type != planned.kind.type:
+                if old is None or old.step.fit_type(old.kind) != planned.step.fit_type(planned.kind):
                     yield Change(planned.where, f"there is no `{planned.step.keyword}` fitted for {show(feature.name)}")
                     continue
                 # A feature may share a fit whose options were stated by one that is left out.

@@ -13,6 +13,7 @@ from featmill.spec.model import Spec, spec_error
 from featmill.steps.base import Fit
 from featmill.steps.vocabulary import Vocabulary
 from featmill.storage.base import Files
+from featmill.vocabulary.key_table import KeyTable
 from featmill.vocabulary.storage import read_token_ids
 
 _ADVICE = "Keep it as it was (that data set's spec.yaml has it), or build without --fitted."
@@ -41,6 +42,9 @@ class EarlierBuild:
 
     def fit(self, key: str) -> Fit:
         values = dict(self.manifest["fitted"][key])
+        if (facts := values.pop("table", None)) is not None:
+            with self.stored.open(facts["parquet"]) as file:
+                return Fit(values, table=KeyTable.read(key, file), knows_train=False)
         if (name := values.pop("vocabulary", None)) is None:
             return Fit(values)
         facts = self.manifest["vocabularies"][name]

@@ -9,6 +9,7 @@ from featmill.columns.rows import Problems, Rows
 from featmill.columns.sources import Fits
 from featmill.plan.balance import BALANCE
 from featmill.plan.batch_sizes import batches_of_records, batches_to_encode, batches_to_fit
+from featmill.plan.folds import require_planned_shapes, with_folds
 from featmill.plan.learners import observe
 from featmill.plan.plan import Plan
 from featmill.plan.rejects import require_no_problems
@@ -17,6 +18,9 @@ from featmill.summaries.base import Summary
 
 def summarize(plan: Plan, phase: int, rows: Rows, train: np.ndarray, fits: Fits) -> Iterator[tuple[str, Summary]]:
     """A summary of the rows that `train` marks, for each fit of this phase. A fit may get several."""
+    rows = with_folds(plan, rows, train)
+    if plan.spec.preprocessing_fn:
+        require_planned_shapes(plan, fits, "A `preprocessing_fn`")
     for feature in plan.features:
         for index, planned in enumerate(feature.steps):
             due = {key for key in planned.fit_keys if key in plan.to_fit and plan.to_fit[key].phase == phase}

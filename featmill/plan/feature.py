@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 import pyarrow as pa
 
-from featmill.columns.rows import Column, Problems, Rows
+from featmill.columns.rows import FOLD_TICKET, Column, Problems, Rows
 from featmill.columns.sources import Fits, Graph, Source
 from featmill.errors import DataError, StepError, show
 from featmill.expressions.nodes import Node
@@ -17,9 +17,11 @@ from featmill.spec.checks import Check
 from featmill.spec.yaml_text import Where
 from featmill.steps.base import Context, GapStep, RecordStep, Step
 from featmill.steps.plugin import PluginStep
+from featmill.steps.target_mean import mean_shape
 from featmill.values.arrays import (
     flags,
     interleave,
+    leaf_rows,
     leaves,
     map_distinct,
     null_where,
@@ -44,6 +46,7 @@ class PlannedStep:
         fit_keys: the names of its fits: none, one, or one for each position of a vector.
         others: the other columns that it reads.
         others_may_be_missing: a row that lacks one of those is accepted, and the step's result is then missing.
+        label: the feature whose means it learns. It may be absent from a spec that takes the fit from elsewhere.
     """
 
     step: Step
@@ -52,10 +55,13 @@ class PlannedStep:
     fit_keys: tuple[str, ...] = ()
     others: tuple[Source, ...] = ()
     others_may_be_missing: bool = False
+    label: "PlannedFeature | None" = None
 
     def output(self, kind: Kind, fits: Fits) -> Kind:
-        if self.others_may_be_missing:
+        if self.others_may_be_missing and not self.step.takes_missing_columns:
             kind = replace(kind, optional=True)
+        if self.label and self.fit_keys[0] not in fits:
+            kind = replace(kind, shape=(*kind.shape, *mean_shape(self.label.name, self.label.kinds(fits)[-1])))
         kinds = [self.step.output(kind, fits.get(key)) for key in self.fit_keys] or [self.step.output(kind, None)]
         bounds = [one.bounds for one in kinds if one.bounds]
         if len(bounds) < 2:
@@ -68,10 +74,13 @@ class PlannedStep:
         return [replace(context, fitted=fits[key]) for key in self.fit_keys] or [context]
 
     def run(self, values: pa.Array, context: Context, fits: Fits) -> tuple[pa.Array, np.ndarray | None]:
-        contexts = self._contexts(context, fits)
-        if len(contexts) == 1:
-            return self.step.run(values, contexts[0])
+        if len(self.fit_keys) < 2:
+            return self.step.run(values, self._contexts(context, fits)[0])
         values = open_gaps(values, context.kind.shape) if isinstance(self.step, GapStep) else values
+        if context.others:  # A missing vector has no leaves, and so no place in the columns of its positions.
+            present = leaf_rows(values)[:: len(self.fit_keys)]
+            context = replace(context, others=tuple((kind, other.take(present)) for kind, other in context.others))
+        contexts = self._contexts(context, fits)
         before = leaves(values)
         columns = zip(positions(before, len(contexts)), contexts, strict=True)
         after = interleave([self.step.run(column, its_context)[0] for column, its_context in columns])
@@ -152,7 +161,9 @@ class PlannedFeature:
         self._check_presence(values, 0, problems)
         for index, planned in enumerate(self.steps):
             for other in planned.others:
-                self._check_presence(other.evaluate(rows, problems), index, problems)
+                column = other.evaluate(rows, problems)
+                if not planned.step.takes_missing_columns:
+                    self._check_presence(column, index, problems)
         check_values(self.check, self.kind, values, problems, self.name)
         return self.run_steps(values, range(self.first_fit), rows, {}, problems)
 
@@ -180,6 +191,8 @@ class PlannedFeature:
             others = tuple((other.kind, other.evaluate(rows, problems)) for other in planned.others)
             previous = next((fits.get(key) for one in self.steps[:index][-1:] for key in one.fit_keys), None)
             context = Context(kinds[index], rows.files, others=others, tickets=rows.tickets, previous=previous)
+            if FOLD_TICKET in rows.arrays:
+                context = replace(context, fold_tickets=rows.arrays[FOLD_TICKET])
             if isinstance(planned.step, PluginStep):  # A user's code need not take what a check or a filter refuses.
                 values = null_where(values, problems.settled)
             with self._naming_failures(planned, rows):

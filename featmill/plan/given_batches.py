@@ -11,6 +11,7 @@ from featmill.columns.sources import Fits
 from featmill.errors import DataError, show
 from featmill.plan import content_order
 from featmill.plan.execution import as_records, bounded_batches
+from featmill.plan.folds import require_numbers, with_folds
 from featmill.plan.plan import Plan
 from featmill.plan.rejects import REJECT_FIELDS, rejects_table
 from featmill.readers.batch_notes import with_numbers, with_readings
@@ -73,9 +74,9 @@ def _telling_type(column: Column) -> pa.DataType:
     return column.kind.arrow_type
 
 
-def record_schema(plan: Plan) -> pa.Schema:
+def record_schema(plan: Plan, fits: Fits | None = None) -> pa.Schema:
     """Returns the schema of the encoded batches. Floats are float32, as in an Example."""
-    kinds = plan.kinds({})
+    kinds = plan.kinds(fits or {})
     return pa.schema(
         (name, in_lists(pa.float32(), kind) if kind.type == "float" else kind.arrow_type)
         for name, kind in kinds.items()
@@ -83,13 +84,16 @@ def record_schema(plan: Plan) -> pa.Schema:
 
 
 def encoded_batches(
-    plan: Plan, given: GivenBatch, accepted: Rows, fits: Fits
+    plan: Plan, given: GivenBatch, accepted: Rows, fits: Fits, train: bool = False
 ) -> Iterator[tuple[list[pa.RecordBatch], pa.Table]]:
     """Yields the records of a few rows at a time, with a table of the rows that a fitted step has rejected."""
     if not len(accepted):
         return
-    schema = record_schema(plan)
-    for _, rows in bounded_batches(plan, replace(accepted, numbers=_row_numbers(plan, given, accepted)), fits):
+    schema, accepted = record_schema(plan, fits), replace(accepted, numbers=_row_numbers(plan, given, accepted, train))
+    if train:
+        require_numbers(plan, given.numbers, "EncodeFeatures")
+        accepted = with_folds(plan, accepted, np.ones(len(accepted), bool))
+    for _, rows in bounded_batches(plan, accepted, fits):
         problems = Problems(len(rows))
         encoded = {feature.name: feature.value(rows, fits, problems) for feature in plan.features}
         places = {"path": rows.arrays[PATH], "record": rows.arrays[RECORD], "raw": pa.nulls(len(rows), pa.string())}
@@ -104,9 +108,9 @@ def encoded_batches(
         yield batches, rejects_table(problems.found, pa.table(places))
 
 
-def _row_numbers(plan: Plan, given: GivenBatch, accepted: Rows) -> np.ndarray | None:
+def _row_numbers(plan: Plan, given: GivenBatch, accepted: Rows, train: bool) -> np.ndarray | None:
     """Returns the numbers that seed the steps which draw at random. Rows that come with none go by their values."""
-    if all(feature.serves for feature in plan.features):
+    if not train and all(feature.serves for feature in plan.features):
         return None
     if given.numbers is not None:
         return given.numbers[numbers(accepted.arrays[RECORD])]

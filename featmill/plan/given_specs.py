@@ -63,10 +63,14 @@ def fitted_part(spec: Spec) -> Spec:
     return Spec.load(kept | {"input": options, "split": ONE_SPLIT})
 
 
-def plan_to_encode(features: Features, fitted: Spec) -> Plan:
-    """Returns the plan for features that were fitted as part of that spec. Raises `SpecError` if one has changed."""
+def plan_to_encode(features: Features, fitted: Spec, train: bool = False) -> Plan:
+    """Returns the plan for features that were fitted as part of that spec. Raises `SpecError` if one has changed.
+
+    Only the rows of `train` need the columns of the fit's `group_by`.
+    """
     spec = spec_of_features(features)
-    spec = fitted.model_copy(update={"features": spec.features, "labels": []})
+    split = fitted.split if train else spec.split
+    spec = fitted.model_copy(update={"features": spec.features, "labels": [], "split": split})
     # A feature that is left out may be the one that gave a column its type.
     old_planner, untyped = Planner(fitted), Planner(spec).untyped_columns()
     types = {name: old_planner.kinds[name].type for name in untyped if name in old_planner.kinds}

@@ -3,7 +3,8 @@
 They are not checked in `Plan.of`, which must also take the spec of any data set that exists.
 """
 
-from featmill.errors import show
+from featmill.errors import show, suggest
+from featmill.plan.folds import target_means
 from featmill.plan.graph_inputs import GraphFeatures
 from featmill.plan.padding import require_free_padding_id
 from featmill.plan.plan import Plan
@@ -13,9 +14,19 @@ from featmill.spec.model import spec_error
 def require_no_hazards(plan: Plan) -> None:
     if plan.spec.fitted is None:  # Otherwise the steps have to stay as they were.
         require_free_padding_id(plan.spec, plan.features)
+        _require_labels(plan)
     _require_train_first(plan)
     if plan.spec.output.serving:
         GraphFeatures.of(plan)  # Raises if two inputs of the graph would have one name.
+
+
+def _require_labels(plan: Plan) -> None:
+    """Only a build that fits `target_mean` needs its label."""
+    for _, planned, step in target_means(plan):
+        if planned.label is None:
+            names = plan.labels or [feature.name for feature in plan.features]
+            found = f"`of` names a feature, but there is no feature {show(step.of)}"
+            raise spec_error(plan.spec, planned.where, f"{found}. {suggest(step.of, names)}")
 
 
 def _require_train_first(plan: Plan) -> None:

@@ -9,16 +9,18 @@ from itertools import chain
 import numpy as np
 import pyarrow as pa
 
-from featmill.columns.rows import Problems, Rows
+from featmill.columns.rows import FOLD_TICKET, Problems, Rows
 from featmill.columns.sources import Fits
 from featmill.errors import show
 from featmill.plan.catalogues import Catalogue, plan_catalogues
 from featmill.plan.feature import PlannedFeature, PlannedStep, positions
+from featmill.plan.label_leaks import require_no_label_leak
 from featmill.spec.model import Spec, mistakes_at, spec_error
-from featmill.steps.base import Fit, FitContext, Observed, Step
+from featmill.steps.base import Fit, FitContext, Observed, ObservedRows, Step
+from featmill.steps.per_key import PerKey
 from featmill.storage.base import Files
 from featmill.summaries.base import Summary
-from featmill.values.arrays import is_list, leaf_rows, leaves
+from featmill.values.arrays import is_list, leaf_rows, leaves, numbers
 from featmill.values.hashing import item_tickets
 from featmill.values.kinds import Kind
 from featmill.vocabulary.tokens import TokenIds
@@ -36,7 +38,8 @@ class Learner:
     catalogue: Catalogue | None = None
 
     def _context(self, files: Files, earlier: TokenIds | None) -> FitContext:
-        return FitContext(self.name, self.kind, files, earlier, self.catalogue and self.catalogue.tokens(files))
+        included = self.catalogue and self.catalogue.tokens(files)
+        return FitContext(self.name, self.kind, files, earlier, included, self.key)
 
     def merge(self, summaries: Iterable[Summary], files: Files, earlier: TokenIds | None = None) -> Summary:
         """Merges summaries that hold all that there is to know of their values."""
@@ -67,6 +70,7 @@ def plan_learners(spec: Spec, features: list[PlannedFeature]) -> dict[str, Learn
             for position, key in enumerate(planned.fit_keys):
                 members[key].append((f"{name}[{position}]" if len(planned.fit_keys) > 1 else name, planned))
     _require_own_names(spec, features)
+    require_no_label_leak(spec, features)
     phases = _phases(spec, features, len(members))
     catalogues = plan_catalogues(spec, features)
     learners = {}
@@ -80,7 +84,7 @@ def _require_own_names(spec: Spec, features: list[PlannedFeature]) -> None:
     """A name is that of a vocabulary's files, so steps of two kinds can't have the same."""
     keywords: dict[str, str] = {}
     for feature in features:
-        for planned in feature.steps:
+        for planned in (planned for planned in feature.steps if not isinstance(planned.step, PerKey)):
             name, keyword = planned.step.shared_name(feature.name), planned.step.keyword
             if name is not None and planned.fit_keys and keywords.setdefault(name, keyword) != keyword:
                 found = f"a `{keywords[name]}` step has a vocabulary named {show(name)} too"
@@ -92,8 +96,9 @@ def _agreed_step(spec: Spec, names: tuple[str, ...], sharing: tuple[PlannedStep,
     first, what = sharing[0], f"the {sharing[0].step.keyword} {show(names[0])}"
     options: dict[str, object] = {}
     for planned in sharing:
-        if planned.kind.type != first.kind.type:
-            found = f"{what} holds {first.kind.type} tokens, but these are {planned.kind.type}"
+        if planned.step.fit_type(planned.kind) != first.step.fit_type(first.kind):
+            noun = "values" if isinstance(first.step, PerKey) else "tokens"
+            found = f"{what} holds {first.kind.type} {noun}, but these are {planned.kind.type}"
             raise spec_error(spec, planned.where, f"{found}. Use one type, or another `name`.")
         for option, value in planned.step.fit_options().items():
             if options.setdefault(option, value) != value:
@@ -113,6 +118,8 @@ def _phases(spec: Spec, features: list[PlannedFeature], fits: int) -> dict[str, 
         for feature in features:
             earliest = 0
             for planned in feature.steps:
+                of_label = (key for step in (planned.label.steps if planned.label else ()) for key in step.fit_keys)
+                earliest = max([earliest, *(phases[key] + 1 for key in of_label)])
                 for key in planned.fit_keys:
                     if planned.step.adds_to_fit and phases[key] < earliest:
                         phases[key], settled = earliest, False
@@ -130,13 +137,26 @@ def observe(
     planned = feature.steps[index]
     values = feature.value(rows, fits, problems, steps=index).filter(train)
     tickets = partial(_leaf_tickets, values, rows, train, feature.name)
+    observed_rows = _observed_rows(planned, values, rows, train, fits, problems)
     count = len(planned.fit_keys)
     if count == 1:
-        yield planned.fit_keys[0], Observed(leaves(values), tickets, rows.files)
+        row_of = partial(leaf_rows, values)
+        yield planned.fit_keys[0], Observed(leaves(values), tickets, row_of, observed_rows, rows.files)
         return
-    row_tickets = tickets()[::count]
+    row_tickets, present = tickets()[::count], leaf_rows(values)[::count]
     for key, column in zip(planned.fit_keys, positions(leaves(values), count), strict=True):
-        yield key, Observed(column, lambda: row_tickets)
+        yield key, Observed(column, lambda: row_tickets, lambda: present, observed_rows)
+
+
+def _observed_rows(
+    planned: PlannedStep, values: pa.Array, rows: Rows, train: np.ndarray, fits: Fits, problems: Problems
+) -> ObservedRows:
+    others = tuple(other.evaluate(rows, problems).filter(train) for other in planned.others)
+    tickets = numbers(rows.arrays[FOLD_TICKET])[train] if FOLD_TICKET in rows.arrays else None
+    label = None
+    if planned.label:  # Rows of an `unlabeled` split may lie among these.
+        label = planned.label.kinds(fits)[-1], planned.label.value(rows, fits, problems.limited_to(train)).filter(train)
+    return ObservedRows(values, others, lambda: rows.row_numbers()[train], label, tickets)
 
 
 def _leaf_tickets(values: pa.Array, rows: Rows, train: np.ndarray, feature: str) -> np.ndarray:

@@ -15,6 +15,7 @@ from featmill.plan.learners import fit_key
 from featmill.plan.media import media_options
 from featmill.plan.nanoseconds import nanoseconds_of
 from featmill.plan.padding import vocabularies_to_pad, with_padding_token
+from featmill.plan.shared_options import SharedOptions
 from featmill.plan.windows import PlannedWindow, names_in_input, no_such_column, plan_window, window_columns
 from featmill.readers.base import FILE_COLUMN
 from featmill.spec.checks import Check
@@ -23,6 +24,7 @@ from featmill.spec.model import Spec, mistakes_at, spec_error
 from featmill.spec.yaml_text import Where
 from featmill.steps.base import GapStep, Positional, RecordStep, Step
 from featmill.steps.images import fused
+from featmill.steps.target_mean import TargetMean
 from featmill.values.kinds import Kind, TypeName
 
 _LONGEST_CHAIN_OF_DERIVED = 12
@@ -40,6 +42,7 @@ class Planner:
         self._windows: dict[str, PlannedWindow] = {}
         self._deriving: list[str] = []
         self._vocabularies_to_pad = vocabularies_to_pad(self.declared)
+        self._shared = SharedOptions(feature for feature, _ in self.declared.values())
         self.kinds = {FILE_COLUMN: Kind("string")}
         for name, (feature, where) in reversed([*self.declared.items(), *self._to_derive.items()]):
             if feature.type is not None:
@@ -138,7 +141,7 @@ class Planner:
         return self.derived.setdefault(name, Derived(planned, replace(planned.kinds({})[-1], optional=False)))
 
     def _feature(self, name: str, feature: Feature, where: Where) -> PlannedFeature:
-        feature = feature.model_copy(update={"steps": fused(feature.steps)})
+        feature = feature.model_copy(update={"steps": self._shared.completed(fused(feature.steps))})
         with mistakes_at(self.spec, *where, *(["compute"] if feature.compute else [])):
             source = self._source(name, feature)
         with mistakes_at(self.spec, *where, "check"):
@@ -157,7 +160,8 @@ class Planner:
                 step = with_padding_token(step, name, kind, self._vocabularies_to_pad)
                 fit_keys = _fit_keys(name, feature, index, kind)
                 _require_accepted(step, kind)
-                steps.append(PlannedStep(step, kind, place, fit_keys, others, bool(others) and handles_missing))
+                lenient = bool(others) and handles_missing
+                steps.append(PlannedStep(step, kind, place, fit_keys, others, lenient, self._label(step)))
                 kind = steps[-1].output(kind, {})
         return PlannedFeature(name, source, raw, feature.check, tuple(steps), feature.optional, where)
 
@@ -191,10 +195,16 @@ class Planner:
 
     def _operand(self, step: Step, name: str) -> Source:
         source = self.column(name)
-        if source.kind.shape or source.kind.type not in step.accepts:
-            allowed = ", ".join(step.accepts)
-            raise OptionError(f"`{step.keyword}` takes columns of {allowed}, but {show(name)} is {source.kind}.")
+        step.check_column(name, source.kind)
         return source
+
+    def _label(self, step: Step) -> PlannedFeature | None:
+        if not isinstance(step, TargetMean) or step.of not in self.declared:
+            return None
+        label, where = self.declared[step.of]
+        if any(isinstance(its_step, TargetMean) for its_step in label.steps):
+            raise OptionError(f"`of` names {show(step.of)}, which has a `target_mean` itself. Name the label.")
+        return self._feature(step.of, label, where)
 
 
 def _require_accepted(step: Step, kind: Kind) -> None:

@@ -1,4 +1,4 @@
-"""The serving graph's vocabularies: text files in its `assets/`, and the tables that are filled from them."""
+"""The serving graph's vocabularies and tables by key: files in `assets/`, and lookups that are filled from them."""
 
 import os
 from typing import Any
@@ -8,6 +8,8 @@ import tensorflow as tf
 
 from featmill.values.arrays import flags
 from featmill.vocabulary import storage
+from featmill.vocabulary.key_lookup import KeyLookup, figure_table, positions_of, served_figures
+from featmill.vocabulary.key_table import KeyTable
 from featmill.vocabulary.tables import known_table, unseen_id
 from featmill.vocabulary.tokens import TokenIds, token_bytes
 
@@ -16,8 +18,8 @@ def asset_name(vocabulary: TokenIds) -> str:
     return f"{storage.file_stem(vocabulary.name)}.txt"
 
 
-def write_asset(vocabulary: TokenIds, folder: str) -> Any:
-    path = os.path.join(folder, asset_name(vocabulary))
+def write_asset(vocabulary: TokenIds, folder: str, name: str | None = None) -> Any:
+    path = os.path.join(folder, name or asset_name(vocabulary))
     with open(path, "wb") as file:
         file.writelines(storage.text_lines(vocabulary))
     return tf.saved_model.Asset(path)
@@ -28,6 +30,33 @@ def asset_table(vocabulary: TokenIds, asset: Any) -> Any:
     if vocabulary.tokens.null_count == len(vocabulary.tokens):
         return known_table(vocabulary)
     return tf.lookup.StaticHashTable(_LinesInitializer(vocabulary, asset), unseen_id(vocabulary))
+
+
+def asset_lookup(table: KeyTable, folder: str) -> KeyLookup:
+    """Writes a file of the keys, and one for each figure. Returns a lookup whose tables are filled from them."""
+    keys = asset_table(table.keys, write_asset(table.keys, folder, f"{table.stem}.keys.txt"))
+    figures = {}
+    for name, values in served_figures(table).items():
+        path = os.path.join(folder, f"{table.stem}.{name}.tensor")
+        with open(path, "wb") as file:
+            file.write(tf.io.serialize_tensor(values).numpy())
+        figures[name] = figure_table(_TensorInitializer(tf.saved_model.Asset(path), values.dtype))
+    return KeyLookup(table, keys, figures)
+
+
+class _TensorInitializer(tf.Module):
+    """Fills a table with each position in a serialized tensor, and the value there."""
+
+    key_dtype, _shared_name = tf.int64, ""
+
+    def __init__(self, asset: tf.saved_model.Asset, value_dtype: tf.DType) -> None:
+        super().__init__(name="figure")
+        self._asset, self.value_dtype = asset, value_dtype
+
+    def initialize(self, table: tf.lookup.StaticHashTable) -> tf.Operation:
+        values = tf.io.parse_tensor(tf.io.read_file(self._asset), self.value_dtype)
+        keys = positions_of(values)
+        return tf.raw_ops.LookupTableImportV2(table_handle=table.resource_handle, keys=keys, values=values)
 
 
 class _LinesInitializer(tf.Module):

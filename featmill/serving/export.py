@@ -19,7 +19,7 @@ from featmill.columns.rows import Rows
 from featmill.errors import DataError, SpecError
 from featmill.plan.plan import Plan
 from featmill.serving import feeding
-from featmill.serving.assets import asset_name, asset_table, write_asset
+from featmill.serving.assets import asset_lookup, asset_name, asset_table, write_asset
 from featmill.serving.forms import tft_form, tft_parsing, tft_schema, tft_spec, traced
 from featmill.serving.function import TRANSFORM_FN, serve
 from featmill.serving.graph import ServingGraph, require_real
@@ -69,15 +69,18 @@ class _Exporter:
         self._kinds = {feature.name: feature.kinds(request.fits)[-1] for feature in self._interface.features}
         self._vocabularies = {key: fit.vocabulary for key, fit in request.fits.items() if fit.vocabulary}
         self._model = model = tf.Module()
+        steps = (step for feature in self._interface.features for step in feature.steps)
+        used = {key: request.fits[key] for step in steps for key in step.fit_keys}
         with _writing_to(scratch):
             assets = {key: write_asset(vocabulary, scratch) for key, vocabulary in self._vocabularies.items()}
-        used = (key for feature in self._interface.features for step in feature.steps for key in step.fit_keys)
+            self._key_lookups = {fit.table.name: asset_lookup(fit.table, scratch) for fit in used.values() if fit.table}
         self._tables = {
             self._vocabularies[key].name: asset_table(self._vocabularies[key], assets[key])
-            for key in dict.fromkeys(used)
+            for key in used
             if key in assets
         }
         model.assets, model.tables = list(assets.values()), list(self._tables.values())
+        model.tables += [table for lookup in self._key_lookups.values() for table in lookup.tables]
         flat_specs = {one.name: feeding.flat_specs(one) for one in self._inputs}
         model.encode = traced(self._encode, flat_specs)
         self._function, self._has_text_ops = None, False
@@ -90,7 +93,8 @@ class _Exporter:
         model.transform_fn = traced(self._transform, {one.name: tft_spec(one.kind) for one in self._inputs})
 
     def _features(self, given: Mapping[str, Tensors]) -> tuple[dict[str, Tensor], dict[str, Tensor]]:
-        return ServingGraph(self._interface, self._request.fits, self._files, self._tables, given).features()
+        fits = self._request.fits
+        return ServingGraph(self._interface, fits, self._files, self._tables, self._key_lookups, given).features()
 
     def _encode(self, columns: Mapping[str, list[Tensor]]) -> dict[str, Tensor]:
         features, real = self._features({name: feeding.unflattened(flat) for name, flat in columns.items()})

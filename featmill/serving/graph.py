@@ -13,6 +13,8 @@ from featmill.serving.inputs import Interface
 from featmill.storage.base import Files
 from featmill.values.kinds import Kind
 from featmill.values.tensors import TF_TYPES, Tensor, Tensors
+from featmill.vocabulary.key_lookup import KeyLookup
+from featmill.vocabulary.key_table import KeyTable
 from featmill.vocabulary.tables import ids_by, text_keys
 from featmill.vocabulary.tokens import TokenIds
 
@@ -22,13 +24,22 @@ _NO_VALUE = {tf.float32: float("nan"), tf.int64: -1, tf.string: ""}
 
 
 class ServingGraph:
-    """One run of the features over one batch. `tables` maps each vocabulary's name to its table of known tokens."""
+    """One run of the features over one batch.
+
+    `tables` maps each vocabulary's name to its table of known tokens, and `key_lookups` each `KeyTable`'s to its own.
+    """
 
     def __init__(
-        self, interface: Interface, fits: Fits, files: Files, tables: Mapping[str, Any], given: Mapping[str, Tensors]
+        self,
+        interface: Interface,
+        fits: Fits,
+        files: Files,
+        tables: Mapping[str, Any],
+        key_lookups: Mapping[str, KeyLookup],
+        given: Mapping[str, Tensors],
     ) -> None:
         self.files, self.fits = files, fits
-        self._interface, self._tables = interface, tables
+        self._interface, self._tables, self._key_lookups = interface, tables, key_lookups
         self._inputs = {one.name: as_read(given[one.name], one) for one in interface.inputs}
         self._sizing_input = ""
 
@@ -42,6 +53,9 @@ class ServingGraph:
     def look_up(self, vocabulary: TokenIds, tokens: Tensor) -> Tensor:
         keys = text_keys(tokens)
         return ids_by(vocabulary, self._tables[vocabulary.name].lookup(keys), keys)
+
+    def key_lookup(self, table: KeyTable) -> KeyLookup:
+        return self._key_lookups[table.name]
 
     def features(self) -> tuple[dict[str, Tensor], dict[str, Tensor]]:
         """Each feature, and which of its values are real: the build would have rejected a row with any other."""

@@ -11,6 +11,7 @@ import numpy as np
 import pyarrow as pa
 
 from featmill.columns.rows import RECORD, Rows
+from featmill.plan.folds import has_folds, with_folds
 from featmill.plan.rejects import Reason
 from featmill.readers.base import FileTally
 from featmill.rounds.passes import Counts
@@ -97,6 +98,13 @@ class AssignedPart(NumberedPart):
 
     assignment: str
     counts: tuple[int, ...]
+
+    def load(self, job: Job, needed: Collection[str] | None = None) -> Rows:
+        """Returns its rows. Those of train have their folds, so that no step can show a row its own label."""
+        rows, names = super().load(job, needed), job.plan.splits.names
+        if "train" not in names or not has_folds(job.plan):
+            return rows
+        return with_folds(job.plan, rows, self.load_assignment() == names.index("train"))
 
     def load_assignment(self) -> np.ndarray:
         return np.frombuffer(FILES.read(self.assignment), np.int16)

@@ -10,7 +10,7 @@ Role = Literal["number", "category", "blob"]
 
 # Up to this many distinct values in a split, each has its exact count. Past it, their number is off by about 3%.
 EXACT_VALUES = 1024
-TOKEN_STEPS = ("vocabulary", "label", "lookup", "hash", "cross")
+TOKEN_STEPS = ("vocabulary", "label", "lookup", "hash", "cross", "target_mean", "frequency")
 
 
 @dataclass(frozen=True)

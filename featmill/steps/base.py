@@ -3,17 +3,18 @@
 from abc import abstractmethod
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, replace
-from typing import TYPE_CHECKING, Any, ClassVar
+from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 import numpy as np
 import pyarrow as pa
 
-from featmill.errors import DataError, show
+from featmill.errors import DataError, OptionError, show
 from featmill.options import Options
 from featmill.storage.base import Files
 from featmill.summaries.base import Summary
 from featmill.values.arrays import flags, leaves, map_distinct, numbers, open_gaps, rows_with, with_leaves
 from featmill.values.kinds import Kind, TypeName
+from featmill.vocabulary.key_table import KeyTable
 from featmill.vocabulary.tokens import TokenIds
 
 if TYPE_CHECKING:
@@ -24,11 +25,16 @@ Tensor = Any  # TensorFlow is imported only inside the methods that need it: it 
 
 @dataclass(frozen=True, eq=False)
 class Fit:
-    """What a step learned. `values` go into the manifest as JSON."""
+    """What a step learned. `values` go into the manifest as JSON; a `vocabulary` or a `table` gets files of its own.
+
+    `knows_train` is false if the rows that are now encoded as train are not those that it learned from.
+    """
 
     values: dict[str, Any]
     vocabulary: TokenIds | None = None
     warnings: tuple[str, ...] = ()
+    table: KeyTable | None = None
+    knows_train: bool = True
 
     def __getitem__(self, name: str) -> Any:
         return self.values[name]
@@ -38,6 +44,12 @@ class Fit:
         if self.vocabulary is None:
             raise RuntimeError("The fit holds no vocabulary.")
         return self.vocabulary
+
+    @property
+    def key_table(self) -> KeyTable:
+        if self.table is None:
+            raise RuntimeError("The fit holds no table.")
+        return self.table
 
 
 @dataclass(frozen=True)
@@ -51,6 +63,7 @@ class Context:
         tickets: a hash of the seed and each row's number, for random draws that repeat. Only after the split.
         graph: what the serving graph offers to TensorFlow forms, such as its lookup tables.
         previous: the fit of the step before, if that has one.
+        fold_tickets: for each row of train, the hash that gives its fold; a null for any other. Never in the graph.
     """
 
     kind: Kind
@@ -60,6 +73,7 @@ class Context:
     tickets: Callable[[], np.ndarray] | None = None
     graph: Any = None
     previous: Fit | None = None
+    fold_tickets: pa.Array | None = None
 
     @property
     def fit(self) -> Fit:
@@ -74,12 +88,46 @@ class Context:
 
 
 @dataclass(frozen=True)
+class ObservedRows:
+    """One batch's `train` rows. Each array has an entry for each of them.
+
+    Attributes:
+        values: the step's input, in its lists.
+        others: the step's `columns()`.
+        numbers: gives each row its number among all accepted rows.
+        label: the kind and the values of the label that the step learns from, after that feature's steps.
+        fold_tickets: with a `label`, the hashes that give the folds.
+    """
+
+    values: pa.Array
+    others: tuple[pa.Array, ...]
+    numbers: Callable[[], np.ndarray] = field(repr=False)
+    label: tuple[Kind, pa.Array] | None = None
+    fold_tickets: np.ndarray | None = None
+
+
+@dataclass(frozen=True)
 class Observed:
-    """The single values of one batch's `train` rows, and a function that gives each its ticket for sampling."""
+    """The single values of one batch's `train` rows.
+
+    Attributes:
+        tickets: gives each value its ticket for sampling.
+        row_of: gives each value its index in `rows`.
+    """
 
     values: pa.Array
     tickets: Callable[[], np.ndarray] = field(repr=False)
+    row_of: Callable[[], np.ndarray] = field(repr=False)
+    rows: ObservedRows
     files: Files | None = None
+
+    def filter(self, mask: np.ndarray) -> Self:
+        return replace(
+            self,
+            values=self.values.filter(mask),
+            tickets=lambda: self.tickets()[mask],
+            row_of=lambda: self.row_of()[mask],
+        )
 
     def numbers(self) -> np.ndarray:
         """Those that are present."""
@@ -93,7 +141,7 @@ class Observed:
 class FitContext:
     """`name` is the feature's name, or the shared name of what is learned.
 
-    `earlier` is a vocabulary to extend, and `included` are the tokens of its catalogue.
+    `earlier` is a vocabulary to extend, and `included` are the tokens of its catalogue. `key` names the fit.
     """
 
     name: str
@@ -101,6 +149,7 @@ class FitContext:
     files: Files
     earlier: TokenIds | None = None
     included: pa.Array | None = None
+    key: str = ""
 
     def require_values(self, count: int, step: "Step") -> None:
         if not count:
@@ -123,6 +172,8 @@ class Step(Options):
     can_fail: ClassVar[bool] = False
     failure: ClassVar[str] = "has no result"
     cure: ClassVar[str] = "Add a `check` that rejects such rows."
+    # Whether it has a result for a row in which one of its `columns()` is missing.
+    takes_missing_columns: ClassVar[bool] = False
 
     @classmethod
     def spelled_out(cls, bare: Any) -> dict[str, Any]:
@@ -136,6 +187,12 @@ class Step(Options):
     def columns(self) -> list[str]:
         """The other columns that it reads."""
         return []
+
+    def check_column(self, name: str, kind: Kind) -> None:
+        """Raises `OptionError` if one of its `columns()` is of a kind that it can't read."""
+        if kind.shape or kind.type not in self.accepts:
+            allowed = ", ".join(self.accepts)
+            raise OptionError(f"`{self.keyword}` takes columns of {allowed}, but {show(name)} is {kind}.")
 
     @abstractmethod
     def run(self, values: pa.Array, context: Context) -> tuple[pa.Array, np.ndarray | None]:
@@ -157,6 +214,10 @@ class Step(Options):
     @property
     def adds_to_fit(self) -> bool:
         return True
+
+    def fit_type(self, kind: Kind) -> str:
+        """Values can share a fit if this is the same for them."""
+        return kind.type
 
     def fit_options(self) -> dict[str, Any]:
         """The options that it states for a shared fit."""

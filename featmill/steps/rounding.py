@@ -1,5 +1,9 @@
 """Tells a column that is constant but for rounding, such as 0.3 beside 0.1 + 0.2, from one that varies."""
 
+from typing import overload
+
+import numpy as np
+
 from featmill.errors import show
 from featmill.steps.base import FitContext
 
@@ -7,9 +11,13 @@ from featmill.steps.base import FitContext
 _RELATIVE_NOISE = 1e-13
 
 
-def is_rounding_noise(spread: float, center: float) -> bool:
+@overload
+def is_rounding_noise(spread: float, center: float) -> bool: ...
+@overload
+def is_rounding_noise(spread: np.ndarray, center: np.ndarray) -> np.ndarray: ...
+def is_rounding_noise(spread: float | np.ndarray, center: float | np.ndarray) -> bool | np.ndarray:
     """Whether values around `center` differ, but by too little to scale up or to divide into buckets."""
-    return 0 < spread <= _RELATIVE_NOISE * abs(center)
+    return (spread > 0) & (spread <= _RELATIVE_NOISE * abs(center))
 
 
 def noise_warning(context: FitContext) -> tuple[str]:

@@ -12,6 +12,7 @@ from featmill.steps.clip import Clip
 from featmill.steps.cross import Cross
 from featmill.steps.date_part import DatePart
 from featmill.steps.fill import Fill
+from featmill.steps.frequency import Frequency
 from featmill.steps.hash import Hash
 from featmill.steps.images import Channels, Resize, Store
 from featmill.steps.is_missing import IsMissing
@@ -27,6 +28,7 @@ from featmill.steps.scaling import MinMax, ZScore
 from featmill.steps.skip_grams import SkipGrams
 from featmill.steps.split import Split
 from featmill.steps.subsample import Subsample
+from featmill.steps.target_mean import TargetMean
 from featmill.steps.text import Lower, Normalize, Replace
 from featmill.steps.threshold import Threshold
 from featmill.steps.vocabulary import Vocabulary
@@ -34,7 +36,7 @@ from featmill.steps.wordpiece import WordPiece
 
 STEP_GROUPS: dict[str, list[type[Step]]] = {
     "Numbers": [Fill, Clip, Log1p, ZScore, MinMax, Quantile, Bucketize, Threshold, IsMissing],
-    "Categories": [Vocabulary, Label, Lookup, Hash, Cross, OneHot],
+    "Categories": [Vocabulary, Label, Lookup, Hash, Cross, OneHot, TargetMean, Frequency],
     "Time": [DatePart],
     "Text": [Lower, Normalize, Replace, Split, NGrams, WordPiece],
     "Lists": [Truncate, Prepend, Append, Pad, Length],

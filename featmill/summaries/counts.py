@@ -1,6 +1,6 @@
 """How often each value occurs."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, replace
 from typing import Self
 
@@ -15,9 +15,37 @@ from featmill.values.hashing import hash_tokens, mix
 _ENTRIES_BEFORE_REGROUPING = 2_000_000
 
 
-def _regrouped(tables: list[pa.Table]) -> pa.Table:
-    grouped = pa.concat_tables(tables).group_by("value", use_threads=False).aggregate([("count", "sum")])
-    return pa.table({"value": grouped["value"], "count": grouped["count_sum"]}).combine_chunks()
+def merged_tables(tables: Iterable[pa.Table], regroup: Callable[[pa.Table], pa.Table]) -> pa.Table:
+    """Returns what `regroup` makes of all the tables' rows. It is applied on the way too, to bound what is held."""
+    held: list[pa.Table] = []
+    added = 0
+
+    def regrouped() -> pa.Table:
+        return regroup(pa.concat_tables(held, promote_options="permissive")).combine_chunks()
+
+    for table in tables:
+        held.append(table)
+        added += len(table)
+        if added > max(_ENTRIES_BEFORE_REGROUPING, 2 * len(held[0])):
+            held, added = [regrouped()], 0
+    return regrouped()
+
+
+def dealt(table: pa.Table, column: str, groups: int) -> Iterator[pa.Table]:
+    """Yields each group's rows. They go by a hash of this column."""
+    if groups == 1:
+        yield table
+        return
+    group_of = (_hashes(whole(table[column])) % np.uint64(groups)).astype(np.uint16)
+    order = np.argsort(group_of, kind="stable")
+    starts = offsets_of(np.bincount(group_of, minlength=groups))
+    for group in range(groups):
+        yield table.take(order[starts[group] : starts[group + 1]])
+
+
+def _regrouped(table: pa.Table) -> pa.Table:
+    grouped = table.group_by("value", use_threads=False).aggregate([("count", "sum")])
+    return pa.table({"value": grouped["value"], "count": grouped["count_sum"]})
 
 
 def _hashes(values: pa.Array) -> np.ndarray:
@@ -49,25 +77,20 @@ class Counts(Summary):
 
     @classmethod
     def merge(cls, summaries: Iterable[Self]) -> Self:
-        tables: list[pa.Table] = []
-        total = missing = added = 0
-        for summary in summaries:
-            tables.append(summary.table)
-            total, missing, added = total + summary.total, missing + summary.missing, added + len(summary.table)
-            if added > max(_ENTRIES_BEFORE_REGROUPING, 2 * len(tables[0])):
-                tables, added = [_regrouped(tables)], 0
-        return cls(_regrouped(tables), total, missing)
+        total = missing = 0
+
+        def tables() -> Iterator[pa.Table]:
+            nonlocal total, missing
+            for summary in summaries:
+                total, missing = total + summary.total, missing + summary.missing
+                yield summary.table
+
+        table = merged_tables(tables(), _regrouped)
+        return cls(table, total, missing)
 
     def divide(self, groups: int, batch: int) -> Iterator[tuple[int, Self]]:
         """By a hash of the value, so that each group knows the whole count of its values."""
-        if groups == 1:
-            yield 0, self
-            return
-        group_of = (_hashes(whole(self.table["value"])) % np.uint64(groups)).astype(np.uint16)
-        order = np.argsort(group_of, kind="stable")
-        starts = offsets_of(np.bincount(group_of, minlength=groups))
-        for group in range(groups):
-            table = self.table.take(order[starts[group] : starts[group + 1]])
+        for group, table in enumerate(dealt(self.table, "value", groups)):
             if group == 0:
                 yield group, replace(self, table=table)
             elif len(table):

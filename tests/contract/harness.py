@@ -19,6 +19,7 @@ from featmill.serving.graph import ServingGraph, require_real
 from featmill.serving.inputs import Interface
 from featmill.serving.skew import require_no_skew
 from featmill.shards.examples import ExampleEncoder
+from featmill.vocabulary.key_lookup import KeyLookup
 from featmill.vocabulary.tables import known_table
 from tests.plain import LocalFiles, fitted
 
@@ -42,14 +43,15 @@ def lists(values, size=None):
 @dataclass
 class Case:
     """`feature` is the spec of the feature `x`. `values` draws one row's value of the column `x`, or is a dict of
-    such strategies by column. `sections` are more of the spec, such as `input.types` or `derive`."""
+    such strategies by column. `sections` are more of the spec, such as `derive` or other `features`."""
 
     feature: dict
     values: object
     sections: dict = field(default_factory=dict)
 
     def plan(self):
-        return Plan.of(Spec.load({"features": {"x": self.feature}, **self.sections}))
+        features = {"x": self.feature} | self.sections.get("features", {})
+        return Plan.of(Spec.load(self.sections | {"features": features}))
 
     def rows(self, least=1):
         columns = self.values if isinstance(self.values, dict) else {"x": self.values}
@@ -105,10 +107,11 @@ def agree(plan, train, others=(), traced=False):
 
 def _served(interface, fits, rows, traced):
     tables = {fit.vocabulary.name: known_table(fit.vocabulary) for fit in fits.values() if fit.vocabulary}
+    lookups = {fit.table.name: KeyLookup.of(fit.table) for fit in fits.values() if fit.table}
 
     def serve(flat):
         given = {name: unflattened(tensors) for name, tensors in flat.items()}
-        features, real = ServingGraph(interface, fits, FILES, tables, given).features()
+        features, real = ServingGraph(interface, fits, FILES, tables, lookups, given).features()
         require_real(real)
         return features
 

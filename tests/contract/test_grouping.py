@@ -42,6 +42,8 @@ def described(fit):
     facts = [repr(fit.values), fit.warnings]
     if fit.vocabulary is not None:
         facts += [fit.vocabulary.facts(), fit.vocabulary.tokens.to_pylist(), fit.vocabulary.counts.tolist()]
+    if fit.table is not None:
+        facts.append(fit.table.parquet_bytes().to_pybytes())
     return facts
 
 

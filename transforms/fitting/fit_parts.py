@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
@@ -11,6 +11,7 @@ import apache_beam as beam
 from featmill.columns.sources import Fits
 from featmill.plan.earlier import EarlierBuild
 from featmill.plan.execution import summarize
+from featmill.plan.folded_input import Recognition
 from featmill.runtime import progress
 from featmill.staging.blocks import Block, Group, Key, pack, unpack
 from featmill.staging.job import Job
@@ -32,22 +33,28 @@ _FEATURES_FOR_WHOLE_GROUP = 32
 
 @dataclass(frozen=True)
 class Fitted:
-    """One fit. A vocabulary is staged, so that a side input carries only its path."""
+    """One fit. A vocabulary or a table is staged, so that a side input carries only its path.
+
+    `for_train` has what a build with `fitted` has found out about its own train.
+    """
 
     key: str
     fit: Fit | str
+    for_train: Recognition | None = None
 
     @classmethod
     def of(cls, job: Job, key: str, fit: Fit) -> "Fitted":
-        if fit.vocabulary is None:
+        tokens = fit.table.keys if fit.table else fit.vocabulary
+        if tokens is None:
             return cls(key, fit)
-        fit.vocabulary.index()  # Here, so that no worker has to build its own.
+        tokens.index()  # Here, so that no worker has to build its own.
         return cls(key, job.stager.write_value("fits", fit))
 
     def load(self, job: Job) -> Fit:
         if isinstance(self.fit, Fit):
             return self.fit
-        return job.cache.get(("fit", self.key), partial(read_value, self.fit))
+        fit: Fit = job.cache.get(("fit", self.key), partial(read_value, self.fit))
+        return fit if self.for_train is None else replace(fit, **self.for_train._asdict())
 
     def for_another_process(self, job: Job) -> Any:
         """Returns what arrives as the fit when it is sent to a process on this machine."""

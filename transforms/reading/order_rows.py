@@ -13,6 +13,7 @@ from featmill.columns.rows import NUMBER, PATH, RECORD
 from featmill.errors import DataError, show
 from featmill.plan import content_order
 from featmill.plan.batch_splitter import takeable
+from featmill.plan.folds import require_numbers
 from featmill.plan.given_specs import content_keys, plan_for_rows
 from featmill.plan.inferences import with_earlier_inferences, with_table_spellings, with_table_types
 from featmill.plan.plan import Plan
@@ -122,6 +123,8 @@ def require_accepted(outcome: Outcome, user: str, advice: str) -> Outcome:
 def _validate(elements: Elements, job: Job, keep_numbers: bool) -> Iterator[_Validated]:
     with watching(job) as files:
         for batch, validated, seen in validated_batches(elements, job, files):
+            if keep_numbers and len(validated.accepted):
+                require_numbers(job.plan, batch.numbers, "FitFeatures")
             raw = batch.texts_at(validated.rejects["record"].to_numpy())
             tables = _hashed(job, validated, raw, batch.numbers if keep_numbers else None)
             yield _Validated(tuple(tables), validated.filtered, seen)

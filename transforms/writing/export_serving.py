@@ -11,6 +11,7 @@ import pyarrow as pa
 from featmill.columns.rows import Rows
 from featmill.columns.sources import Fits
 from featmill.plan.execution import bounded_batches, encode
+from featmill.plan.folds import without_folds
 from featmill.plan.graph_inputs import GraphFeatures
 from featmill.plan.plan import Plan
 from featmill.serving.process import export_here, process_of
@@ -115,6 +116,7 @@ def _request(order: _Order, job: Job) -> Request:
 
 def _samples(part: AssignedPart, job: Job, fits: Fits, function: FittedFunction | None) -> Iterator[Sample]:
     plan, rows, assignment = job.plan, part.load(job), part.load_assignment()
+    rows = without_folds(rows)  # The graph gives what a row outside train gets, which differs on purpose.
     chosen, in_graph = rows_to_check(rows, assignment != LEFT_OUT), GraphFeatures.of(plan)
     for split, alike, _splits in plan.by_labeling(part.given_split, rows.take(chosen), assignment[chosen]):
         for _, batch in bounded_batches(plan, alike, fits):

@@ -8,11 +8,13 @@ import apache_beam as beam
 
 import featmill
 from featmill.manifest.contents import SCHEMA, SPEC, kind_facts
+from featmill.plan.folded_input import FOLDED, FoldedInput
+from featmill.plan.folds import has_folds
 from featmill.shards.schema import make_schema, schema_text
 from featmill.staging.additions import Addition
 from featmill.staging.job import Job
 from featmill.transforms.exchange.stage import Stage
-from featmill.transforms.fitting.fit_parts import Fitted
+from featmill.transforms.fitting.fit_parts import Fitted, earlier_build
 from featmill.transforms.writing.encode_parts import RecordKinds
 from featmill.vocabulary import storage
 
@@ -33,6 +35,11 @@ class WriteMetadata(Stage):
 def _write_fit(fitted: Fitted, job: Job) -> Addition:
     fit = fitted.load(job)
     vocabulary = fit.vocabulary
+    if fit.table:
+        path = f"vocab/by_key/{fit.table.stem}.parquet"
+        values = fit.values | {"table": {"keys": fit.table.size, "parquet": path}}
+        staged = job.stager.write_for_dataset([fit.table.parquet_bytes()])
+        return Addition({path: staged}, {"fitted": {fitted.key: values}}, fit.warnings)
     if vocabulary is None:
         return Addition(manifest={"fitted": {fitted.key: fit.values}}, warnings=fit.warnings)
     stem = f"vocab/{storage.file_stem(vocabulary.name)}"
@@ -70,6 +77,8 @@ def _write_schema(kinds: RecordKinds, job: Job) -> Addition:
     if spec.fitted:
         reused = [key for key in job.plan.learners if key not in job.plan.to_fit]
         sections["fitted_from"] = {"dataset": spec.fitted.dataset, "fits": reused}
+        if has_folds(job.plan) and (earlier := earlier_build(job)):
+            sections["fitted_from"][FOLDED] = FoldedInput.of(earlier).facts()
     return Addition(files, sections)
 
 
