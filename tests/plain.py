@@ -7,7 +7,7 @@ import pyarrow as pa
 
 from featmill import Spec
 from featmill.columns.rows import Rows
-from featmill.plan.execution import encode, summarize
+from featmill.plan.execution import encode, summarize, written
 from featmill.plan.folds import with_folds
 from featmill.plan.plan import Plan
 from featmill.plan.validation import validate
@@ -72,7 +72,10 @@ def run(features, train, other=None, batches=1, **sections):
         fits |= {key: fitted(plan.learners[key], found, files) for key, found in summaries.items()}
 
     def encoded(rows):
-        return {name: values.to_pylist() for name, values in encode(plan, "train", rows, fits).items()}
+        return {
+            name: values.to_pylist()
+            for name, values in written(plan, rows, encode(plan, "train", rows, fits), fits).items()
+        }
 
     others = {} if other is None else encoded(validate(plan, "train", _batch(other), files).accepted)
     as_train = encoded(with_folds(plan, rows, np.ones(len(rows), bool)))

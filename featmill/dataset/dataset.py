@@ -3,13 +3,16 @@
 import os
 from collections.abc import Sequence
 from functools import cached_property
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from featmill.errors import SpecError, show, suggest
 from featmill.manifest.contents import SCHEMA, Manifest, kind_from_facts
 from featmill.manifest.stored import DatasetFiles
 from featmill.vocabulary.storage import read_token_ids
 from featmill.vocabulary.vocabulary import Vocabulary
+
+if TYPE_CHECKING:
+    from featmill.serving.inverse.function import Inverse
 
 
 class Dataset:
@@ -69,6 +72,12 @@ class Dataset:
         from featmill.serving.function import load
 
         return load(self.stored, decode=decode, lists=lists, pad_value=pad_value, nested=nested)
+
+    def inverse(self, feature: str) -> "Inverse":
+        """A function that takes the feature's values back to raw numbers, or its ids to classes or tokens."""
+        from featmill.serving.inverse.function import Inverse
+
+        return Inverse(self.stored, feature)
 
     def load(self, split: str | Sequence[str] = "train", *arguments: Any, **options: Any) -> Any:
         """The same as `featmill.load` on this data set."""

@@ -47,6 +47,14 @@ def encode(plan: Plan, given_split: str, rows: Rows, fits: Fits) -> dict[str, pa
     return encoded
 
 
+def written(plan: Plan, rows: Rows, encoded: Mapping[str, pa.Array], fits: Fits) -> dict[str, pa.Array]:
+    """Returns what `encode` gave, with the fields of a feature that has several in its place."""
+    columns = dict(encoded)
+    for feature in (feature for feature in plan.features if feature.name in encoded):
+        columns |= feature.written(columns.pop(feature.name), rows.files, fits)
+    return columns
+
+
 def count_records(plan: Plan, rows: Rows, fits: Fits) -> np.ndarray:
     """How many records each row makes."""
     feature = plan.expanding
@@ -59,10 +67,10 @@ def count_records(plan: Plan, rows: Rows, fits: Fits) -> np.ndarray:
 
 
 def as_records(
-    plan: Plan, rows: Rows, encoded: dict[str, pa.Array], assignment: np.ndarray
+    plan: Plan, rows: Rows, encoded: dict[str, pa.Array], assignment: np.ndarray, fits: Fits
 ) -> Iterator[tuple[dict[str, pa.Array], np.ndarray]]:
     """Batches of the records that encoded rows make, with each record's split."""
-    feature = plan.expanding
+    feature, encoded = plan.expanding, written(plan, rows, encoded, fits)
     if feature is None or feature.record_step is None:
         yield encoded, assignment
         return

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, TypeVar
 
 import numpy as np
 import pyarrow as pa
@@ -15,9 +15,10 @@ from featmill.errors import DataError, StepError, show
 from featmill.expressions.nodes import Node
 from featmill.spec.checks import Check
 from featmill.spec.yaml_text import Where
-from featmill.steps.base import Context, GapStep, RecordStep, Step
+from featmill.steps.base import Context, FieldsStep, GapStep, RecordStep, Step
 from featmill.steps.plugin import PluginStep
 from featmill.steps.target_mean import mean_shape
+from featmill.storage.base import Files
 from featmill.values.arrays import (
     flags,
     interleave,
@@ -34,6 +35,8 @@ from featmill.values.kinds import MEDIA, Kind
 
 if TYPE_CHECKING:
     from featmill.values.tensors import Tensors
+
+Field = TypeVar("Field")
 
 _FLOAT32_MAX = float(np.finfo(np.float32).max)
 
@@ -140,9 +143,33 @@ class PlannedFeature:
     def written_kinds(self, fits: Fits) -> dict[str, Kind]:
         """What it adds to each record."""
         kind = self.kinds(fits)[-1]
-        if self.record_step is None:
-            return {self.name: kind}
-        return {f"{self.name}/{field}": replace(kind, shape=(), optional=False) for field in self.record_step.fields}
+        if self.record_step:
+            return self._named(dict.fromkeys(self.record_step.fields, replace(kind, shape=(), optional=False)))
+        return self._named(self._fields_step.field_kinds(kind)) if self._fields_step else {self.name: kind}
+
+    def written(self, values: pa.Array, files: Files, fits: Fits) -> dict[str, pa.Array]:
+        """Returns the features that its `value` is written as, unless it has a `record_step`."""
+        if self._fields_step is None:
+            return {self.name: values}
+        return self._named(self._fields_step.fields(values, self._last_context(files, fits)))
+
+    def served(self, graph: Graph) -> dict[str, "Tensors"]:
+        """`written` in TensorFlow."""
+        if self._fields_step is None:
+            return {self.name: self.serve(graph)}
+        context = replace(self._last_context(graph.files, graph.fits), graph=graph)
+        return self._named(self._fields_step.fields_in_graph(self.serve(graph), context))
+
+    @cached_property
+    def _fields_step(self) -> FieldsStep | None:
+        last = self.steps[-1].step if self.steps else None
+        return last if isinstance(last, FieldsStep) else None
+
+    def _last_context(self, files: Files, fits: Fits) -> Context:
+        return Context(self.kinds(fits)[-2], files, next((fits[key] for key in self.steps[-1].fit_keys), None))
+
+    def _named(self, fields: dict[str, Field]) -> dict[str, Field]:
+        return {f"{self.name}/{field}": value for field, value in fields.items()}
 
     def columns(self) -> list[Column]:
         sources = [self.source, *(other for planned in self.steps for other in planned.others)]

@@ -102,7 +102,7 @@ def encoded_batches(
             rows, encoded = rows.take(kept), {name: values.take(kept) for name, values in encoded.items()}
         batches = []
         if len(rows):
-            for columns, _ in as_records(plan, rows, encoded, np.zeros(len(rows), np.int16)):
+            for columns, _ in as_records(plan, rows, encoded, np.zeros(len(rows), np.int16), fits):
                 arrays = [plain(columns[field.name]).cast(field.type, safe=False) for field in schema]
                 batches.append(pa.RecordBatch.from_arrays(arrays, schema=schema))
         yield batches, rejects_table(problems.found, pa.table(places))

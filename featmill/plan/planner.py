@@ -22,7 +22,7 @@ from featmill.spec.checks import Check
 from featmill.spec.features import Feature
 from featmill.spec.model import Spec, mistakes_at, spec_error
 from featmill.spec.yaml_text import Where
-from featmill.steps.base import GapStep, Positional, RecordStep, Step
+from featmill.steps.base import FieldsStep, GapStep, Positional, RecordStep, Step
 from featmill.steps.images import fused
 from featmill.steps.target_mean import TargetMean
 from featmill.values.kinds import Kind, TypeName
@@ -153,8 +153,10 @@ class Planner:
         for index, step in enumerate(feature.steps):
             place = (*where, "steps", index)
             with mistakes_at(self.spec, *place):
-                if isinstance(step, RecordStep) and index + 1 < len(feature.steps):
-                    raise OptionError(f"`{step.keyword}` makes the records, so it must be the last step.")
+                if isinstance(step, RecordStep | FieldsStep) and index + 1 < len(feature.steps):
+                    makes = "the records" if isinstance(step, RecordStep) else "several features"
+                    raise OptionError(f"`{step.keyword}` makes {makes}, so it must be the last step.")
+                step.check_place(feature.steps[:index])
                 others = tuple(self._operand(step, column) for column in step.columns())
                 handles_missing = feature.optional or any(isinstance(later, GapStep) for later in feature.steps[index:])
                 step = with_padding_token(step, name, kind, self._vocabularies_to_pad)

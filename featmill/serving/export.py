@@ -66,7 +66,7 @@ class _Exporter:
         self._interface = Interface.of(self._plan, request.conventions)
         self._inputs = self._interface.inputs
         self._files = NoFiles()
-        self._kinds = {feature.name: feature.kinds(request.fits)[-1] for feature in self._interface.features}
+        self._kinds = self._interface.kinds(request.fits)
         self._vocabularies = {key: fit.vocabulary for key, fit in request.fits.items() if fit.vocabulary}
         self._model = model = tf.Module()
         steps = (step for feature in self._interface.features for step in feature.steps)

@@ -42,7 +42,7 @@ def small_batches(columns: Mapping[str, pa.Array]) -> Iterator[dict[str, pa.Arra
 
 
 def input_kinds(plan: Plan) -> dict[str, Kind]:
-    return {feature.name: feature.kinds({})[-1] for feature in plan.features}
+    return {name: kind for feature in plan.features for name, kind in feature.written_kinds({}).items()}
 
 
 def kept_function(stored: DatasetFiles, function: UserFunction, trace_digest: str) -> FittedFunction:

@@ -102,7 +102,7 @@ def serve(model: Any, inputs: list[ServingInput], labels: Mapping[str, list[str]
     """`labels` has the inputs of each label."""
     columns, names = find_given(batch, {name for column in inputs for name in (column.name, column.column)})
     given = {
-        column.name: _fed(columns.get(column.name, columns.get(column.column)), column)
+        column.name: fed(columns.get(column.name, columns.get(column.column)), column)
         for column in inputs
         if column.name in columns or column.column in columns
     }
@@ -121,7 +121,8 @@ def serve(model: Any, inputs: list[ServingInput], labels: Mapping[str, list[str]
     return dict(model.preprocess_unlabeled({name: one for name, one in features.items() if name not in labels}))
 
 
-def _fed(value: GivenColumn, column: ServingInput) -> Tensors:
+def fed(value: GivenColumn, column: ServingInput) -> Tensors:
+    """Returns a caller's column, be it a tensor or not, as the graph takes it."""
     try:
         if tf.is_tensor(value) or isinstance(value, tf.RaggedTensor | tf.SparseTensor):
             return feeding.from_tensor(value, column)

@@ -59,11 +59,12 @@ class ServingGraph:
 
     def features(self) -> tuple[dict[str, Tensor], dict[str, Tensor]]:
         """Each feature, and which of its values are real: the build would have rejected a row with any other."""
-        outputs, real = {}, {}
+        outputs, real, kinds = {}, {}, self._interface.kinds(self.fits)
         for feature in self._interface.features:
             # tf.Transform drops a feature if any input that it touches is left out, so each touches only its own.
             self._sizing_input = (self._interface.inputs_of([feature]) or list(self._inputs))[0]
-            outputs[feature.name], real[feature.name] = as_parsed(feature.serve(self), feature.kinds(self.fits)[-1])
+            for name, values in feature.served(self).items():
+                outputs[name], real[name] = as_parsed(values, kinds[name])
         return outputs, real
 
 

@@ -13,6 +13,7 @@ from featmill.values.kinds import MEDIA, Kind, Shape, TypeName
 
 if TYPE_CHECKING:
     from featmill.columns.rows import Column
+    from featmill.columns.sources import Fits
     from featmill.plan.feature import PlannedFeature
     from featmill.plan.plan import Plan
 
@@ -138,6 +139,10 @@ class Interface:
     @property
     def inputs(self) -> list[ServingInput]:
         return [self.supplier[key] for key in self.staged_as.values()]
+
+    def kinds(self, fits: "Fits") -> dict[str, Kind]:
+        """Returns what the graph gives."""
+        return {name: kind for feature in self.features for name, kind in feature.written_kinds(fits).items()}
 
     def inputs_of(self, features: Iterable["PlannedFeature"]) -> list[str]:
         return sorted({self.supplier[key].name for key in _columns(features)})

@@ -14,6 +14,7 @@ from featmill.statistics.oov import Lookups, summed
 from featmill.statistics.own_values import hides_raw_drift, own_keywords
 from featmill.statistics.reused_fits import ReusedFits, least_rate
 from featmill.statistics.split_drift import Limit, differences, drift_limit
+from featmill.steps.negatives import Negatives
 
 _LEAST_ROWS = 30
 _HIGH_OOV = 1 / 3
@@ -62,7 +63,8 @@ def find_all(
         found += [*new_tokens, *(_always_missing(raw) if is_needed else ())]
         if TRAIN not in raw.splits:
             continue
-        found += _giveaways(raw, own, is_needed)
+        if not any(isinstance(planned.step, Negatives) for planned in feature.steps):  # Those are other values.
+            found += _giveaways(raw, own, is_needed)
         if not is_needed:
             found += _constant(raw, encoded)
             id_like = [] if feature.name in plan.labels else list(_id_like(raw, feature, sum(sizes.values())))

@@ -1,7 +1,7 @@
 """What a step is: its options, what it learns, its Arrow form and its TensorFlow form."""
 
 from abc import abstractmethod
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Any, ClassVar, Self
 
@@ -194,6 +194,9 @@ class Step(Options):
             allowed = ", ".join(self.accepts)
             raise OptionError(f"`{self.keyword}` takes columns of {allowed}, but {show(name)} is {kind}.")
 
+    def check_place(self, before: Sequence["Step"]) -> None:
+        """Raises `OptionError` if it can't follow these steps."""
+
     @abstractmethod
     def run(self, values: pa.Array, context: Context) -> tuple[pa.Array, np.ndarray | None]:
         """The Arrow form: the result for a whole column, and which rows failed, if any did."""
@@ -301,6 +304,26 @@ class RecordStep(Step):
 
     def run(self, values: pa.Array, context: Context) -> tuple[pa.Array, None]:
         return values, None
+
+
+class FieldsStep(Step):
+    """A last step whose result is several features, which are written and served as `NAME/field`."""
+
+    @abstractmethod
+    def field_kinds(self, kind: Kind) -> dict[str, Kind]: ...
+
+    @abstractmethod
+    def fields(self, values: pa.Array, context: Context) -> dict[str, pa.Array]:
+        """Takes what `run` gives, which by default is the step's input."""
+
+    @abstractmethod
+    def fields_in_graph(self, values: "Tensors", context: Context) -> dict[str, "Tensors"]: ...
+
+    def run(self, values: pa.Array, context: Context) -> tuple[pa.Array, np.ndarray | None]:
+        return values, None
+
+    def run_graph(self, values: "Tensors", context: Context) -> "Tensors":
+        return values
 
 
 class Positional(Options):

@@ -8,14 +8,14 @@ import numpy as np
 import pyarrow as pa
 from pydantic import JsonValue, TypeAdapter, model_serializer
 
-from featmill.errors import StepError
+from featmill.errors import OptionError, StepError, show
 from featmill.options import Names, expand_ranges
 from featmill.plugins import step as public
 from featmill.plugins.calls import applied, served
 from featmill.plugins.files import Plugin, StepFacts
 from featmill.steps.base import Context, Fit, RowStep
 from featmill.values.arrays import flags, leaf_rows, leaves, plain, rows_with, with_leaves
-from featmill.values.kinds import Kind, TypeName
+from featmill.values.kinds import ARROW_TYPES, Kind, TypeName
 
 if TYPE_CHECKING:
     from featmill.values.tensors import Tensors
@@ -72,12 +72,21 @@ class PluginStep(RowStep):
     def columns(self) -> list[str]:
         return expand_ranges(self.others)
 
+    def check_column(self, name: str, kind: Kind) -> None:
+        if kind.shape:
+            raise OptionError(f"`with` takes columns of single values, but {show(name)} is {kind}.")
+
+    def _given_type(self, kind: Kind) -> TypeName:
+        """Whether a column of whole numbers is inferred as `int` is chance, so a step for floats gets floats."""
+        return "float" if kind.type == "int" and "float" in self.accepts and "int" not in self.accepts else kind.type
+
     def output(self, kind: Kind, fit: Fit | None) -> Kind:
         return kind.holding(self.facts.result_type, inexact=self.facts.result_type == "float")
 
     def run(self, values: pa.Array, context: Context) -> tuple[pa.Array, np.ndarray]:
         row_of = leaf_rows(values)
-        columns = [plain(leaves(values)), *(plain(other).take(row_of) for _, other in context.others)]
+        others = (plain(other).cast(ARROW_TYPES[self._given_type(kind)], safe=False) for kind, other in context.others)
+        columns = [plain(leaves(values)), *(other.take(row_of) for other in others)]
         present = np.logical_and.reduce([flags(column.is_valid()) for column in columns])
         try:
             results = applied(self._step, [column.filter(present) for column in columns])
@@ -89,10 +98,15 @@ class PluginStep(RowStep):
     def run_graph(self, values: "Tensors", context: Context) -> "Tensors":
         import tensorflow as tf
 
+        from featmill.values.tensors import TF_TYPES
+
         row_of = tf.range(tf.size(values.present))
         for lengths in values.lengths:
             row_of = tf.repeat(row_of, lengths)
-        others = [other for _, other in context.others]
+        others = [
+            replace(other, leaves=tf.cast(other.leaves, TF_TYPES[self._given_type(kind)]))
+            for kind, other in context.others
+        ]
         known = tf.reduce_all([values.known, *(tf.gather(other.known, row_of) for other in others)], axis=0)
         columns = [values.leaves, *(tf.gather(other.leaves, row_of) for other in others)]
         results = served(self._step, [tf.boolean_mask(column, known) for column in columns])

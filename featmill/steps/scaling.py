@@ -23,12 +23,12 @@ if TYPE_CHECKING:
 Figure = float | np.ndarray | Tensor
 
 
-class _Scaling(ValueStep, PerKey):
+class Scaling(ValueStep, PerKey):
     accepts = ("int", "float", "timestamp")
     failure = "too large to scale"
 
     @abstractmethod
-    def _origin_and_unit(self, fit: Fit) -> tuple[Figure, Figure]: ...
+    def origin_and_unit(self, fit: Fit) -> tuple[Figure, Figure]: ...
 
     @property
     def learns(self) -> bool:
@@ -45,14 +45,14 @@ class _Scaling(ValueStep, PerKey):
 
     def apply(self, values: pa.Array, context: Context) -> pa.Array:
         with np.errstate(over="ignore", invalid="ignore"):
-            origin, unit = self._origin_and_unit(context.fit)
+            origin, unit = self.origin_and_unit(context.fit)
             scaled = (numbers(values) - origin) / np.where(unit == 0, 1.0, unit)
         return null_where(with_gaps_of(values, scaled), ~np.isfinite(scaled))
 
     def serve(self, values: Tensor, context: Context) -> Tensor:
         import tensorflow as tf
 
-        origin, unit = self._origin_and_unit(context.fit)
+        origin, unit = self.origin_and_unit(context.fit)
         unit = tf.where(unit == 0, np.float64(1), unit) if self.per else np.float64(unit or 1.0)
         # TensorFlow's optimizer turns a plain division into a product, whose last bit may differ.
         return tf.math.divide_no_nan(tf.cast(values, tf.float64) - origin, unit)
@@ -64,7 +64,7 @@ def _floats(figure: Figure | pa.Array) -> Figure:
     return np.float64(figure) if isinstance(figure, int | float) else figure
 
 
-class ZScore(_Scaling):
+class ZScore(Scaling):
     """Subtracts the mean and divides by the population's standard deviation, unless that is 0 but for rounding."""
 
     keyword = "zscore"
@@ -91,11 +91,11 @@ class ZScore(_Scaling):
             return Fit({"mean": mean, "deviation": 0.0, "count": summary.count}, warnings=noise_warning(context))
         return Fit({"mean": mean, "deviation": deviation, "count": summary.count})
 
-    def _origin_and_unit(self, fit: Fit) -> tuple[Figure, Figure]:
+    def origin_and_unit(self, fit: Fit) -> tuple[Figure, Figure]:
         return _floats(fit["mean"]), _floats(fit["deviation"])
 
 
-class MinMax(_Scaling):
+class MinMax(Scaling):
     """Maps the range of `train` onto 0 to 1; a constant becomes 0. Values of other splits may lie outside."""
 
     keyword = "minmax"
@@ -120,6 +120,6 @@ class MinMax(_Scaling):
             return Fit({"min": summary.least, "max": summary.least}, warnings=noise_warning(context))
         return Fit({"min": summary.least, "max": summary.greatest})
 
-    def _origin_and_unit(self, fit: Fit) -> tuple[Figure, Figure]:
+    def origin_and_unit(self, fit: Fit) -> tuple[Figure, Figure]:
         least, greatest = (_floats(fit[name]) if self.per else fit[name] for name in ("min", "max"))
         return _floats(least), _floats(greatest - least)  # Integers are subtracted exactly.

@@ -20,6 +20,7 @@ from featmill.steps.label import Label
 from featmill.steps.lists import Append, Length, Pad, Prepend, Truncate
 from featmill.steps.log1p import Log1p
 from featmill.steps.lookup import Lookup
+from featmill.steps.negatives import Negatives
 from featmill.steps.ngrams import NGrams
 from featmill.steps.one_hot import OneHot
 from featmill.steps.plugin import PluginStep
@@ -30,6 +31,7 @@ from featmill.steps.split import Split
 from featmill.steps.subsample import Subsample
 from featmill.steps.target_mean import TargetMean
 from featmill.steps.text import Lower, Normalize, Replace
+from featmill.steps.tfidf import TfIdf
 from featmill.steps.threshold import Threshold
 from featmill.steps.vocabulary import Vocabulary
 from featmill.steps.wordpiece import WordPiece
@@ -38,9 +40,9 @@ STEP_GROUPS: dict[str, list[type[Step]]] = {
     "Numbers": [Fill, Clip, Log1p, ZScore, MinMax, Quantile, Bucketize, Threshold, IsMissing],
     "Categories": [Vocabulary, Label, Lookup, Hash, Cross, OneHot, TargetMean, Frequency],
     "Time": [DatePart],
-    "Text": [Lower, Normalize, Replace, Split, NGrams, WordPiece],
+    "Text": [Lower, Normalize, Replace, Split, NGrams, WordPiece, TfIdf],
     "Lists": [Truncate, Prepend, Append, Pad, Length],
-    "Training data only": [Subsample, SkipGrams],
+    "Training data only": [Negatives, Subsample, SkipGrams],
     "Images": [Resize, Channels, Store],
 }
 STEPS = {step.keyword: step for group in STEP_GROUPS.values() for step in group}
@@ -96,7 +98,7 @@ class _StepSchema:
     def __get_pydantic_json_schema__(self, _: Any, handler: GetJsonSchemaHandler) -> dict[str, Any]:
         with_options = {}
         for keyword, step in STEPS.items():
-            schema = step.model_json_schema()
+            schema = handler.resolve_ref_schema(handler(step.__pydantic_core_schema__))
             bare = [schema["properties"][step.shorthand]] if step.shorthand else []
             with_options[keyword] = {"anyOf": [schema, *bare, {"type": "null"}], "description": step.__doc__}
         one_step = {"type": "object", "properties": with_options, "additionalProperties": False, "maxProperties": 1}

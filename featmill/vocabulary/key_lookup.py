@@ -3,13 +3,18 @@
 from collections.abc import Mapping, Sequence
 from typing import Self
 
+import numpy as np
 import pyarrow as pa
 import tensorflow as tf
 
+from featmill.errors import DataError
 from featmill.values.arrays import leaves, numbers
+from featmill.values.hashing import fingerprint64
 from featmill.values.tensors import Tensor, Tensors
 from featmill.vocabulary.key_table import TRAIN_ONLY, KeyTable
 from featmill.vocabulary.tables import known_table, text_keys
+
+_HASHES = 2**63 - 1
 
 
 def served_figures(table: KeyTable) -> dict[str, Tensor]:
@@ -39,6 +44,12 @@ class KeyLookup:
             }
         return cls(table, known_table(table.keys), figures)
 
+    @classmethod
+    def of_constants(cls, table: KeyTable) -> Self:
+        """Returns one with no state. It is slower, but a SavedModel needs to keep nothing for it."""
+        figures = {name: _ConstantFigure(values) for name, values in served_figures(table).items()}
+        return cls(table, _ConstantKeys(table.keys.tokens), figures)
+
     @property
     def tables(self) -> list[tf.lookup.StaticHashTable]:
         """What a SavedModel must keep."""
@@ -63,6 +74,31 @@ class KeyLookup:
             places = places[:, None] * values.type.list_size + tf.range(values.type.list_size, dtype=tf.int64)
         found = self._figures[name].lookup(places)
         return tf.cast(found, tf.bool) if values.type == pa.bool_() else found
+
+
+class _ConstantFigure:
+    def __init__(self, values: Tensor) -> None:
+        self._values = values
+
+    def lookup(self, positions: Tensor) -> Tensor:
+        return tf.gather(self._values, positions)
+
+
+class _ConstantKeys:
+    """Finds a key by a binary search for its hash, which TensorFlow has for numbers but not for text."""
+
+    def __init__(self, keys: pa.Array) -> None:
+        hashes = (fingerprint64(keys) % np.uint64(_HASHES)).astype(np.int64)
+        order = np.argsort(hashes)
+        if (np.diff(hashes[order]) == 0).any():  # One table of 5 million keys in 700,000.
+            raise DataError("Two keys of this fit have the same hash. Use the inverse on NumPy's arrays.")
+        self._hashes, self._places = hashes[order], np.append(order, len(keys))
+        self._keys = np.append(keys.take(order).to_numpy(zero_copy_only=False), np.array([b""], object))
+
+    def lookup(self, keys: Tensor) -> Tensor:
+        at = tf.searchsorted(self._hashes, tf.strings.to_hash_bucket_fast(keys, _HASHES))
+        is_known = tf.gather(tf.constant(self._keys, tf.string), at) == keys
+        return tf.where(is_known, tf.gather(self._places, at), self._places[-1])
 
 
 def positions_of(values: Tensor) -> Tensor:

@@ -5,10 +5,16 @@ from collections.abc import Iterable
 from functools import cached_property
 from typing import Any
 
+from featmill.values.kinds import TypeName
 from featmill.vocabulary.storage import read_standalone
 from featmill.vocabulary.tokens import TokenIds
 
 _OOV = "<oov>"
+
+
+def oov_token(type: TypeName) -> int | str:
+    """Returns what stands for an id that has no token."""
+    return -1 if type == "int" else _OOV
 
 
 def _as_text(token: object) -> str:
@@ -53,9 +59,7 @@ class Vocabulary:
         """A `tf.lookup` table from id to token. Any other id gives `default`: `"<oov>"`, or -1 for integer tokens."""
         from featmill.vocabulary.tables import token_table
 
-        if default is None:
-            default = -1 if self._ids.type == "int" else _OOV
-        return token_table(self._ids, default)
+        return token_table(self._ids, oov_token(self._ids.type) if default is None else default)
 
     def count_table(self) -> Any:
         """A `tf.lookup` table from token to its count in `train`. A token outside the vocabulary gives 0."""

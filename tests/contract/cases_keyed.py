@@ -34,6 +34,11 @@ CASES = [
     per("bool", BOOLEANS, "fill", "n", **{"with": "mode"}),
     Case({"type": "string", "optional": True, "steps": ["frequency"]}, with_gaps(TOKENS)),
     Case({"type": "int", "shape": [None], "steps": ["frequency", "zscore"]}, lists(INTEGERS)),
+    Case({"type": "string", "shape": [None], "steps": ["vocabulary", "tfidf"]}, lists(FEW_TOKENS)),
+    Case(
+        {"type": "int", "shape": [3], "optional": True, "steps": [{"vocabulary": {"oov_buckets": 0}}, "tfidf"]},
+        with_gaps(lists(SMALL_INTEGERS, 3)),
+    ),
     target_mean("string", TOKENS, {"type": "float", "optional": True}, with_gaps(FLOATS), "zscore", folds=3),
     target_mean("int", lists(with_gaps(SMALL_INTEGERS)), CLASSES, st.integers(0, 2), shape=[None], smoothing=0),
     target_mean("bool", BOOLEANS, {"type": "bool", "steps": ["one_hot"]}, BOOLEANS),

@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 
 from featmill import Spec
 from featmill.columns.rows import PATH, RECORD, Problems, Rows
-from featmill.plan.execution import summarize
+from featmill.plan.execution import summarize, written
 from featmill.plan.plan import Plan
 from featmill.serving.feeding import flat_specs, flattened, from_arrow, unflattened
 from featmill.serving.graph import ServingGraph, require_real
@@ -97,9 +97,9 @@ def agree(plan, train, others=(), traced=False):
     rows = _passing(rows, lambda problems: [feature.value(rows, fits, problems) for feature in plan.features])
     if not len(rows):
         return None
-    encoder = ExampleEncoder({feature.name: feature.kinds(fits)[-1] for feature in plan.features})
+    encoder = ExampleEncoder(plan.kinds(fits))
     encoded = {feature.name: feature.value(rows, fits, Problems(len(rows))) for feature in plan.features}
-    examples = encoder.examples(encoder.compact(encoded)).to_pylist()
+    examples = encoder.examples(encoder.compact(written(plan, rows, encoded, fits))).to_pylist()
     served = _served(interface, fits, rows, traced)
     require_no_skew(served, examples, lambda row: repr(given[rows.numbers[row]]))
     return served

@@ -17,6 +17,7 @@ from featmill.plan.plan import Plan
 from featmill.testing import check_step
 from featmill.transforms import EncodeFeatures
 from tests.building import AS_GIVEN, ROOT, build, column, command, write
+from tests.contract.harness import Case, agree
 from tests.plain import run
 from tests.plugins.steps import Distance, Root, Vowels
 
@@ -40,6 +41,11 @@ def run_mine(path, values=(1, 2, 3, 4), **feature):
 def test_a_step_gets_its_options_and_other_columns_and_no_missing_value():
     result = run({"d": DISTANCE | {"optional": True}}, {"x": [3, None, 6, 1], "y": [4, 1, 8, None]}, **WITH_Y)
     assert result.train["d"] == [1, None, 2, None]
+
+
+def test_a_step_for_floats_gets_another_column_of_integers_as_floats():
+    case = Case(DISTANCE, None, WITH_Y | {"input": {"types": {"y": "int"}}})
+    assert agree(case.plan(), [{"x": 3.0, "y": 4}])["x"].numpy().tolist() == [1]
 
 
 def test_it_works_on_each_item_of_a_list_and_in_derive():

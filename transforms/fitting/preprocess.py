@@ -18,7 +18,7 @@ import tensorflow_transform.beam as tft_beam
 from featmill.errors import FeatmillError, SpecError, show
 from featmill.loading.tensor_records import tensorflow_opens
 from featmill.manifest.stored import DatasetFiles
-from featmill.plan.execution import bounded_batches, encode, weights
+from featmill.plan.execution import bounded_batches, encode, weights, written
 from featmill.plan.plan import Plan
 from featmill.runtime import progress
 from featmill.serving.fitted_function import (
@@ -146,7 +146,7 @@ def _train_batches(part: AssignedPart, job: Job, fitted: list[Fitted]) -> Iterat
     train = part.load(job).take(np.flatnonzero(part.load_assignment() == plan.splits.names.index("train")))
     schema = adapter_config(kinds).arrow_schema
     for _, rows in bounded_batches(plan, train, fits):
-        for columns in small_batches(encode(plan, part.given_split, rows, fits)):
+        for columns in small_batches(written(plan, rows, encode(plan, part.given_split, rows, fits), fits)):
             yield record_batch(columns, kinds, schema)
 
 
@@ -179,7 +179,8 @@ def _apply(
     for rows_at, batch in bounded_batches(plan, part.load(job), fits, width):
         for split, rows, splits in plan.by_labeling(part.given_split, batch, assignment[rows_at]):
             stepped = encode(plan, split, rows, fits)
-            columns = loaded_function(job, function).apply(stepped) | weights(plan, rows, splits, fits, stepped)
+            columns = loaded_function(job, function).apply(written(plan, rows, stepped, fits))
+            columns |= weights(plan, rows, splits, fits, stepped)
             yield from observer.raw(rows, splits, fits, stepped)
             yield from writer.runs(rows, columns, splits)
             yield from observer.written(rows, columns, splits)

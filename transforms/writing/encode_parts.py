@@ -94,7 +94,7 @@ def _encode(part: PlacedPart, job: Job, fitted: list[Fitted], sizes: SplitSizes,
             encoded = encode(plan, split, rows, fits)
             encoded |= weights(plan, rows, row_splits, fits, encoded)
             yield from observer.raw(rows, row_splits, fits, encoded)
-            for columns, record_splits in as_records(plan, rows, encoded, row_splits):
+            for columns, record_splits in as_records(plan, rows, encoded, row_splits, fits):
                 yield from writer.runs(rows, columns, record_splits)
                 yield from observer.written(rows, columns, record_splits)
     progress.count_rows(job.id, progress.ENCODED, part.rows)

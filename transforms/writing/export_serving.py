@@ -10,7 +10,7 @@ import pyarrow as pa
 
 from featmill.columns.rows import Rows
 from featmill.columns.sources import Fits
-from featmill.plan.execution import bounded_batches, encode
+from featmill.plan.execution import bounded_batches, encode, written
 from featmill.plan.folds import without_folds
 from featmill.plan.graph_inputs import GraphFeatures
 from featmill.plan.plan import Plan
@@ -130,7 +130,7 @@ def _samples(part: AssignedPart, job: Job, fits: Fits, function: FittedFunction 
 
 def _examples(rows: Rows, split: str, job: Job, fits: Fits, function: FittedFunction | None) -> list[bytes]:
     """Returns the rows as serialized Examples, made by the code that makes the records."""
-    columns, kinds = encode(job.plan, split, rows, fits), job.plan.kinds(fits)
+    columns, kinds = written(job.plan, rows, encode(job.plan, split, rows, fits), fits), job.plan.kinds(fits)
     if function:
         from featmill.transforms.fitting.preprocess import loaded_function
 
