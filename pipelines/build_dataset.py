@@ -1,12 +1,14 @@
 """The whole build as one PTransform."""
 
 import os
+from dataclasses import replace
 from typing import Any
 
 import apache_beam as beam
 
 from featmill.errors import SpecError
 from featmill.manifest.contents import Manifest
+from featmill.pipelines.fingerprint import fingerprint
 from featmill.plan.preflight import preflight
 from featmill.publishing.new_job import new_job, output_folder
 from featmill.spec.model import Spec, SpecLike
@@ -56,8 +58,9 @@ class BuildDataset(beam.PTransform):
 
 def prepare_job(spec: Spec, output: str | os.PathLike[str], overwrite: bool, tuning: Tuning | None = None) -> Job:
     """Finds the mistakes that can be found before any work starts. Writes nothing."""
-    plan, _ = preflight(spec, BeamFiles(output_folder(output)))
-    return new_job(plan, output, overwrite, tuning)
+    plan, input_files = preflight(spec, BeamFiles(output_folder(output)))
+    job = new_job(plan, output, overwrite, tuning)
+    return replace(job, fingerprint=fingerprint(spec, job.output, input_files))
 
 
 class RunJob(beam.PTransform):

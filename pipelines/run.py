@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Sequence
+from dataclasses import replace
 
 from apache_beam.io.filesystems import FileSystems
 
@@ -9,11 +10,13 @@ from featmill.dataset.dataset import Dataset
 from featmill.errors import DataError, system_failure
 from featmill.pipelines.build_dataset import prepare_job
 from featmill.pipelines.failures import user_error
+from featmill.pipelines.fingerprint import built_from, fingerprint
 from featmill.pipelines.runners.base import Runner
 from featmill.pipelines.runners.config import choose_runner
 from featmill.pipelines.runners.direct import Direct
 from featmill.pipelines.runners.staged_spec import has_published
 from featmill.pipelines.terminal import notice
+from featmill.publishing.new_job import output_folder
 from featmill.publishing.output_folder import claimed
 from featmill.serving.process import export_process
 from featmill.spec.model import Spec, SpecLike
@@ -32,6 +35,7 @@ def build(
     params: GivenParams | None = None,
     workers: int | None = None,
     overwrite: bool = False,
+    if_changed: bool = False,
     fitted: str | os.PathLike[str] | None = None,
     extend: bool = False,
     beam_args: Sequence[str] = (),
@@ -44,6 +48,7 @@ def build(
         runner: `direct`, `flink`, `dataflow`, or the path of a runner's YAML file.
         params: the values of the spec's `params`, by name.
         workers: by default, the machine's cores, a Flink cluster's free slots, or the machines of Dataflow's file.
+        if_changed: keep the folder's data set if it was built from the same spec, files and code, and else replace it.
         fitted: an earlier data set, whose fitted values encode this one.
         extend: with `fitted`, add the new tokens to its vocabularies.
         beam_args: Beam's flags, such as `["--flink_master=localhost:8081"]`. They override the runner's file.
@@ -55,8 +60,15 @@ def build(
     require_utf8(os.fspath(fitted or ""))
     checked = with_fitted(Spec.load(spec, params), fitted, extend)
     chosen = choose_runner(runner, workers, beam_args)
+    made_from = None
+    if if_changed:
+        FileSystems.set_options(chosen.options())
+        made_from = fingerprint(checked, output_folder(output))
+        if standing := built_from(output_folder(output), made_from):
+            return standing
     with export_process(checked, isinstance(chosen, Direct)) as assign_export:
-        job = prepare_for(chosen, checked, output, overwrite)
+        job = prepare_for(chosen, checked, output, overwrite or if_changed)
+        job = replace(job, fingerprint=made_from or job.fingerprint)
         assign_export(job.id)
         return run_job(job, chosen)
 

@@ -4,7 +4,7 @@ import io
 from typing import BinaryIO
 
 from featmill.readers.base import InputFile
-from featmill.storage.base import FileInfo, Files
+from featmill.storage.base import FileInfo, Files, FolderChoice
 
 _SMALL_FILE_BYTES = 1 << 20
 
@@ -25,8 +25,8 @@ class _OneFileCache:
         self._files, self._path = files, path
         self._content: bytes | None = None
 
-    def match(self, pattern: str) -> list[FileInfo]:
-        return self._files.match(pattern)
+    def match(self, pattern: str, choice: FolderChoice | None = None) -> list[FileInfo]:
+        return self._files.match(pattern, choice)
 
     def open(self, path: str) -> BinaryIO:
         if path != self._path:

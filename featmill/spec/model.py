@@ -145,6 +145,12 @@ class Spec(Options):
         content["plugins"] = [plugin.model_dump(mode="json") for plugin in self.used_plugins()]
         return content
 
+    def named_paths(self) -> list[tuple[str, bool]]:
+        """Returns each path that the build reads, and whether it is a glob. Plugins and modules travel as text."""
+        named: list[tuple[str, bool]] = []
+        Spec.model_validate(self.to_dict(), context={"paths": named})
+        return named
+
     def used_plugins(self) -> list[Plugin]:
         """Returns the plugins of its steps, also of features that were taken from another spec."""
         steps = (step for feature in (*self.derive.values(), *self.features.values()) for step in feature.steps)

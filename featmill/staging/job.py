@@ -51,6 +51,8 @@ class Job:
         fitted_build: the same for the folder of `fitted`.
         named_files: the path and digest that each step's `file`, and the module file, had when this build began.
         dry_run_folder: where a dry run lets tf.Transform make the folders that it makes with its graph.
+        params: the name and value of each of the spec's parameters.
+        fingerprint: a hash of all that the build is made from, as it was when the build began.
     """
 
     spec_json: str = field(repr=False)
@@ -62,10 +64,14 @@ class Job:
     fitted_build: str | None = None
     named_files: tuple[tuple[str, str], ...] = field(default=(), repr=False)
     dry_run_folder: str | None = None
+    params: tuple[tuple[str, int | float | str], ...] = ()
+    fingerprint: str | None = None
 
     @classmethod
     def of(cls, plan: Plan, output: str, overwrite: bool, tuning: Tuning) -> "Job":
-        job = cls(json.dumps(plan.spec.to_dict()), output, overwrite, tuning)
+        job = cls(
+            json.dumps(plan.spec.to_dict()), output, overwrite, tuning, params=tuple(plan.spec.param_values.items())
+        )
         job.cache.get("plan", lambda: plan)
         return job
 

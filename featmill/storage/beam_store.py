@@ -35,7 +35,7 @@ class BeamStore:
         with _system(path) as system:
             return _entry(system.metadata(path)) if system.exists(path) else None
 
-    def entries(self, prefix: str) -> list[Entry]:
+    def entries(self, prefix: str, shallow: bool = False) -> list[Entry]:
         before_any_wildcard = re.split(r"[*?[]", prefix)[0]  # Beam lists from there on, escaped or not.
         with _system(prefix) as system:
             found = system.match([f"{before_any_wildcard}**"])[0].metadata_list

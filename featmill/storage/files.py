@@ -11,12 +11,12 @@ from typing import BinaryIO
 import pyarrow as pa
 
 from featmill.storage import local_walk
-from featmill.storage.base import FileInfo, require_utf8
+from featmill.storage.base import FileInfo, FolderChoice, require_utf8
 from featmill.storage.globs import Glob
 from featmill.storage.object_store import ObjectStore, Versioned
 from featmill.storage.paths import is_url
 from featmill.storage.schemes import store_of
-from featmill.storage.store import STAGING_PREFIX, Entry, GoAhead, Moves, Store, explained
+from featmill.storage.store import AT_ONCE, STAGING_PREFIX, Entry, GoAhead, Moves, Store, explained
 
 _FLUSHES_AT_ONCE = 16
 # Some file systems can't flush, and a folder above the output may be unreadable or read-only.
@@ -111,26 +111,54 @@ class Storage:
                 entries = local_walk.entries_below(folder, wanted)
                 yield from ((path.removeprefix(f"{folder}/"), size) for path, size in entries)
 
-    def match(self, pattern: str) -> list[FileInfo]:
+    def folders(self, folder: str) -> list[str]:
+        """The sorted names of the folders directly in this one."""
+        with explained("list", folder):
+            if not is_url(folder):
+                return sorted(local_walk.folder_names(folder))
+            entries = self._store(folder).entries(f"{folder}/", shallow=True)
+        names = (entry.path.removeprefix(f"{folder}/").partition("/") for entry in entries)
+        return sorted({name for name, slash, _ in names if name and slash})
+
+    def match(self, pattern: str, choice: FolderChoice | None = None) -> list[FileInfo]:
         for reading in Glob(pattern).readings():
             if reading.is_plain and (file := self.info(reading.start)):
                 require_utf8(file.path)
                 return [file]
-            if found := self._matching(reading.contents() if reading.is_plain else reading):
+            if found := self._matching(reading.contents() if reading.is_plain else reading, choice):
                 for file in found:
                     require_utf8(file.path)
                 return sorted(found, key=lambda file: file.path)
         return []
 
-    def _matching(self, pattern: Glob) -> list[FileInfo]:
+    def _matching(self, pattern: Glob, choice: FolderChoice | None) -> list[FileInfo]:
         output = self._output
         with explained("list", pattern.pattern):
             if not is_url(pattern.pattern):
                 avoided = os.path.realpath(output) if output and not is_url(output) else None
-                return list(local_walk.matching(pattern, pattern.folder, avoided))
+                return list(local_walk.matching(pattern, pattern.folder, avoided, choice))
             self._store(pattern.pattern)  # Refuses a wildcard in the bucket's name.
-            outside = (found for found in self._listed(pattern.start) if not found.path.startswith(f"{output}/"))
+            listed = self._chosen(pattern, choice) if choice else self._listed(pattern.start)
+            outside = (found for found in listed if not found.path.startswith(f"{output}/"))
             return [_info(found, pattern.folder) for found in outside if pattern.matches(found.path)]
+
+    def _chosen(self, pattern: Glob, choice: FolderChoice) -> Iterator[Entry]:
+        """Yields a store's objects, listing it level by level for as long as there are folders to choose from."""
+
+        def inside(prefix: str) -> list[Entry]:
+            if choice.takes_all_of(prefix[:-1]):
+                return self._listed(prefix)
+            entries = self._store(prefix).entries(prefix, shallow=True)
+            return [entry for entry in entries if entry.path != prefix]  # That is the folder's own placeholder.
+
+        prefixes = [pattern.folder]
+        with ThreadPoolExecutor(AT_ONCE) as threads:
+            while prefixes:
+                entries = [entry for found in threads.map(inside, prefixes) for entry in found]
+                yield from (entry for entry in entries if not entry.path.endswith("/"))
+                folders = dict.fromkeys(entry.path[:-1] for entry in entries if entry.path.endswith("/"))
+                reached = (folder for folder in folders if folder != self._output and pattern.reaches_into(folder))
+                prefixes = [f"{folder}/" for folder in reached if choice.enters(folder)]
 
     def _listed(self, prefix: str) -> list[Entry]:
         """A store's objects, less the placeholders that some tools make for folders."""

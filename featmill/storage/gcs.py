@@ -96,15 +96,24 @@ class GcsStore(ObjectStore[Client]):
         blob.reload(**_ONCE)
         return Entry(path, blob.size, blob.updated.timestamp(), str(blob.generation), blob.content_encoding or "")
 
-    def _page(self, client: Client, prefix: str, token: str | None) -> Page:
+    def _page(self, client: Client, prefix: str, token: str | None, delimiter: str) -> Page:
         bucket, key = bucket_and_key(prefix)
-        fields = "items(name,size,updated),nextPageToken"
-        blobs = client.list_blobs(bucket, prefix=key, page_token=token, page_size=_PAGE_ENTRIES, fields=fields, **_ONCE)
+        fields = "items(name,size,updated),prefixes,nextPageToken"
+        blobs = client.list_blobs(
+            bucket,
+            prefix=key,
+            delimiter=delimiter or None,
+            page_token=token,
+            page_size=_PAGE_ENTRIES,
+            fields=fields,
+            **_ONCE,
+        )
         try:
             page = next(blobs.pages)
         except NotFound:
             raise no_bucket(prefix) from None
         entries = [Entry(f"gs://{bucket}/{blob.name}", blob.size, blob.updated.timestamp()) for blob in page]
+        entries += [Entry(f"gs://{bucket}/{folder}", 0, 0) for folder in page.prefixes]
         return Page(entries, blobs.next_page_token)
 
     def _get(self, client: Client, path: str, start: int, stop: int | None) -> Download:

@@ -6,7 +6,7 @@ import stat
 from collections.abc import Callable, Iterator
 
 from featmill.errors import DataError
-from featmill.storage.base import FileInfo
+from featmill.storage.base import FileInfo, FolderChoice
 from featmill.storage.globs import Glob
 
 
@@ -16,6 +16,10 @@ def _entries(folder: str) -> list[os.DirEntry[str]]:
             return list(entries)
     except (FileNotFoundError, NotADirectoryError):
         return []
+
+
+def folder_names(folder: str) -> list[str]:
+    return [entry.name for entry in _entries(folder) if entry.is_dir()]
 
 
 def entries_below(folder: str, wanted: Callable[[str], bool]) -> Iterator[tuple[str, int]]:
@@ -28,15 +32,17 @@ def entries_below(folder: str, wanted: Callable[[str], bool]) -> Iterator[tuple[
                 yield entry.path, entry.stat(follow_symlinks=False).st_size
 
 
-def matching(glob: Glob, folder: str, avoided: str | None, visited: frozenset[str] = frozenset()) -> Iterator[FileInfo]:
+def matching(
+    glob: Glob, folder: str, avoided: str | None, choice: FolderChoice | None, visited: frozenset[str] = frozenset()
+) -> Iterator[FileInfo]:
     """Follows links, except those that lead back to a folder on the way here, or into the real path `avoided`."""
     real = os.path.realpath(folder)
     if real in visited or _is_inside(real, avoided):
         return
     for entry in _entries(folder):
         if entry.is_dir():
-            if glob.reaches_into(entry.path):
-                yield from matching(glob, entry.path, avoided, visited | {real})
+            if glob.reaches_into(entry.path) and (not choice or choice.enters(entry.path)):
+                yield from matching(glob, entry.path, avoided, choice, visited | {real})
         elif glob.matches(entry.path):
             if entry.is_symlink() and _is_inside(os.path.realpath(entry.path), avoided):
                 continue

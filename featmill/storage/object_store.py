@@ -90,7 +90,7 @@ class ObjectStore(ABC, Generic[Client]):
     def _head(self, client: Client, path: str) -> Entry: ...
 
     @abstractmethod
-    def _page(self, client: Client, prefix: str, token: str | None) -> Page: ...
+    def _page(self, client: Client, prefix: str, token: str | None, delimiter: str) -> Page: ...
 
     @abstractmethod
     def _get(self, client: Client, path: str, start: int, stop: int | None) -> Download:
@@ -113,11 +113,12 @@ class ObjectStore(ABC, Generic[Client]):
             return self._request(path, lambda client: self._head(client, path))
         return None
 
-    def entries(self, prefix: str) -> list[Entry]:
+    def entries(self, prefix: str, shallow: bool = False) -> list[Entry]:
         found: list[Entry] = []
         token = None
         while True:
-            entries, token = self._request(prefix, functools.partial(self._page, prefix=prefix, token=token))
+            page = functools.partial(self._page, prefix=prefix, token=token, delimiter="/" if shallow else "")
+            entries, token = self._request(prefix, page)
             found += entries
             if not token:
                 return found

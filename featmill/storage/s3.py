@@ -91,13 +91,15 @@ class S3Store(ObjectStore[BaseClient]):
         modified = found["LastModified"].timestamp()
         return Entry(path, found["ContentLength"], modified, found["ETag"], found.get("ContentEncoding", ""))
 
-    def _page(self, client: BaseClient, prefix: str, token: str | None) -> Page:
+    def _page(self, client: BaseClient, prefix: str, token: str | None, delimiter: str) -> Page:
         bucket, key = bucket_and_key(prefix)
-        page = client.list_objects_v2(Bucket=bucket, Prefix=key, **{"ContinuationToken": token} if token else {})
+        given = {name: value for name, value in (("ContinuationToken", token), ("Delimiter", delimiter)) if value}
+        page = client.list_objects_v2(Bucket=bucket, Prefix=key, **given)
         entries = [
             Entry(f"s3://{bucket}/{found['Key']}", found["Size"], found["LastModified"].timestamp())
             for found in page.get("Contents", [])
         ]
+        entries += [Entry(f"s3://{bucket}/{found['Prefix']}", 0, 0) for found in page.get("CommonPrefixes", [])]
         return Page(entries, page.get("NextContinuationToken"))
 
     def _get(self, client: BaseClient, path: str, start: int, stop: int | None) -> Download:

@@ -41,8 +41,8 @@ class Store(Protocol):
     def entry(self, path: str) -> Entry | None:
         """None if there is no object of exactly this name."""
 
-    def entries(self, prefix: str) -> list[Entry]:
-        """Every object whose path starts so."""
+    def entries(self, prefix: str, shallow: bool = False) -> list[Entry]:
+        """Every object whose path starts so. If `shallow`, a folder's path and a slash may stand for all in it."""
 
     def open(self, path: str) -> BinaryIO: ...
 

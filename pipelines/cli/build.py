@@ -1,14 +1,21 @@
 """`featmill build`."""
 
 import time
+from dataclasses import replace
+from typing import TYPE_CHECKING
 
 import click
 
 from featmill.pipelines.cli.stopping import cleaning_up
 from featmill.pipelines.cli.streams import OutputError
-from featmill.pipelines.terminal import notice
+from featmill.pipelines.cli.summary_json import print_plan, print_summary, printing_failure
+from featmill.pipelines.terminal import notice, result
 from featmill.runtime.startup import UNUSED_LOCALLY, importing, keep_freed_memory, keep_pandas_from_arrow
 from featmill.storage.base import require_utf8
+
+if TYPE_CHECKING:
+    from featmill.dataset.dataset import Dataset
+    from featmill.spec.model import Spec
 
 
 @click.command(short_help="Build a data set from a spec.", context_settings={"ignore_unknown_options": True})
@@ -22,9 +29,11 @@ from featmill.storage.base import require_utf8
 )
 @click.option("--workers", type=click.IntRange(min=1), metavar="N", help="By default, this machine's cores.")
 @click.option("--overwrite", is_flag=True, help="Replace the data set in DIR.")
+@click.option("--if-changed", is_flag=True, help="Replace it only if the spec, its files or featmill have changed.")
 @click.option("--dry-run", is_flag=True, help="Check the spec against the input, show the plan, and write nothing.")
 @click.option("--fitted", metavar="DIR", help="Encode with the fitted values of the data set in DIR.")
 @click.option("--extend", is_flag=True, help="With --fitted, add the new tokens to its vocabularies.")
+@click.option("--json", "as_json", is_flag=True, help="Print the summary, or the error, as one JSON object.")
 def build(
     spec_file: str,
     beam_args: tuple[str, ...],
@@ -34,9 +43,11 @@ def build(
     runner: str,
     workers: int | None,
     overwrite: bool,
+    if_changed: bool,
     dry_run: bool,
     fitted: str | None,
     extend: bool,
+    as_json: bool,
 ) -> None:
     """Build the data set that the YAML file SPEC describes.
 
@@ -45,35 +56,58 @@ def build(
     started = time.monotonic()
     if spec_file.startswith("--"):
         raise click.UsageError(f"{spec_file} is no option of featmill's. If it is Beam's, put it after SPEC.")
-    require_utf8(fitted or "")
     keep_freed_memory()
-    from featmill.plan.plan import check_spec
-    from featmill.serving.process import export_process
-    from featmill.spec.model import Spec
-    from featmill.spec.overrides import given_params, with_fitted, with_inputs
+    with printing_failure(as_json):
+        from featmill.plan.plan import check_spec
+        from featmill.serving.process import export_process
+        from featmill.spec.model import Spec
+        from featmill.spec.overrides import given_params, with_fitted, with_inputs
 
-    keep_pandas_from_arrow()
-    spec = with_inputs(with_fitted(Spec.load(spec_file, given_params(params)), fitted, extend), inputs)
-    check_spec(spec)  # Before the seconds that importing Beam takes.
+        require_utf8(fitted or "")
+        keep_pandas_from_arrow()
+        spec = with_inputs(with_fitted(Spec.load(spec_file, given_params(params)), fitted, extend), inputs)
+        check_spec(spec)  # Before the seconds that importing Beam takes.
+        made_from, standing = _look_for_changes(spec, output, runner, beam_args) if if_changed else (None, None)
+        if standing and as_json:
+            return print_summary(standing, "unchanged", time.monotonic() - started)
+        if standing:
+            return result(f"{standing.path} is up to date. Nothing was built.")
 
-    with export_process(spec, runner == "direct" and not dry_run) as assign_export:
-        unused = UNUSED_LOCALLY if runner == "direct" and not spec.preprocessing_fn else ()
-        with importing(*unused):
-            from featmill.pipelines.cli.progress import quiet_beam, showing_progress
-            from featmill.pipelines.cli.summary import show_plan, show_summary
-            from featmill.pipelines.run import prepare_for, run_job
-            from featmill.pipelines.runners.config import choose_runner
+        with export_process(spec, runner == "direct" and not dry_run) as assign_export:
+            unused = UNUSED_LOCALLY if runner == "direct" and not spec.preprocessing_fn else ()
+            with importing(*unused):
+                from featmill.pipelines.cli.progress import quiet_beam, showing_progress
+                from featmill.pipelines.cli.summary import show_plan, show_summary
+                from featmill.pipelines.run import prepare_for, run_job
+                from featmill.pipelines.runners.config import choose_runner
 
-        quiet_beam()
-        chosen = choose_runner(runner, workers, beam_args)
-        job = prepare_for(chosen, spec, output, overwrite)
-        if dry_run:
-            show_plan(job, chosen.describe(job))
-            return
-        assign_export(job.id)
-        with cleaning_up("build", job.switch.cancel), showing_progress(job.id):
-            dataset = run_job(job, chosen)
+            quiet_beam()
+            chosen = choose_runner(runner, workers, beam_args)
+            job = prepare_for(chosen, spec, output, overwrite or if_changed)
+            if dry_run:
+                return print_plan(job) if as_json else show_plan(job, chosen.describe(job))
+            assign_export(job.id)
+            with cleaning_up("build", job.switch.cancel), showing_progress(job.id):
+                dataset = run_job(replace(job, fingerprint=made_from or job.fingerprint), chosen)
     try:
-        show_summary(dataset, time.monotonic() - started)
+        seconds = time.monotonic() - started
+        return print_summary(dataset, "built", seconds) if as_json else show_summary(dataset, seconds)
     except OutputError as error:
         notice("Warning", f"the data set is in {dataset.path}, but its summary is lost. {error}", "yellow")
+
+
+def _look_for_changes(
+    spec: "Spec", output: str, runner: str, beam_args: tuple[str, ...]
+) -> tuple[str | None, "Dataset | None"]:
+    """Returns the build's fingerprint, and the folder's data set if it has that. Imports Beam only for its flags."""
+    from featmill.pipelines.fingerprint import built_from, fingerprint
+    from featmill.publishing.new_job import output_folder
+
+    if beam_args or runner != "direct":  # They may say how to reach an object store.
+        from apache_beam.io.filesystems import FileSystems
+
+        from featmill.pipelines.runners.config import choose_runner
+
+        FileSystems.set_options(choose_runner(runner, None, beam_args).options())
+    made_from = fingerprint(spec, output_folder(output))
+    return made_from, built_from(output_folder(output), made_from)

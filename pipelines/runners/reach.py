@@ -17,8 +17,7 @@ _MOST_FOLDERS_CHECKED = 100
 
 def local_inputs(spec: Spec) -> list[str]:
     """The local files and folders that the spec reads. A glob stands for the folder that holds its matches."""
-    named: list[tuple[str, bool]] = []
-    Spec.model_validate(spec.to_dict(), context={"paths": named})
+    named = spec.named_paths()
     paths = (_fixed_part(Glob(path)) if is_glob else path for path, is_glob in named if not is_url(path))
     return list(dict.fromkeys(paths))
 

@@ -6,6 +6,7 @@ import os
 import pickle
 import subprocess
 import sys
+import uuid
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -29,6 +30,7 @@ PARTS = [
 ]
 READ_ALONE = """
 import sys
+import uuid
 sys.modules.update(dict.fromkeys(["apache_beam", "tensorflow"]))
 import featmill
 print(sum(int(batch["id"].sum()) for batch in featmill.open(sys.argv[1]).numpy("all")))
@@ -175,3 +177,10 @@ def test_a_data_set_that_was_uploaded_with_content_encoding(bucket, local):
     for name, content in Disk(os.path.dirname(local.path)).below("out").items():
         bucket.put(f"encoded set/{name}", gzip.compress(content), "gzip")
     assert command("verify", f"{bucket.root}/encoded set").exit_code == 0
+
+
+def test_the_folders_in_a_folder(anywhere):
+    top = uuid.uuid4().hex
+    for key in ("", "a/x.csv", "a/deeper/y.csv", "b/z.csv", "c.csv"):
+        anywhere.put(f"{top}/{key}", b"")
+    assert FILES.folders(f"{anywhere.root}/{top}") == ["a", "b"]

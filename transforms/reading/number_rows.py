@@ -86,6 +86,8 @@ def _count(unordered: list[Outcome | Addition], job: Job) -> Iterator[Any]:
     except DataError as error:
         raise DataError("\n".join([str(error), *absent])) from None
     yield replace(ledger, warnings=(*ledger.warnings, *absent))
+    origin = {"params": dict(job.params), "fingerprint": job.fingerprint}
+    yield Addition(manifest={key: value for key, value in origin.items() if value})
 
     accepted = {split: sum(part.rows for part in parts if part.given_split == split) for split in job.plan.splits.given}
     yield beam.pvalue.TaggedOutput("totals", Totals(rows, accepted, sum(part.size for part in parts), len(parts)))

@@ -1,13 +1,11 @@
 """Writes what describes the records: the fits and their vocabularies, the schema and the resolved spec."""
 
-import importlib.metadata
-import platform
 from typing import Any
 
 import apache_beam as beam
 
-import featmill
 from featmill.manifest.contents import SCHEMA, SPEC, kind_facts
+from featmill.manifest.versions import versions
 from featmill.plan.folded_input import FOLDED, FoldedInput
 from featmill.plan.folds import has_folds
 from featmill.shards.schema import make_schema, schema_text
@@ -17,8 +15,6 @@ from featmill.transforms.exchange.stage import Stage
 from featmill.transforms.fitting.fit_parts import Fitted, earlier_build
 from featmill.transforms.writing.encode_parts import RecordKinds
 from featmill.vocabulary import storage
-
-_LIBRARIES = ("apache-beam", "tensorflow", "tensorflow-transform", "pyarrow", "numpy", "isal", "zlib-ng")
 
 
 class WriteMetadata(Stage):
@@ -70,7 +66,7 @@ def _write_schema(kinds: RecordKinds, job: Job) -> Addition:
         "unlabeled": spec.unlabeled,
         "compression": {"type": "GZIP", "level": spec.output.compression_level},
         "seed": spec.seed,
-        "versions": _versions(),
+        "versions": versions(),
     }
     if plugins := spec.used_plugins():
         sections["plugins"] = [plugin.model_dump(mode="json", exclude={"source"}) for plugin in plugins]
@@ -80,10 +76,3 @@ def _write_schema(kinds: RecordKinds, job: Job) -> Addition:
         if has_folds(job.plan) and (earlier := earlier_build(job)):
             sections["fitted_from"][FOLDED] = FoldedInput.of(earlier).facts()
     return Addition(files, sections)
-
-
-def _versions() -> dict[str, Any]:
-    versions: dict[str, Any] = {"featmill": featmill.__version__, "python": platform.python_version()}
-    for name in _LIBRARIES:
-        versions[name] = next((found.version for found in importlib.metadata.distributions(name=name)), None)
-    return versions
