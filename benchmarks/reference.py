@@ -76,7 +76,7 @@ class Workload:
         return [min(found, key=lambda run: run.seconds) for found in runs]
 
 
-def _ratio(first: Measured, second: Measured) -> str:
+def ratio(first: Measured, second: Measured) -> str:
     return f"{first.seconds / second.seconds:.2f} ({first.seconds:.1f} s / {second.seconds:.1f} s)"
 
 
@@ -88,8 +88,8 @@ def _peers(work: Workload) -> list[Row]:
     scripts = work.baseline("tft_baseline.py", 1, 2), work.baseline("pandas_baseline.py", 1)
     ours, tft, pandas = work.side_by_side(work.ours(1), *scripts)
     return [
-        ("tf.Transform / featmill", _ratio(tft, ours), "at least 15"),
-        ("pandas / featmill", _ratio(pandas, ours), "at least 5"),
+        ("tf.Transform / featmill", ratio(tft, ours), "at least 15"),
+        ("pandas / featmill", ratio(pandas, ours), "at least 5"),
     ]
 
 
@@ -97,8 +97,8 @@ def _fastest(work: Workload) -> list[Row]:
     scripts = work.baseline("polars_baseline.py", 1), work.baseline("floor.py", 1)
     ours, polars, floor = work.side_by_side(work.ours(1), *scripts)
     return [
-        ("Polars / featmill", _ratio(polars, ours), "at least 1.4"),
-        ("featmill / floor", _ratio(ours, floor), ""),
+        ("Polars / featmill", ratio(polars, ours), "at least 1.4"),
+        ("featmill / floor", ratio(ours, floor), ""),
         ("featmill's memory", f"{ours.peak_gb:.2f} GB", "under 2 GB"),
     ]
 
@@ -107,9 +107,9 @@ def _tenfold(work: Workload) -> list[Row]:
     commands = work.baseline("floor.py", 10), work.ours(10), work.baseline("polars_baseline.py", 10)
     floor, ours, polars, onefold = work.side_by_side(*commands, work.ours(1))
     return [
-        ("tenfold: Polars / featmill", _ratio(polars, ours), "at least 1.7"),
-        ("tenfold: featmill / floor", _ratio(ours, floor), "at most 1.2"),
-        ("tenfold / onefold", _ratio(ours, onefold), "at most 11"),
+        ("tenfold: Polars / featmill", ratio(polars, ours), "at least 1.7"),
+        ("tenfold: featmill / floor", ratio(ours, floor), "at most 1.2"),
+        ("tenfold / onefold", ratio(ours, onefold), "at most 11"),
         ("tenfold: featmill's memory", f"{ours.peak_gb:.2f} GB", "under 2.5 GB"),
     ]
 
@@ -126,7 +126,7 @@ def _scaling(work: Workload) -> list[Row]:
 
 def _flink(work: Workload) -> list[Row]:
     flink, direct = work.side_by_side(work.ours(1, 2, "flink"), work.ours(1))
-    return [("embedded Flink / direct", _ratio(flink, direct), "at most 4")]
+    return [("embedded Flink / direct", ratio(flink, direct), "at most 4")]
 
 
 def _small(work: Workload) -> list[Row]:
@@ -140,7 +140,7 @@ def _small(work: Workload) -> list[Row]:
         commands.append(Command(f"penguins, {name}", featmill_build(spec, work.output), 2 * (name == "wrong")))
     beam, whole, bare, wrong = work.side_by_side(*commands)
     return [
-        ("penguins, `serving: false` / importing Beam", _ratio(bare, beam), "at most 3"),
+        ("penguins, `serving: false` / importing Beam", ratio(bare, beam), "at most 3"),
         ("penguins: what the export adds", f"{whole.seconds - bare.seconds:.1f} s", "at most 10 s"),
         ("a mistake in the spec", f"{wrong.seconds:.2f} s", "under 1 s"),
     ]

@@ -20,8 +20,7 @@ def nanoseconds(cells: pa.Array | pa.ChunkedArray, conventions: Conventions) -> 
     """Returns the part of each time that reading it as whole seconds rounds away, and 0 where there is no time."""
     cells = typed.usual_form(whole(cells))
     if pa.types.is_timestamp(cells.type):
-        ticks = time_counts.ticks_in_second(cells.type)
-        return numbers(cells.cast(pa.int64())) % ticks * (NANOSECONDS // ticks)
+        return times.typed_nanoseconds(cells)
     if cells.type == pa.int64():
         return numbers(time_counts.count_nanoseconds(cells, conventions.time_format))
     if cells.type == pa.string() and _has_only_whole_seconds(cells, conventions):

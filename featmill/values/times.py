@@ -15,14 +15,23 @@ import pyarrow.compute as pc
 from featmill.errors import show
 from featmill.values.arrays import flags, null_where, numbers
 from featmill.values.conventions import Conventions
-from featmill.values.text_cells import parse_floats, parse_integers, plain_numbers
-from featmill.values.time_counts import COUNTS, DAY, count_nanoseconds, count_seconds, in_calendar, ticks_in_second
+from featmill.values.text_cells import cast_if_clean, parse_floats, parse_integers, plain_numbers
+from featmill.values.time_counts import (
+    COUNTS,
+    DAY,
+    SECONDS,
+    count_nanoseconds,
+    count_seconds,
+    in_calendar,
+    ticks_in_second,
+)
 
 DAY_FIRST, MONTH_FIRST, COMPACT = "day_first", "month_first", "%Y%m%d"
 DOTTED = "dotted"
 KEYWORDS = (DAY_FIRST, MONTH_FIRST, *COUNTS)
 # Without `century_from`, two digits are a year from 1969 on, as in POSIX, but a later one than 2035 may be a birth's.
 POSIX_CENTURY, _LAST_LIKELY_YEAR = 1969, 2035
+_CELLS_TO_TRY = 1000
 
 _MONTHS = ("jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec")
 
@@ -218,8 +227,8 @@ def parse_dates(cells: pa.Array, conventions: Conventions) -> pa.Array:
 def parse_times(cells: pa.Array, conventions: Conventions) -> pa.Array:
     """Returns the seconds of dates and of counts."""
     pattern = _pattern(conventions)
-    if not pattern and (quick := _cast_if_iso(cells)) is not None:
-        return quick
+    if (quick := _cast_if_plain(cells, conventions)) is not None:
+        return typed_seconds(quick) if pa.types.is_timestamp(quick.type) else count_seconds(quick, conventions)
     encoded = cells.dictionary_encode()
     seconds = parse_dates(encoded.dictionary, conventions)
     if seconds.null_count and not re.fullmatch(r"(%[YymdjHMS])+", pattern):  # Or a wrong date would be seconds.
@@ -230,6 +239,9 @@ def parse_times(cells: pa.Array, conventions: Conventions) -> pa.Array:
 
 def parse_nanoseconds(cells: pa.Array, conventions: Conventions) -> np.ndarray:
     """Returns the nanoseconds that `parse_times` rounds away."""
+    if (quick := _cast_if_plain(cells, conventions)) is not None:
+        is_typed = pa.types.is_timestamp(quick.type)
+        return typed_nanoseconds(quick) if is_typed else numbers(count_nanoseconds(quick, conventions.time_format))
     counted = (count_nanoseconds(counts, conventions.time_format) for counts in _counts(cells, conventions))
     nanoseconds = numbers(pc.coalesce(*counted)).copy()
     for rows, parts in _matches(cells, _expressions(_pattern(conventions))):
@@ -238,13 +250,27 @@ def parse_nanoseconds(cells: pa.Array, conventions: Conventions) -> np.ndarray:
     return nanoseconds
 
 
-def _cast_if_iso(cells: pa.Array) -> pa.Array | None:
-    """The quick way, for cells that `_USUAL` would read alike."""
+def _cast_if_plain(cells: pa.Array, conventions: Conventions) -> pa.Array | None:
+    """Returns numbers or timestamps for a column of only plain counts or ISO 8601, which needs no expressions."""
+    if _pattern(conventions):
+        return None
+    # A float is exact for whole seconds, but not for counts of a finer unit.
+    may_be_floats = conventions.decimal == "." and conventions.time_format in (None, SECONDS)
+    for type in [pa.int64(), pa.float64()][: 1 + may_be_floats]:
+        may_fit = cast_if_clean(cells[:_CELLS_TO_TRY], type) is not None  # A cast is slow for each cell that fails.
+        if may_fit and (counts := cast_if_clean(cells, type)) is not None:
+            return counts
     if pc.all(pc.match_substring_regex(cells, r"^[12]\d{3}-\d\d-\d\d($|[T ]\d\d:)")).as_py():
         for zone in (None, "UTC"):
             with suppress(pa.ArrowInvalid):
-                return typed_seconds(cells.cast(pa.timestamp("us", zone)))
+                return cells.cast(pa.timestamp("us", zone))
     return None
+
+
+def typed_nanoseconds(times: pa.Array) -> np.ndarray:
+    """Returns the nanoseconds that `typed_seconds` rounds away from Arrow's timestamps."""
+    ticks = ticks_in_second(times.type)
+    return numbers(times.cast(pa.int64())) % ticks * (10**9 // ticks)
 
 
 def typed_seconds(times: pa.Array) -> pa.Array:

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from featmill.values.arrays import flags, with_gaps_of
+from featmill.values.arrays import flags, map_distinct, with_gaps_of
 from featmill.values.hashing import fingerprint64
 from featmill.values.kinds import TypeName
 from featmill.vocabulary.index import TokenIndex
@@ -68,6 +68,10 @@ class TokenIds:
 
     def ids(self, tokens: pa.Array) -> pa.Array:
         """The id of each token, and a null for a null."""
+        # Text comes with a dictionary. Integers are given one, since each must be spelled to be looked up.
+        return map_distinct(tokens.dictionary_encode(), self._ids) if self.type == "int" else self._ids(tokens)
+
+    def _ids(self, tokens: pa.Array) -> pa.Array:
         as_bytes = token_bytes(tokens)
         ids = self.index().find(as_bytes)
         unseen = (ids < 0) & flags(tokens.is_valid())

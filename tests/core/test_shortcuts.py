@@ -16,7 +16,9 @@ from featmill.shards.examples import ExampleEncoder
 from featmill.shards.sharding import POSITION, compressed_member
 from featmill.shards.tfrecord import gzip_member
 from featmill.summaries.moments import Moments
+from featmill.values.conventions import Conventions
 from featmill.values.kinds import Kind
+from featmill.values.times import parse_nanoseconds, parse_times
 from featmill.vocabulary import selection, storage
 from featmill.vocabulary.tokens import TokenIds
 from tests.building import build, shard_hashes
@@ -82,3 +84,21 @@ def test_a_shard_is_the_same_written_in_one_go_or_bucket_by_bucket(tmp_path):
     spec = spec_for(tmp_path, make_rows())
     alone, shared = (build(spec, tmp_path / f"out-{count}", count, bucket_bytes=9000) for count in (1, 4))
     assert shard_hashes(alone) == shard_hashes(shared)
+
+
+@pytest.mark.parametrize("time_format", [None, "epoch", "epoch_ms", "epoch_ns", "excel"])
+@pytest.mark.parametrize(
+    "cells",
+    [
+        ["1704067200", None, "-1704067200", "0", "20200325", "1704067200123", "1704067200123456789"],
+        ["1704067200.25", "1704067200", None, "-1704067200.75", "1.7e9", "1e999", "45000.5", "1704067200123456789"],
+        ["2024-01-01 10:00:00.125", None, "1969-12-31T23:59:59.999999", "2024-01-01"],
+    ],
+)
+def test_a_time_is_the_same_beside_one_that_needs_a_closer_look(cells, time_format):
+    conventions = Conventions(time_format=time_format)
+    alone, beside = pa.array(cells), pa.array([*cells, "3 May 2020"])
+    seconds = parse_times(alone, conventions).to_pylist()
+    assert seconds == parse_times(beside, conventions).to_pylist()[:-1]
+    is_read = np.array([one is not None for one in seconds])
+    assert (parse_nanoseconds(alone, conventions) == parse_nanoseconds(beside, conventions)[:-1])[is_read].all()
