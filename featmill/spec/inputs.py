@@ -18,6 +18,7 @@ from pydantic import (
 from featmill.errors import show
 from featmill.options import Count, Integer, Name, Names, Options, Text, as_list, expand_ranges
 from featmill.spec.input_files import Globs, InputFiles, Patterns
+from featmill.spec.partitions import Partition
 from featmill.values.kinds import TypeName
 from featmill.values.times import KEYWORDS, expression_of
 
@@ -186,6 +187,8 @@ class Input(ReaderOptions):
     """One table to join, or several in order. Each has its own reader options."""
     types: dict[Name, TypeName] = {}
     """The types of columns that the spec uses but no feature reads. Those left out are inferred from the first rows."""
+    partitions: dict[Name, Partition] = {}
+    """Conditions on the columns of `key=value` folders. The other folders are neither listed nor opened."""
 
     @property
     def gives_splits(self) -> bool:

@@ -6,7 +6,16 @@ from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from typing import Annotated, Any, Self
 
-from pydantic import BeforeValidator, Field, PrivateAttr, TypeAdapter, ValidationError, ValidationInfo, field_validator
+from pydantic import (
+    BeforeValidator,
+    Field,
+    PrivateAttr,
+    TypeAdapter,
+    ValidationError,
+    ValidationInfo,
+    field_validator,
+    model_validator,
+)
 from pydantic_core import ErrorDetails
 
 from featmill.errors import OptionError, SpecError, show, suggest
@@ -95,6 +104,16 @@ class Spec(Options):
                     owner = "featmill" if is_taken else offered[keyword].file
                     raise ValueError(f"{plugin.file} has a step {show(keyword)}, as {owner} has. Change its `keyword`.")
         return plugins
+
+    @model_validator(mode="after")
+    def _compare_strings_as_text(self) -> Self:
+        """Settled here, since a type that a build infers later must not change which folders it lists."""
+        for name, partition in self.input.partitions.items():
+            columns = (one for key, one in (self.derive | self.features).items() if (one.source or key) == name)
+            is_string = "string" in (self.input.types.get(name), *(one.type for one in columns))
+            type = "string" if is_string and not (partition.type or partition.is_ordered) else partition.compared_as
+            self.input.partitions[name] = partition.model_copy(update={"type": type})
+        return self
 
     @classmethod
     def load(cls, spec: "SpecLike", params: GivenParams | None = None) -> "Spec":

@@ -2,7 +2,7 @@
 
 import glob
 import posixpath
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from itertools import chain
 
@@ -16,6 +16,7 @@ from featmill.storage.streams import split_suffixes
 
 _DATA_SUFFIXES = (".parquet", ".avro", ".orc")
 _MARKERS = {"Delta": f"{LOG_FOLDER}/*", "Iceberg": "metadata/*.metadata.json*", "Hudi": ".hoodie/hoodie.properties"}
+_IsSought = Callable[[str, Mapping[str, str | None]], bool]
 
 
 @dataclass(frozen=True)
@@ -29,8 +30,17 @@ def delta_entry(file: FileInfo) -> DeltaEntry | None:
     return file.entry if isinstance(file, DeltaFile) else None
 
 
-def live_files(pattern: str, matches: list[FileInfo], options: ReaderOptions, files: Files) -> list[FileInfo]:
-    """The pattern's `matches`, less those inside a Delta table that are no part of the version to read."""
+def live_files(
+    pattern: str,
+    matches: list[FileInfo],
+    options: ReaderOptions,
+    files: Files,
+    is_sought: _IsSought = lambda path, partition: True,
+) -> list[FileInfo]:
+    """The pattern's `matches`, less those inside a Delta table that are no part of the version to read.
+
+    `is_sought` is false for the files in a log that the listing has left out on purpose.
+    """
     tables = list(_delta_tables(pattern, matches, options, files))
     if not tables and (options.format == "delta" or options.version is not None):
         option = "format: delta" if options.format == "delta" else "version"
@@ -38,7 +48,8 @@ def live_files(pattern: str, matches: list[FileInfo], options: ReaderOptions, fi
     for root in tables:
         entries = read_log(root, options.version, files)
         paths = {file.path for file in matches}
-        for path in (path for path in entries if path not in paths and _covers(pattern, path)):
+        lacking = (path for path in entries if path not in paths and _covers(pattern, path))
+        for path in (path for path in lacking if is_sought(path, dict(entries[path].partition))):
             advice = "If it was vacuumed, read a later version; otherwise copy the table again."
             raise DataError(f"{path} is in the log of the Delta table {root}, but doesn't exist. {advice}")
         matches = [

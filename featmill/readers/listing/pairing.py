@@ -53,7 +53,7 @@ def pair_files(patterns: Mapping[str, str], matches: Mapping[str, list[FileInfo]
 
 
 def _by_key(column: str, keys: list[str], found: list[FileInfo]) -> dict[str, FileInfo]:
-    key, count = Counter(keys).most_common(1)[0]
+    key, count = (Counter(keys).most_common(1) or [("", 0)])[0]
     if count > 1:
         twins = " and ".join([info.path for its_key, info in zip(keys, found, strict=True) if its_key == key][:2])
         raise DataError(f"{twins} could both be the {show(column)} of {show(key)}. Remove one, or narrow the pattern.")

@@ -7,6 +7,7 @@ from featmill.errors import SpecError
 from featmill.readers.base import InputFile, Piece
 from featmill.readers.listing.lake_tables import delta_entry, live_files
 from featmill.readers.listing.pairing import Partners, pair_files
+from featmill.readers.listing.partitions import Partitions
 from featmill.spec.input_files import Aligned
 from featmill.spec.inputs import ReaderOptions
 from featmill.spec.model import Spec, spec_error
@@ -43,7 +44,11 @@ def list_files(spec: Spec, files: Files) -> list[InputFile]:
     listed: dict[tuple[str, ...], InputFile] = {}
     # Train comes first: its rows' numbers draw the samples for quantiles, so no other split's size may move them.
     for split, patterns in sorted(spec.input.files_by_split.items(), key=lambda given: given[0] != "train"):
-        for info, partners in (found for pattern in patterns for found in _found(pattern, spec, files)):
+        partitions = Partitions(spec)
+        found = [one for pattern in patterns for one in _found(pattern, spec, files, partitions)]
+        if not found:
+            raise partitions.nothing_kept()
+        for info, partners in found:
             paths = tuple(partner.path for _, partner in partners) or (info.path,)
             if (earlier := listed.get(paths)) is not None:
                 both = f"for {earlier.split} and for {split}" if earlier.split != split else "twice"
@@ -69,20 +74,36 @@ def list_table(patterns: Sequence[str], options: ReaderOptions, files: Files, na
     ]
 
 
-def _found(pattern: str | Aligned, spec: Spec, files: Files) -> list[tuple[FileInfo, Partners]]:
+def _found(pattern: str | Aligned, spec: Spec, files: Files, partitions: Partitions) -> list[tuple[FileInfo, Partners]]:
     if isinstance(pattern, str):
-        return [(info, ()) for info in live_files(pattern, _matches(pattern, spec, files), spec.input, files)]
-    matches = {column: _matches(glob, spec, files) for column, glob in pattern.aligned.items()}
-    return [(partners[0][1], partners) for partners in pair_files(pattern.aligned, matches)]
+        matches = _matches(pattern, spec, files, partitions)
+        live = live_files(pattern, matches, spec.input, files, partitions.keeps) if matches else []
+        return [(info, ()) for info in _kept(live, partitions)]
+    by_column = {
+        column: _kept(_matches(glob, spec, files, partitions), partitions) for column, glob in pattern.aligned.items()
+    }
+    if not any(by_column.values()):
+        return []
+    return [(partners[0][1], partners) for partners in pair_files(pattern.aligned, by_column)]
 
 
-def _matches(pattern: str, spec: Spec, files: Files) -> list[FileInfo]:
-    matches = files.match(pattern)
-    if not matches:
+def _matches(pattern: str, spec: Spec, files: Files, partitions: Partitions) -> list[FileInfo]:
+    """Empty only if `partitions` has turned folders down."""
+    turned_down = len(partitions.left_out)
+    matches = files.match(pattern, partitions) if spec.input.partitions else files.match(pattern)
+    if not matches and len(partitions.left_out) == turned_down:
         advice = "Paths in a spec start from its folder, and those on the command line from the working folder."
         advice += " Wildcards and folders match nothing inside the output."
         raise spec_error(spec, _WHERE, f"no file matches {pattern}. {advice}")
     return matches
+
+
+def _kept(matches: list[FileInfo], partitions: Partitions) -> list[FileInfo]:
+    return [
+        info
+        for info in matches
+        if partitions.keeps(info.path, dict(entry.partition) if (entry := delta_entry(info)) else {})
+    ]
 
 
 def pack(input_files: list[InputFile], unit_bytes: int) -> Iterator[WorkUnit]:
