@@ -58,7 +58,7 @@ class BuildDataset(beam.PTransform):
 
 def prepare_job(spec: Spec, output: str | os.PathLike[str], overwrite: bool, tuning: Tuning | None = None) -> Job:
     """Finds the mistakes that can be found before any work starts. Writes nothing."""
-    plan, input_files = preflight(spec, BeamFiles(output_folder(output)))
+    plan, input_files = preflight(spec, BeamFiles(output_folder(output)), (tuning or Tuning()).join_bytes)
     job = new_job(plan, output, overwrite, tuning)
     return replace(job, fingerprint=fingerprint(spec, job.output, input_files))
 

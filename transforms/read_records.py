@@ -1,5 +1,6 @@
 """featmill's readers, as a source for any pipeline."""
 
+import math
 import os
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
@@ -61,7 +62,10 @@ class ReadRecords(beam.PTransform):
         self.schema = _schema(Plan.of(self._spec))
 
     def expand(self, start: Any) -> Any:
-        job = Job.of(preflight(self._spec, FILES)[0], "", False, Tuning())
+        job = Job.of(preflight(self._spec, FILES, join_bytes=math.inf)[0], "", False, Tuning())
+        for stated, found in zip(self.schema, _schema(job.plan), strict=True):
+            if stated.type != found.type:
+                raise SpecError(f"Its join makes the column {show(found.name)} a list. State its `shape`.")
         read = beam.FlatMap(_read, job, self._with_rejects).with_output_types(pa.RecordBatch)
         results = start | beam.Impulse() | PlanWork(job) | "Read" >> read.with_outputs(_REJECTS, main="records")
         results.records.element_type, results.rejects.element_type = pa.RecordBatch, beam.typehints.Dict[str, Any]
@@ -92,7 +96,8 @@ def _read(unit: WorkUnit, job: Job, with_rejects: bool) -> Iterator[Any]:
     knows_records = unit.piece is None or unit.piece.start == unit.piece.layout.data_start
     with unchanged(unit.files):
         batches = plan.reader(unit.split, FILES).batches(unit, job.tuning.unit_bytes)
-        for batch in (part for whole in batches for part in bounded(job, whole, unit.split)):
+        joined = (one for read in batches for one, _ in plan.rounds.apply_first(read, unit.split, FILES))
+        for batch in (part for whole in joined for part in bounded(job, whole, unit.split)):
             validated = validate(plan, unit.split, batch, FILES)
             progress.count_rows(job.id, progress.READ, len(batch))
             progress.count_rows(job.id, progress.REJECTED, len(validated.rejects))

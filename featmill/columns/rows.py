@@ -43,6 +43,11 @@ class Column:
         return self.kind.type in MEDIA or self.folder is not None
 
     @property
+    def read_as(self) -> Kind:
+        """The kind of its cells, which with a `folder` are paths."""
+        return Kind("string", self.kind.shape) if self.folder else self.kind
+
+    @property
     def key(self) -> str:
         particulars = (
             f"{self.kind.item_shape}:{self.kind.item_dtype}:{self.folder}:{self.media}:" if self.is_media else ""

@@ -8,6 +8,7 @@ from dataclasses import replace
 import numpy as np
 
 from featmill.drafting.arguments import find_sources, relative_to
+from featmill.drafting.copies import suggest_dedup
 from featmill.drafting.dates import century, numbers_as_times
 from featmill.drafting.delimited import (
     decimal_mark,
@@ -68,6 +69,7 @@ def draft_spec(
     _add_features(draft, profiles, target, scope)
     kept = set(filter(None, [scope.main_column, target.profile.name if target else None]))
     allow_for_rejects(draft, sample, profiles, kept, files)
+    suggest_dedup(draft, sample, profiles)
     if folder is not None:
         entries[0] = replace(entries[0], value=relative_to(folder, entries[0].value))
     return draft

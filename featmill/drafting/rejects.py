@@ -46,12 +46,12 @@ def allow_for_rejects(draft: Draft, sample: Sample, profiles: list[Profile], kep
         draft.sections["rejects"] = [_allowance(read, reasons, sample.is_whole)]
 
 
-def _columns(name: str, feature: dict[str, object]) -> list[str]:
+def columns_of(name: str, feature: dict[str, object]) -> list[str]:
     return expand_ranges(as_list(feature.get("from", name)))
 
 
 def _is_spare(entry: Entry, kept: set[str]) -> bool:
-    return not entry.left_out and kept.isdisjoint(_columns(entry.key, entry.value))
+    return not entry.left_out and kept.isdisjoint(columns_of(entry.key, entry.value))
 
 
 def _described(reason: Reason) -> str:
@@ -79,7 +79,7 @@ def _rejects(draft: Draft, sample: Sample, profiles: list[Profile], files: Files
             profile.name for profile in profiles if profile.kind and not profile.kind.shape and not profile.unreadable
         }
         features = content["features"]
-        checked = {name: features[name] for name in features if not clean.issuperset(_columns(name, features[name]))}
+        checked = {name: features[name] for name in features if not clean.issuperset(columns_of(name, features[name]))}
         is_unbroken = all(batch.places["broken"].null_count == len(batch) for _, batch in sample.batches)
         if is_unbroken and not checked and "labels" not in content:
             return sample.rows, []

@@ -1,1 +1,1 @@
-"""The tables of `input.join`, and the reader that adds their columns to the input's rows."""
+"""The tables of `input.join`, and the rounds that add their columns to the input's rows."""

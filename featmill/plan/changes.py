@@ -50,6 +50,10 @@ class Comparison:
             yield from self._of_fits(feature)
         yield from _of_reader(("input",), new.spec.input, old.spec.input)
         yield from _of_joins(new.spec.input.join, old.spec.input.join)
+        old_keys = {part.name for key in old.join_keys.values() for part in key}
+        for join in new.joins.values():
+            for name in filter(old_keys.__contains__, join.joined.join.keys):
+                yield from self.of_column(name, (*join.where, "key"))
 
     def of_column(self, name: str, where: Where) -> Iterator[Change]:
         """The changes to a derived column and to those that it is made from. Each is reported once."""

@@ -35,8 +35,11 @@ def plan_for_rows(spec: Spec, advice_on_types: str = _ADD_AN_OPTION) -> Plan:
     for name in (name for name, window in spec.windows.items() if window.ties == "input_order"):
         message = "a PCollection's rows have no order. Use exclude or include, or order by a finer time."
         raise spec_error(spec, ("windows", name, "ties"), message)
-    if spec.input.join:
-        raise spec_error(spec, ("input", "join"), "this is for files. Join the rows in your pipeline instead.")
+    if any(join.survey is None for join in spec.input.join):
+        message = "only BuildDataset and ReadRecords join tables. Join the rows in your pipeline before this stage."
+        raise spec_error(spec, ("input", "join"), message)
+    if spec.dedup and spec.dedup.keep == "last" and not spec.dedup.order_by:
+        raise spec_error(spec, ("dedup", "keep"), "a PCollection's rows have no order. Add `order_by`.")
     return Plan.of(spec)
 
 
@@ -58,7 +61,7 @@ def spec_of_features(features: Features, options: InputOptions | None = None, **
 
 def fitted_part(spec: Spec) -> Spec:
     """Returns what a spec says of how to encode a value, without its files and its choice of rows."""
-    options = spec.input.model_copy(update={"files": None, "join": []})
+    options = spec.input.model_copy(update={"files": None, "join": Planner(spec).joins.as_given()})
     kept = {"features": spec.features, "derive": spec.derive, "labels": spec.labels, "seed": spec.seed}
     return Spec.load(kept | {"input": options, "split": ONE_SPLIT})
 

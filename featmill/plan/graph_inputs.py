@@ -11,6 +11,7 @@ from featmill.columns.rows import Column, Problems, Rows
 from featmill.columns.sources import Fits, InputColumn
 from featmill.errors import show
 from featmill.plan.feature import PlannedFeature
+from featmill.plan.joins import Embedded, graph_columns
 from featmill.plan.plan import Plan
 from featmill.plan.planner import Planner
 from featmill.spec.features import Feature
@@ -51,21 +52,25 @@ class GraphFeatures:
 
     features: list[PlannedFeature]
     supplied: dict[Column, PlannedFeature]
+    embedded: Embedded
 
     @classmethod
     def of(cls, plan: Plan) -> Self:
         makers = [*plan.features, *(derived.feature for derived in plan.derived.values())]
         results = [(_result_of(maker).columns()[0], maker) for maker in makers if _steps_outside(maker)]
-        planned = _GraphPlanner(plan.spec).features() if results else plan.features
+        planned, embedded = plan.features, plan.embedded
+        if results:
+            planner = _GraphPlanner(plan.spec)
+            planned, embedded = planner.features(), planner.joins.embedded()
         features = [feature for feature in planned if feature.serves]
-        inputs = {column for feature in features for column in feature.columns()}
+        inputs = {column for feature in features for column in graph_columns(feature.columns(), embedded)}
         results = [(column, maker) for column, maker in results if column in inputs]
         names = Counter(column.name for column in inputs if not column.is_result)
         names.update(column.name for column, _ in results)
         for maker in (maker for _, maker in results if names[maker.name] > 1):
             found = f"the serving graph takes this plugin's result as {show(maker.name)}, and another input too"
             raise spec_error(plan.spec, maker.where, f"{found}. Rename this one, or give the plugin a `serve`.")
-        return cls(features, dict(results))
+        return cls(features, dict(results), embedded)
 
     def supplied_values(self, rows: Rows, fits: Fits) -> dict[str, pa.Array]:
         """Returns those inputs for staged rows, by their keys. Unlabeled rows have none of a label's."""

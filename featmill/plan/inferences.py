@@ -10,17 +10,15 @@ from contextlib import contextmanager
 from functools import partial
 from itertools import islice
 
-import pyarrow as pa
-
 from featmill.expressions.syntax import PI, columns_in, parse
-from featmill.joins.plans import plan_joins
-from featmill.joins.reader import input_reader
+from featmill.joins.base import round_name
 from featmill.plan.earlier import EarlierBuild
+from featmill.plan.join_survey import with_join_keys, with_joined_columns
 from featmill.plan.plan import Plan
 from featmill.plan.planner import Planner
 from featmill.plan.windows import no_such_column, untyped_in_table
 from featmill.readers.base import SAMPLE_BYTES, InputFile, MissingColumnError, RawBatch, missing_column
-from featmill.readers.inference import common_type, infer_type, infer_usual_type
+from featmill.readers.inference import common_type, has_values, infer_type, infer_usual_type
 from featmill.readers.input_reader import InputReader
 from featmill.readers.listing.units import WorkUnit, list_table
 from featmill.readers.spelling.across_files import as_earlier, surveyed
@@ -28,8 +26,6 @@ from featmill.spec.model import Spec, spec_error
 from featmill.spec.overrides import with_input_options
 from featmill.spec.yaml_text import Where
 from featmill.storage.base import Files
-from featmill.values.arrays import whole
-from featmill.values.convert import filled_text, is_present
 from featmill.values.kinds import Kind, TypeName
 
 # How many samples' worth of rows are searched for a column that the first rows lack, or have no value in.
@@ -38,15 +34,14 @@ _ROWS_TO_INFER_FROM = 1000
 _ORDERINGS = (ast.Lt, ast.LtE, ast.Gt, ast.GtE)
 
 
-def with_inferences(spec: Spec, input_files: list[InputFile], files: Files) -> Spec:
-    """Returns the spec with `input.types`, `input.currency` and `input.inferred` complete."""
+def with_inferences(spec: Spec, input_files: list[InputFile], files: Files, join_bytes: float) -> Spec:
+    """Returns the spec with `input.types`, `input.currency`, `input.inferred` and each join's `survey` complete."""
     in_train_first = sorted(input_files, key=lambda file: file.split != "train")
-    spec = _with_inferred_types(with_earlier_inferences(spec, files), in_train_first, files)
-    plan = Plan.of(with_table_types(spec, files))
+    spec = with_joined_types(with_earlier_inferences(spec, files), in_train_first[0], files)
+    spec = with_table_types(_with_inferred_types(spec, in_train_first, files), files)
+    plan = Plan.of(with_join_keys(spec, files, join_bytes))
     spec, wanted = with_table_spellings(plan, files), plan.reader(in_train_first[0].split, files).wanted
-    with blaming_the_spec(spec, {}):
-        in_files, _ = plan_joins(files, spec.input.join, wanted, spec.input.types)
-    return spec.model_copy(update={"input": surveyed(spec.input, files, in_train_first, in_files)})
+    return spec.model_copy(update={"input": surveyed(spec.input, files, in_train_first, wanted)})
 
 
 def with_earlier_inferences(spec: Spec, files: Files) -> Spec:
@@ -68,10 +63,21 @@ def with_earlier_inferences(spec: Spec, files: Files) -> Spec:
             )
     joins = []
     for join in spec.input.join:
-        alike = (old_join for old_join in old.join if (old_join.keys, old_join.prefix) == (join.keys, join.prefix))
-        old_join = next(alike, None)
-        joins.append(as_earlier(join, old_join, manifest.get("joined", [])) if old_join else join)
+        alike = [at for at, other in enumerate(old.join) if (other.keys, other.prefix) == (join.keys, join.prefix)]
+        tables = {None, *map(round_name, alike)}  # An older manifest doesn't say whose files they are.
+        facts = [file for file in manifest.get("joined", []) if file.get("table") in tables]
+        joins.append(as_earlier(join, old.join[alike[0]], facts) if alike else join)
     return with_input_options(spec.model_copy(update={"input": options}), types=types | spec.input.types, join=joins)
+
+
+def with_joined_types(spec: Spec, first_file: InputFile | None, files: Files) -> Spec:
+    """Returns the spec with the columns that its joins give, and their kinds."""
+    if not spec.input.join:
+        return spec
+    earlier, untyped = EarlierBuild.of(spec, files), Planner(spec).untyped_columns()
+    with blaming_the_spec(spec, untyped):
+        ordered = _ordered_columns(spec, untyped)
+        return with_joined_columns(spec, first_file, files, ordered, earlier.spec.input if earlier else None)
 
 
 def with_table_types(spec: Spec, files: Files) -> Spec:
@@ -109,7 +115,7 @@ def _with_inferred_types(spec: Spec, input_files: list[InputFile], files: Files)
     untyped = Planner(spec).untyped_columns()
     if not untyped:
         return spec
-    reader = input_reader(files, spec.input, dict.fromkeys(untyped, (None,)))
+    reader = InputReader(files, spec.input, dict.fromkeys(untyped, (None,)), allows_absent=True)
     return with_input_options(spec, types=spec.input.types | _inferred_types(spec, untyped, reader, input_files))
 
 
@@ -121,7 +127,7 @@ def _inferred_types(
     rows = 0
     with blaming_the_spec(spec, untyped):
         for batch in islice(_samples(reader, input_files, found), _SAMPLES_TO_SEARCH + 1):
-            for name in filter(partial(_has_values, batch), untyped):
+            for name in filter(partial(has_values, batch), untyped):
                 infer = infer_usual_type if name in ordered else infer_type
                 found[name].add(infer(batch.cells[name], batch.conventions.of(name)))
             rows += len(batch)
@@ -156,17 +162,9 @@ def _samples(reader: InputReader, input_files: list[InputFile], found: Container
             yield from filter(len, reader.batches(WorkUnit((file,), piece), SAMPLE_BYTES))
 
 
-def _has_values(batch: RawBatch, name: str) -> bool:
-    """Returns False also for nothing but `NA`, which says nothing of the type."""
-    cells, conventions = whole(batch.cells[name]), batch.conventions.of(name)
-    if cells.type == pa.string():
-        return filled_text(cells, conventions).null_count < len(cells)
-    return bool(is_present(cells, conventions).any())
-
-
 def _ordered_columns(spec: Spec, untyped: dict[str, Where]) -> set[str]:
     """Returns the columns whose order the spec uses, so that taking numbers or times for text would go unseen."""
-    ordered = {name for name, where in untyped.items() if where == ("split", "order_by")}
+    ordered = {name for name, where in untyped.items() if where in (("split", "order_by"), ("dedup", "order_by"))}
     ordered |= {name for name, condition in spec.filter.items() if (condition.min, condition.max) != (None, None)}
     ordered |= _added_up(spec)
     expressions = [feature.compute for feature in (*spec.derive.values(), *spec.features.values())]

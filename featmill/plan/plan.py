@@ -1,6 +1,6 @@
 """Everything that follows from a spec alone."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Self
@@ -11,15 +11,18 @@ from featmill.columns.full_times import Fraction
 from featmill.columns.rows import Column, Problems, Rows
 from featmill.columns.sources import Fits, InputColumn, Source
 from featmill.errors import show, suggest
-from featmill.joins.reader import input_reader
+from featmill.joins.asking import KeyPart
+from featmill.joins.base import JoinRound
 from featmill.options import expand_ranges
 from featmill.plan.balance import Balance, plan_balance
+from featmill.plan.dedup import PlannedDedup
 from featmill.plan.feature import Derived, PlannedFeature
 from featmill.plan.filters import PlannedFilter
+from featmill.plan.joins import Embedded, graph_columns, join_rounds
 from featmill.plan.learners import Learner, plan_learners
 from featmill.plan.planner import Planner
 from featmill.plan.rounds import plan_rounds
-from featmill.plan.windows import PlannedWindow, behind, untyped_in_table
+from featmill.plan.windows import PlannedWindow, behind, columns_of, untyped_in_table
 from featmill.readers.base import Wanted
 from featmill.readers.input_reader import InputReader
 from featmill.rounds.passes import Rounds
@@ -53,6 +56,9 @@ class Plan:
     derived: dict[str, Derived]
     balance: Balance | None
     windows: dict[str, PlannedWindow]
+    dedup: PlannedDedup | None
+    join_keys: dict[int, list[KeyPart]]
+    embedded: Embedded
 
     @classmethod
     def of(cls, spec: Spec) -> Self:
@@ -62,9 +68,14 @@ class Plan:
         labels = expand_ranges(spec.labels)
         filters, learners, splits = planner.filters(), plan_learners(spec, features), plan_splits(spec, planner)
         _require_known(spec, ("labels",), labels, _written_names(spec, features), "feature")
-        windows = planner.windows()
+        across_rows = (
+            planner.windows(),
+            PlannedDedup.of(planner, features),
+            planner.joins.keys(),
+            planner.joins.embedded(),
+        )
         checks, balance = planner.unused_checks(), plan_balance(spec, features, labels)
-        plan = cls(spec, features, filters, labels, learners, splits, checks, planner.derived, balance, windows)
+        plan = cls(spec, features, filters, labels, learners, splits, checks, planner.derived, balance, *across_rows)
         _require_known(spec, ("unlabeled",), spec.unlabeled, plan.splits.names, "split")
         for key, option in spec.output:
             if isinstance(option, dict):
@@ -106,20 +117,23 @@ class Plan:
         """The input columns that are staged for the files of this split."""
         uses: dict[Column, ColumnUse] = {}
         for feature in self.features_of(given_split):
-            for column in feature.columns():
+            for column in self._staged_for(feature):
                 uses.setdefault(column, ColumnUse(column, feature.name, feature.where))
         for source, where in self.splits.sources_of(given_split):
             for column in source.columns():
                 uses.setdefault(column, ColumnUse(column, column.name, where))
         return list(uses.values())
 
+    def _staged_for(self, feature: PlannedFeature) -> list[Column]:
+        """The skew check gives the graph the keys of embedded joins, so those are staged too."""
+        columns = feature.columns()
+        return [*columns, *graph_columns(columns, self.embedded)] if self.embedded else columns
+
     @cached_property
     def label_columns(self) -> set[Column]:
         """The input columns that only labels read. A window may look at the events' values in them all the same."""
-        of_labels = {column for feature in self.features if feature.name in self.labels for column in feature.columns()}
-        others = [
-            column for feature in self.features if feature.name not in self.labels for column in feature.columns()
-        ]
+        of_labels = {column for one in self.features if one.name in self.labels for column in self._staged_for(one)}
+        others = [column for one in self.features if one.name not in self.labels for column in self._staged_for(one)]
         for source in self.splits.divider.sources if self.splits.divider else ():
             others += source.columns()
         needed = {column.name for column in behind(self.windows, others, with_events=False)}
@@ -171,6 +185,16 @@ class Plan:
         return self.splits.rows_in(self.spec.unlabeled, batch.given_split, rows, ~unplaceable.settled)
 
     @cached_property
+    def joins(self) -> dict[int, JoinRound]:
+        """The round of each join that is in use, by its index."""
+        if not self.join_keys:
+            return {}
+        of_rounds = columns_of([key for window in self.windows.values() for key in window.reads()])
+        of_rounds += self.dedup.columns() if self.dedup else []
+        checked = _kinds_read(use for split in self.splits.given for use in self._checked(split))
+        return join_rounds(self.spec, self.join_keys, checked, of_rounds)
+
+    @cached_property
     def rounds(self) -> Rounds:
         return plan_rounds(self)
 
@@ -186,26 +210,27 @@ class Plan:
 
     def wanted(self, given_split: str) -> Wanted:
         """The kinds that each of `columns_read` is read as."""
-        wanted: dict[str, list[Kind | None]] = {}
+        return _kinds_read([*self._checked(given_split), *self._read_by_rounds(given_split)])
+
+    def _checked(self, given_split: str) -> list[Column | str]:
+        """`columns_used`, with only the name of one whose presence is tested."""
+        present: list[str] = []
         columns = [use.column for use in self.columns_of(given_split)]
         columns += [column for derived in self.checks_of(given_split) for column in derived.columns()]
         for one in self.filters_of(given_split):
             if one.condition.tests_presence_only and isinstance(one.source, InputColumn):
-                wanted[one.name] = [None]  # Any type will do, and a file of JSON may lack the key altogether.
+                present.append(one.name)  # Any type will do, and a file of JSON may lack the key altogether.
             else:
                 columns += one.source.columns()
-        for column in (*columns, *self._read_by_rounds(given_split)):
-            if not isinstance(column, Fraction):
-                kind = Kind("string", column.kind.shape) if column.folder else column.kind
-                wanted.setdefault(column.name, []).append(kind)
-        return wanted
+        return [*present, *columns]
 
     def reader(self, origin: str, files: Files) -> InputReader:
         """The reader of the files of a given split, or of the table of the round that has this name."""
         if table := self.rounds.tables.get(origin):
             return InputReader(files, table.options, table.wanted)
         wanted = {name: kinds for name, kinds in self.wanted(origin).items() if name not in self.rounds.gives}
-        return input_reader(files, self.spec.input, wanted)
+        joined = {name: join.joined.join.files[0] for join in self.joins.values() for name in join.gives}
+        return InputReader(files, self.spec.input, wanted, allows_absent=True, joined=joined)
 
     def _read_by_rounds(self, given_split: str) -> list[Column]:
         return [column for one in self.rounds.of(given_split) for column in one.columns_of(given_split)]
@@ -221,6 +246,16 @@ class Plan:
         absent = self.labels if split in self.spec.unlabeled else []
         written = (item for feature in self.features for item in feature.written_kinds(fits).items())
         return {name: kind for name, kind in written if name not in absent} | self.weight_kinds
+
+
+def _kinds_read(columns: Iterable[Column | str]) -> Wanted:
+    wanted: dict[str, list[Kind | None]] = {}
+    for column in columns:
+        if isinstance(column, str):
+            wanted.setdefault(column, []).append(None)
+        elif not isinstance(column, Fraction):
+            wanted.setdefault(column.name, []).append(column.read_as)
+    return wanted
 
 
 def _written_names(spec: Spec, features: list[PlannedFeature]) -> list[str]:
@@ -248,5 +283,5 @@ def _require_known(spec: Spec, where: Where, names: list[str], known: list[str],
 def check_spec(spec: Spec) -> None:
     """Raises `SpecError` for the mistakes that show with no look at the input."""
     has_untyped_tables = any(untyped_in_table(name, window) for name, window in spec.windows.items())
-    if not Planner(spec).untyped_columns() and not has_untyped_tables:
+    if not Planner(spec).untyped_columns() and not has_untyped_tables and not spec.input.join:
         Plan.of(spec)

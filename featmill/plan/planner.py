@@ -11,6 +11,7 @@ from featmill.expressions.syntax import parse
 from featmill.plan.declarations import columns_without_a_type, declared, declared_kind, gathers, source_names
 from featmill.plan.feature import Derived, PlannedFeature, PlannedStep
 from featmill.plan.filters import PlannedFilter
+from featmill.plan.joins import NAME_THE_JOIN, JoinPlanner
 from featmill.plan.learners import fit_key
 from featmill.plan.media import media_options
 from featmill.plan.nanoseconds import nanoseconds_of
@@ -25,7 +26,7 @@ from featmill.spec.yaml_text import Where
 from featmill.steps.base import FieldsStep, GapStep, Positional, RecordStep, Step
 from featmill.steps.images import fused
 from featmill.steps.target_mean import TargetMean
-from featmill.values.kinds import Kind, TypeName
+from featmill.values.kinds import MEDIA, Kind, TypeName
 
 _LONGEST_CHAIN_OF_DERIVED = 12
 
@@ -49,14 +50,24 @@ class Planner:
                 with mistakes_at(spec, *where):
                     kind = Kind("string") if feature.read else declared_kind(feature, feature.type)
                 self.kinds |= dict.fromkeys(source_names(feature, name), kind)
+        self.joins = JoinPlanner(self, dict(self.kinds))
         self.kinds |= {name: Kind(type) for name, type in spec.input.types.items()}
+
+    def is_worked_out(self, name: str) -> bool:
+        """Returns whether the column is derived or a window's."""
+        return name in self._to_derive or name in self.window_columns
+
+    def named_in_from(self) -> list[str]:
+        """Returns the columns that features and derived columns are read from."""
+        entries = [*self.declared.items(), *self._to_derive.items()]
+        return [column for name, (feature, _) in entries for column in source_names(feature, name)]
 
     def untyped_columns(self) -> dict[str, Where]:
         """The input columns that the spec uses without saying their type, and where it does."""
         used: dict[str, Where] = {name: ("filter", name) for name in self.spec.filter}
         for feature, where in [*self._to_derive.values(), *self.declared.values()]:
             used |= columns_without_a_type(feature, where)
-        for section in (self.spec.split, self.spec.sample):
+        for section in (self.spec.dedup, self.spec.split, self.spec.sample):
             used |= section.columns() if section else {}
         for name, window in self.spec.windows.items():
             used = names_in_input(name, window) | used
@@ -71,7 +82,7 @@ class Planner:
             return self._window(self.window_columns[name], name).column(name)
         if name not in self.kinds:
             raise OptionError(f"the type of the column {show(name)} is not known. Add it to `input.types`.")
-        return InputColumn(name, self.kinds[name])
+        return InputColumn(name, self._shaped(name, self.kinds[name]))
 
     def nanoseconds(self, source: Source) -> Source | None:
         """The parts of a second that a time's values leave out. None for what is no time."""
@@ -108,6 +119,13 @@ class Planner:
             self._deriving.pop()
         return self._windows[name]
 
+    def _shaped(self, name: str, kind: Kind) -> Kind:
+        """A joined column's shape follows from the join's key, which may be worked out from other columns."""
+        self._deriving.append(name)
+        kind = self.joins.with_shape(name, kind)
+        self._deriving.pop()
+        return kind
+
     def _circle(self, start: int, last: str, where: Where) -> SpecError:
         def named(name: str) -> str:
             return f"the window {show(self.window_columns[name])}" if name in self.window_columns else show(name)
@@ -117,6 +135,7 @@ class Planner:
         advice = (
             " A window can read the columns of another one." if {first, *others} & self.window_columns.keys() else ""
         )
+        advice += f" {NAME_THE_JOIN}" if any(map(self.joins.gives, others)) else ""
         return spec_error(self.spec, where, f"{found}. Break this circle.{advice}")
 
     def _derive(self, name: str) -> Derived:
@@ -184,16 +203,20 @@ class Planner:
         return Gathered(parts, replace(kind, inexact=any(part.kind.inexact for part in parts)))
 
     def _read(self, column: str, feature: Feature, name: str) -> Source:
-        if column in self._to_derive or column in self.window_columns:
+        if self.is_worked_out(column):
             if feature.read:
                 raise OptionError("`read` takes an input column, not a derived one or a window's.")
             return as_type(self.column(column), feature.type, name)
+        if feature.type is None and self.joins.brings_type(column) and not feature.read:
+            return InputColumn(column, self._shaped(column, declared_kind(feature, self.kinds[column].type)))
         if feature.type is None:
             if misspelled := no_such_column(self.spec, column):
                 raise OptionError(misspelled)
             raise OptionError(f"`type` is required. Add one of: {', '.join(get_args(TypeName))}.")
+        if (feature.read or feature.type in MEDIA) and self.joins.embeds(column):
+            raise OptionError("`serving: embed` takes no images, tensors or files. Remove it from this column's join.")
         media = media_options(feature, is_label=name in self.spec.labels)
-        return InputColumn(column, declared_kind(feature, feature.type), feature.read, media)
+        return InputColumn(column, self._shaped(column, declared_kind(feature, feature.type)), feature.read, media)
 
     def _operand(self, step: Step, name: str) -> Source:
         source = self.column(name)

@@ -1,6 +1,8 @@
 """Holds a spec against the first of its input, so that a mistake shows before any work starts."""
 
 from featmill.errors import show, suggest
+from featmill.joins.sampling import SMALL_BYTES
+from featmill.joins.small import SmallJoin
 from featmill.plan.absent_columns import check_before_reading
 from featmill.plan.inferences import blaming_the_spec, with_inferences
 from featmill.plan.plan import Plan
@@ -11,12 +13,16 @@ from featmill.spec.model import Spec, spec_error
 from featmill.storage.base import Files
 
 
-def preflight(spec: Spec, files: Files) -> tuple[Plan, list[InputFile]]:
-    """Returns the plan, whose spec has the inferred types and spellings filled in, and the input's files."""
+def preflight(spec: Spec, files: Files, join_bytes: float = SMALL_BYTES) -> tuple[Plan, list[InputFile]]:
+    """Returns the plan, whose spec has the inferred types and spellings filled in, and the input's files.
+
+    A joined table of up to `join_bytes` is held in memory.
+    """
     input_files = list_files(spec, files)
-    plan = Plan.of(with_inferences(spec, input_files, files))
+    plan = Plan.of(with_inferences(spec, input_files, files, join_bytes))
     for split in plan.splits.given:
         places = {column.name: one.where for one in plan.rounds.by_name.values() for column in one.columns()}
+        places |= plan.spec.dedup.columns() if plan.spec.dedup else {}
         for name, window in plan.spec.windows.items():
             places |= names_in_input(name, window)
         places |= {column.name: one.where for one in plan.filters for column in one.source.columns()}
@@ -30,7 +36,10 @@ def preflight(spec: Spec, files: Files) -> tuple[Plan, list[InputFile]]:
 
 
 def check_tables(plan: Plan, files: Files) -> None:
-    """Raises `SpecError` if the first file of a round's table lacks a column."""
+    """Reads the tables that are held in memory, and raises `SpecError` if the first file of another lacks a column."""
+    for join in plan.joins.values():
+        if isinstance(join, SmallJoin):
+            join.loaded(files)
     for name, table in plan.rounds.tables.items():
         first = list_table(table.patterns, table.options, files, name)[0]
         with blaming_the_spec(plan.spec, dict.fromkeys(table.wanted, table.where)):
@@ -42,7 +51,6 @@ def check_tables(plan: Plan, files: Files) -> None:
 
 def _check_split(plan: Plan, split: str, its_files: list[InputFile], files: Files) -> None:
     reader = plan.reader(split, files)
-    reader.joined_files()
     first = next((piece for piece in map(reader.whole, its_files) if piece.layout.columns), None)
     if first is None:
         return

@@ -4,6 +4,7 @@ from graphlib import CycleError
 from itertools import chain
 from typing import TYPE_CHECKING
 
+from featmill.plan.dedup import DedupRound
 from featmill.plan.window_round import WindowRound
 from featmill.plan.windows import PlannedWindow
 from featmill.rounds.base import Round
@@ -16,7 +17,7 @@ if TYPE_CHECKING:
 
 def plan_rounds(plan: "Plan") -> Rounds:
     """Raises `SpecError` for rounds that need each other's columns."""
-    others: list[Round] = []
+    others: list[Round] = [*plan.joins.values(), *([DedupRound(plan, plan.dedup)] if plan.dedup else [])]
     apart = _ordered(plan, [*others, *(WindowRound(plan, [window]) for window in plan.windows.values())])
     together: dict[object, list[PlannedWindow]] = {}
     for index, each in enumerate(apart.passes):

@@ -7,10 +7,11 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from featmill.readers.base import RawBatch
 from featmill.values import times, typed
 from featmill.values.amounts import split_amounts
 from featmill.values.arrays import flags, is_list, list_lengths, plain, whole
-from featmill.values.convert import Conventions, convert, filled_text
+from featmill.values.convert import Conventions, convert, filled_text, is_present
 from featmill.values.kinds import Kind, TypeName
 from featmill.values.loose import JSON_TEXT
 
@@ -55,6 +56,14 @@ def infer_usual_type(cells: pa.Array | pa.ChunkedArray, conventions: Conventions
         if 2 * is_read.sum() > len(text):
             return infer_type(text.filter(is_read), _lenient(conventions))
     return "string"
+
+
+def has_values(batch: RawBatch, name: str) -> bool:
+    """Returns False also for nothing but `NA`, which says nothing of the type."""
+    cells, conventions = whole(batch.cells[name]), batch.conventions.of(name)
+    if cells.type == pa.string():
+        return filled_text(cells, conventions).null_count < len(cells)
+    return bool(is_present(cells, conventions).any())
 
 
 def common_type(types: Iterable[TypeName]) -> TypeName:

@@ -5,13 +5,13 @@
 3. `raw_batches` gathers the blocks of one or more files into `RawBatch`es.
 """
 
-from collections.abc import Iterable, Iterator
-from dataclasses import dataclass, replace
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Any
 
 import pyarrow as pa
 
+from featmill.errors import SpecError, show
 from featmill.readers.base import (
     FILE_COLUMN,
     Block,
@@ -43,12 +43,14 @@ class InputReader:
 
     Attributes:
         allows_absent: whether a column that a file lacks is read as missing values. If not, it is an error.
+        joined: the columns that joins give, each with its table's files. No file may have one of them.
     """
 
     files: Files
     options: ReaderOptions
     wanted: Wanted
     allows_absent: bool = False
+    joined: Mapping[str, str] = field(default_factory=dict)
 
     def batches(self, unit: WorkUnit, batch_bytes: int) -> Iterator[RawBatch]:
         """Yields the unit's rows in order. Every file is in the tallies of some batch, even one with no rows."""
@@ -57,7 +59,7 @@ class InputReader:
             pieces = [(unit.piece, self._blocks(unit.piece, read_once(self.files, unit.piece.file), self._in_files))]
         else:
             pieces = map(self._open, unit.files)
-        return raw_batches(pieces, batch_bytes, with_file_column=FILE_COLUMN in self._to_read)
+        return raw_batches(pieces, batch_bytes, with_file_column=FILE_COLUMN in self.wanted)
 
     def whole(self, file: InputFile) -> Piece:
         """Inspects a file, and returns the piece that holds all its rows."""
@@ -73,23 +75,22 @@ class InputReader:
         """The columns that the input's own files should have: not the joined ones, but the keys of the joins."""
         return list(self._in_files)
 
-    def joined_files(self) -> list[dict[str, Any]]:
-        """What the manifest says of the files of joined tables. Only a `JoiningReader` has any."""
-        return []
-
-    @property
-    def _to_read(self) -> Wanted:
-        """The columns that come from the files and their paths."""
-        return self.wanted
+    def require_none_joined(self, columns: Iterable[str], holder: str) -> None:
+        """Raises `SpecError` if a join gives one of these columns of the input too."""
+        own = set(map(loose_name, columns)) if self.joined else set()
+        for name in (name for name in self.joined if loose_name(name) in own):
+            found = f"{holder} and the joined {self.joined[name]} both have the column {show(name)}"
+            raise SpecError(f"{found}. Give the join a name with `as`; its columns are then NAME.column.")
 
     @cached_property
     def _in_files(self) -> Wanted:
-        return _without(self._to_read, [FILE_COLUMN])
+        return _without(self.wanted, [FILE_COLUMN])
 
     def _open(self, file: InputFile) -> tuple[Piece, Iterable[Block]]:
         """Inspects a file. Returns the piece that holds all its rows, and that piece's blocks, read on demand."""
         files, wanted = read_once(self.files, file), self._in_files
         layout = self._layout(file, files)
+        self.require_none_joined([*layout.columns, *layout.from_folders], file.path)
         piece = Piece(file, layout, layout.data_start)
         # A small, plain CSV file is small also when parsed, so the search for its spelling and the read share a parse.
         parses_once = is_small(file) and layout.settings["format"] == "csv" and not split_suffixes(file.path)[1]

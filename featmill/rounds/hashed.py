@@ -19,12 +19,21 @@ class HashedRound(ExchangedRound[int]):
         return entries.nbytes
 
     def borders(self, samples: list[int], range_bytes: int) -> int:
-        return max(1, math.ceil(sum(samples) / range_bytes))
+        return range_count(sum(samples), range_bytes)
 
     def cut(self, entries: pa.Table, borders: int) -> Iterator[tuple[int, pa.Table]]:
-        ranges = (entries[HASH].to_numpy() >> np.uint64(32)) * np.uint64(borders) >> np.uint64(32)
-        ranges, entries = by_bucket(ranges, entries)
-        return ((index, entries[rows]) for index, rows in runs(ranges))
+        return hash_ranges(entries, borders)
+
+
+def range_count(all_bytes: int, range_bytes: int) -> int:
+    return max(1, math.ceil(all_bytes / range_bytes))
+
+
+def hash_ranges(entries: pa.Table, count: int) -> Iterator[tuple[int, pa.Table]]:
+    """Yields the index of each of `count` ranges of `HASH` that has entries, with those."""
+    ranges = (entries[HASH].to_numpy() >> np.uint64(32)) * np.uint64(count) >> np.uint64(32)
+    ranges, entries = by_bucket(ranges, entries)
+    return ((index, entries[rows]) for index, rows in runs(ranges))
 
 
 def by_bucket(buckets: np.ndarray, rows: pa.Table) -> tuple[np.ndarray, pa.Table]:

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 import pyarrow as pa
@@ -16,6 +17,7 @@ from featmill.storage.base import Files
 from featmill.values.arrays import flags, whole
 from featmill.values.convert import Conventions, Converted, convert
 from featmill.values.fractions import nanoseconds
+from featmill.values.kinds import Kind
 from featmill.values.media import convert_media
 
 # Columns that rounds add to a raw batch's `places`.
@@ -77,10 +79,19 @@ class TypedBatch:
             problems.add(flags(pc.equal(broken, reason)), None, reason)
         return problems
 
+    def cells(self, column: Column) -> pa.ChunkedArray:
+        """Returns the column's cells. A join gives them once for each kind that they are read as."""
+        name = cell_name(column.name, column.read_as)
+        return self.raw.cells[name if name in self._cell_names else column.name]
+
+    @cached_property
+    def _cell_names(self) -> set[str]:
+        return set(self.raw.cells.column_names)
+
     def read(self, column: Column) -> list[Fault]:
         """Puts the column into `rows`, null where a cell is bad, and returns those cells."""
         if column not in self._faults:
-            cells = self.raw.cells[column.name]
+            cells = self.cells(column)
             converted = convert_column(cells, column, self.raw.conventions, self.rows.files)
             if column.is_media:
                 shown, cure = cells if column.folder else None, "Mend or remove the file, or change the `shape`."
@@ -108,6 +119,11 @@ class TypedBatch:
             value = "the value" if problem.values is None else show(problem.values[0].as_py())
             found = f"{value} of {show(problem.feature)} is {problem.reason}" if problem.feature else problem.reason
             raise DataError(f"{self.rows.place(problem.rows[0])}: {found}. {advice}")
+
+
+def cell_name(name: str, kind: Kind) -> str:
+    """Returns the name of the cells that are meant only for reading a column as this kind."""
+    return f"{name} read as {kind}"
 
 
 def convert_column(

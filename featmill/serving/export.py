@@ -24,6 +24,7 @@ from featmill.serving.forms import tft_form, tft_parsing, tft_schema, tft_spec, 
 from featmill.serving.function import TRANSFORM_FN, serve
 from featmill.serving.graph import ServingGraph, require_real
 from featmill.serving.inputs import Interface, ServingInput
+from featmill.serving.joins import EmbeddedJoin
 from featmill.serving.portability import has_text_ops, unportable_ops
 from featmill.serving.raw_values import NoFiles
 from featmill.serving.request import Exported, Request, Sample
@@ -81,6 +82,11 @@ class _Exporter:
         }
         model.assets, model.tables = list(assets.values()), list(self._tables.values())
         model.tables += [table for lookup in self._key_lookups.values() for table in lookup.tables]
+        self._joins = {
+            index: EmbeddedJoin(self._plan.joins[index].joined, *map(from_ipc, tables))
+            for index, tables in request.joined.items()
+        }
+        model.tables += [join.table for join in self._joins.values()]
         flat_specs = {one.name: feeding.flat_specs(one) for one in self._inputs}
         model.encode = traced(self._encode, flat_specs)
         self._function, self._has_text_ops = None, False
@@ -94,7 +100,9 @@ class _Exporter:
 
     def _features(self, given: Mapping[str, Tensors]) -> tuple[dict[str, Tensor], dict[str, Tensor]]:
         fits = self._request.fits
-        return ServingGraph(self._interface, fits, self._files, self._tables, self._key_lookups, given).features()
+        return ServingGraph(
+            self._interface, fits, self._files, self._tables, self._key_lookups, given, self._joins
+        ).features()
 
     def _encode(self, columns: Mapping[str, list[Tensor]]) -> dict[str, Tensor]:
         features, real = self._features({name: feeding.unflattened(flat) for name, flat in columns.items()})

@@ -10,6 +10,7 @@ from featmill.columns.rows import Column
 from featmill.columns.sources import Fits
 from featmill.serving.feeding import as_read
 from featmill.serving.inputs import Interface
+from featmill.serving.joins import EmbeddedJoin
 from featmill.storage.base import Files
 from featmill.values.kinds import Kind
 from featmill.values.tensors import TF_TYPES, Tensor, Tensors
@@ -37,13 +38,18 @@ class ServingGraph:
         tables: Mapping[str, Any],
         key_lookups: Mapping[str, KeyLookup],
         given: Mapping[str, Tensors],
+        joins: Mapping[int, EmbeddedJoin] = {},
     ) -> None:
         self.files, self.fits = files, fits
         self._interface, self._tables, self._key_lookups = interface, tables, key_lookups
         self._inputs = {one.name: as_read(given[one.name], one) for one in interface.inputs}
+        self._joins = joins
         self._sizing_input = ""
 
     def column(self, column: Column) -> Tensors:
+        if column.name in self._interface.embedded and not column.is_result:
+            index, key = self._interface.embedded[column.name]
+            return self._joins[index].look_up(column, [source.serve(self) for source in key])
         values = self._inputs[self._interface.supplier[column.key].name]
         return replace(values, leaves=tf.cast(values.leaves, TF_TYPES[column.kind.type]))
 

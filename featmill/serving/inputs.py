@@ -15,6 +15,7 @@ if TYPE_CHECKING:
     from featmill.columns.rows import Column
     from featmill.columns.sources import Fits
     from featmill.plan.feature import PlannedFeature
+    from featmill.plan.joins import Embedded
     from featmill.plan.plan import Plan
 
 # The manifest has these under `serving.reading`, since only a call outside a graph needs them.
@@ -106,16 +107,18 @@ class Interface:
     labels: list[str]
     supplier: dict[str, ServingInput]
     staged_as: dict[str, str]
+    embedded: "Embedded"
 
     @classmethod
     def of(cls, plan: "Plan", conventions: Sequence[Conventions] = ()) -> Self:
         """`conventions` are the ways in which the input files spelled their values."""
         from featmill.plan.graph_inputs import GraphFeatures
 
-        features = GraphFeatures.of(plan).features
+        in_graph = GraphFeatures.of(plan)
+        features, embedded = in_graph.features, in_graph.embedded
         unlabeled = [feature for feature in features if feature.name not in plan.labels]
-        needed = _columns(unlabeled)
-        columns = needed | _columns(features)
+        needed = _columns(unlabeled, embedded)
+        columns = needed | _columns(features, embedded)
         origins = {key: _origin(column, needed if key in needed else columns) for key, column in columns.items()}
         own = [column for key, column in columns.items() if origins[key] == key]
         names = _input_names(own)
@@ -134,7 +137,7 @@ class Interface:
         }
         supplier = {key: inputs[origin] for key, origin in origins.items()}
         labels = [feature.name for feature in features if feature.name in plan.labels]
-        return cls(features, labels, supplier, {one.name: key for key, one in inputs.items()})
+        return cls(features, labels, supplier, {one.name: key for key, one in inputs.items()}, embedded)
 
     @property
     def inputs(self) -> list[ServingInput]:
@@ -145,11 +148,13 @@ class Interface:
         return {name: kind for feature in self.features for name, kind in feature.written_kinds(fits).items()}
 
     def inputs_of(self, features: Iterable["PlannedFeature"]) -> list[str]:
-        return sorted({self.supplier[key].name for key in _columns(features)})
+        return sorted({self.supplier[key].name for key in _columns(features, self.embedded)})
 
 
-def _columns(features: Iterable["PlannedFeature"]) -> dict[str, "Column"]:
-    return {column.key: column for feature in features for column in feature.columns()}
+def _columns(features: Iterable["PlannedFeature"], embedded: "Embedded") -> dict[str, "Column"]:
+    from featmill.plan.joins import graph_columns
+
+    return {column.key: column for feature in features for column in graph_columns(feature.columns(), embedded)}
 
 
 def _input_names(columns: Sequence["Column"]) -> dict[str, str]:

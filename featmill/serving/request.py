@@ -52,11 +52,14 @@ class FittedFunction:
 
 @dataclass(frozen=True)
 class Request:
+    """`joined` has the keys and the columns of each embedded join, by its index, in Arrow's stream format."""
+
     spec_json: str
     fits: Fits
     conventions: list[Conventions]
     samples: list[Sample]
     function: FittedFunction | None = None
+    joined: Mapping[int, list[bytes]] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)

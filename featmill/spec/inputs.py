@@ -16,7 +16,7 @@ from pydantic import (
 )
 
 from featmill.errors import show
-from featmill.options import Count, Integer, Name, Names, Options, Text, as_list, expand_ranges
+from featmill.options import Count, Integer, Name, Names, Options, PositiveCount, Text, as_list, expand_ranges
 from featmill.spec.input_files import Globs, InputFiles, Patterns
 from featmill.spec.partitions import Partition
 from featmill.values.kinds import TypeName
@@ -162,20 +162,55 @@ class ReaderOptions(Options):
         return self
 
 
+class InferredKey(Options):
+    """A column of a key that the spec gives no type."""
+
+    type: TypeName
+    """The type of most of the table's keys."""
+    has_words: bool = False
+    """The table also has keys such as `unknown`, which are compared as text."""
+
+
+class Survey(Options):
+    """What a build found out about a joined table before it began. It writes this into its `spec.yaml`."""
+
+    columns: list[Name] = []
+    """The columns that the spec takes from the table."""
+    shapes: dict[Name, list[PositiveCount | None]] = {}
+    """The shape of a cell of each of those that no feature gives a type, and of a key's column that holds lists."""
+    keys: dict[Name, InferredKey] = {}
+    """How the key's columns are read where the spec gives them no type."""
+    in_memory: bool = True
+    """The table is small enough for every worker to hold."""
+    match_bytes: Count = 0
+    """If it is not: about how much one key's match adds to a row."""
+
+
 class Join(ReaderOptions):
-    """A small table whose columns are added to each row by a key. A row with no match has them missing."""
+    """A table whose columns are added to each row by a key. A row with no match has them missing."""
 
     files: Globs
-    """The table: a glob or a list of them."""
+    """The table, of any size: a glob or a list of them."""
     key: JoinKey
-    """The column or columns that both sides have, or a mapping from the input's name for each to the table's."""
+    """The column or columns that both sides have, or a mapping from the input's name for each to the table's. A key
+    may be a derived, joined or window column. One that is a list gives lists of that length."""
     prefix: Name | None = Field(None, alias="as")
     """Names the table's columns `as.column`. By default they keep their names."""
+    many: bool = False
+    """Lets a key occur many times in the table. Each column is then a list of all matches, in the table's order."""
+    serving: Literal["input", "embed"] = "input"
+    """With `embed`, the columns in use go into the serving graph, and its caller sends only the key."""
+    survey: Survey | None = None
+    """Filled in anew by each build."""
 
     @property
     def keys(self) -> dict[str, str]:
         """The table's column for each of the input's."""
         return self.key if isinstance(self.key, dict) else {name: name for name in expand_ranges(self.key)}
+
+    def own_name(self, name: str) -> str:
+        """Returns what the table calls a column that the spec takes from it."""
+        return name if self.prefix is None else name.removeprefix(f"{self.prefix}.")
 
 
 class Input(ReaderOptions):

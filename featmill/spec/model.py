@@ -22,6 +22,7 @@ from featmill.errors import OptionError, SpecError, show, suggest
 from featmill.options import Integer, Name, Names, Options, as_list
 from featmill.plugins.files import STORED, Plugin
 from featmill.spec.checks import Condition
+from featmill.spec.dedup import Dedup
 from featmill.spec.features import Feature
 from featmill.spec.function_path import FunctionPath, without_id
 from featmill.spec.inputs import Input
@@ -56,6 +57,8 @@ class Spec(Options):
     """Columns that are worked out from other rows, by name. They too can stand wherever a column can."""
     filter: dict[Name, Condition] = {}
     """Rows that fail a column's condition are left out on purpose, and counted as filtered."""
+    dedup: Dedup | None = None
+    """Leaves out rows that are copies of others."""
     features: Annotated[dict[Name, Feature], Field(min_length=1)]
     """The features of the records, by name. `I{1..13}` declares thirteen."""
     labels: Names = []

@@ -4,6 +4,7 @@ import json
 import uuid
 from dataclasses import dataclass, field
 
+from featmill.joins.sampling import SMALL_BYTES
 from featmill.plan.plan import Plan
 from featmill.spec.model import Spec
 from featmill.staging.process_cache import ProcessCache
@@ -19,6 +20,7 @@ class Tuning:
 
     Attributes:
         unit_bytes: the input that one worker reads at a time. The larger, the fewer distinct tokens for each row.
+        join_bytes: a joined table up to this size is held in memory by every worker.
         fit_group_bytes: the staged rows whose summaries one worker merges.
         bucket_bytes: the records that one worker sorts in memory.
         least_block_bytes: where blocks would be smaller than this, the shuffle takes two levels.
@@ -31,6 +33,7 @@ class Tuning:
     """
 
     unit_bytes: int = 32 << 20
+    join_bytes: int = SMALL_BYTES
     fit_group_bytes: int = 1 << 30
     bucket_bytes: int = 64 << 20
     least_block_bytes: int = 64 << 10

@@ -11,6 +11,8 @@ from featmill.pipelines.terminal import notice, result
 from featmill.readers.listing.units import list_files
 from featmill.staging.job import Job
 
+_FILTERED = {"copies": "copies (dedup)"}
+
 
 def show_plan(job: Job, where: str) -> None:
     plan, spec = job.plan, job.plan.spec
@@ -18,6 +20,11 @@ def show_plan(job: Job, where: str) -> None:
     result(f"Would read {counted(len(files), 'file')} ({decimal(sum(file.size for file in files))}) into {job.output}.")
     result(f"{counted(len(plan.to_fit), 'fit')} on train, in {counted(plan.phases, 'phase')}. Nothing was written.")
     show_table(["split", "size"], plan.splits.describe().items())
+    joins = (
+        [one.label, ", ".join(one.joined.join.keys), "regrouped" if one.name in plan.rounds.tables else "in memory"]
+        for one in plan.joins.values()
+    )
+    show_table(["join", "key", "table"], joins, text_columns=3)
     rows = (
         [one.name, str(one.kind), ", ".join(planned.step.keyword for planned in one.steps), str(one.kinds({})[-1])]
         for one in plan.features
@@ -38,6 +45,11 @@ def show_summary(dataset: Dataset, seconds: float) -> None:
         for name, split in manifest["splits"].items()
     )
     show_table(["split", "records", "shards", "size"], splits)
+    joins = manifest.get("joins", {}).items()
+    matches = ([name, one["keys"], one["matched"], _match_rate(one["match_rate"])] for name, one in joins)
+    show_table(["join", "keys", "matched", "match rate"], matches)
+    filtered = ([_FILTERED.get(why, why), rows] for why, rows in manifest.get("filtered", {}).items())
+    show_table(["among the filtered", "rows"], filtered)
     vocabularies = (
         [name, facts["size"], facts["num_ids"], _oov_share(facts)] for name, facts in manifest["vocabularies"].items()
     )
@@ -51,6 +63,11 @@ def show_summary(dataset: Dataset, seconds: float) -> None:
         notice("Warning", warning, "yellow")
     if (more := len(manifest["warnings"]) - SHOWN_ROWS) > 0:
         notice("Warning", f"manifest.json lists {more:,} more.", "yellow")
+
+
+def _match_rate(rate: float) -> str:
+    """Only all keys are 100%, and only none are 0%."""
+    return f"{min(max(rate, 0.001), 0.999) if 0 < rate < 1 else rate:.1%}"
 
 
 def _oov_share(facts: dict[str, Any]) -> str:

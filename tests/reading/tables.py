@@ -73,7 +73,8 @@ def read(files, features, piece_bytes=None, sections=None, **options):
         found.pieces += len(pieces)
         for piece in pieces:
             rows = 0
-            for batch in reader.batches(WorkUnit((file,), piece), 1 << 20):
+            batches = reader.batches(WorkUnit((file,), piece), 1 << 20)
+            for batch, _ in (one for raw in batches for one in plan.rounds.apply_first(raw, "train", FILES)):
                 validated = validate(plan, "train", batch, FILES)
                 for one in plan.features:
                     found.columns[one.name] += validated.accepted.arrays[one.columns()[0].key].to_pylist()

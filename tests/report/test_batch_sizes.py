@@ -13,13 +13,15 @@ import pytest
 from featmill import Spec
 from featmill.columns.rows import Rows
 from featmill.errors import DataError
+from featmill.joins import asking
 from featmill.plan import batch_sizes
 from featmill.plan.execution import as_records, bounded_batches, encode, summarize
 from featmill.plan.plan import Plan
+from featmill.plan.preflight import preflight
 from featmill.plan.validation import validate
 from featmill.readers.base import RawBatch
 from featmill.readers.formats.parquet_blocks import rows_in_block
-from featmill.readers.listing.units import WorkUnit, list_files
+from featmill.readers.listing.units import WorkUnit
 from featmill.shards import sharding
 from featmill.shards.buckets import members_of
 from featmill.storage.files import FILES
@@ -173,13 +175,14 @@ def test_a_bucket_that_holds_all_the_large_records_is_written_a_little_at_a_time
         list(members_of(shards, 0, blocks[1:], 100_000))
 
 
-def test_a_join_that_repeats_a_long_text_is_cut_before_it_is_copied(tmp_path):
+def test_a_join_that_repeats_a_long_text_is_cut_before_it_is_copied(tmp_path, monkeypatch):
+    monkeypatch.setattr(asking, "_ADDED_BYTES", LIMIT)
     rows = write(tmp_path / "rows.csv", "key\n" + "0\n" * 500 + "1\n" * 500)
     table = write(tmp_path / "table.csv", f"key,text\n0,short\n1,{'x' * 20_000}\n")
     spec = Spec.load({"input": {"files": rows, "join": [{"files": table, "key": "key"}]}, "features": {"text": text()}})
-    (file,) = list_files(spec, FILES)
-    reader = Plan.of(spec).reader(file.split, FILES)
-    batches = list(reader.batches(WorkUnit((file,)), LIMIT))
+    plan, (file,) = preflight(spec, FILES)
+    (read,) = plan.reader(file.split, FILES).batches(WorkUnit((file,)), LIMIT)
+    batches = [batch for batch, _ in plan.rounds.apply_first(read, file.split, FILES)]
     assert max(batch.cells.nbytes for batch in batches) < 1.1 * LIMIT
     assert [len(value) for batch in batches for value in batch.cells["text"].to_pylist()] == [5] * 500 + [20_000] * 500
     assert sum(tally.rows for batch in batches for tally in batch.tallies) == 1000

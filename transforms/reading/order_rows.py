@@ -15,7 +15,8 @@ from featmill.plan import content_order
 from featmill.plan.batch_splitter import takeable
 from featmill.plan.folds import require_numbers
 from featmill.plan.given_specs import content_keys, plan_for_rows
-from featmill.plan.inferences import with_earlier_inferences, with_table_spellings, with_table_types
+from featmill.plan.inferences import with_earlier_inferences, with_joined_types, with_table_spellings, with_table_types
+from featmill.plan.join_survey import with_join_keys
 from featmill.plan.plan import Plan
 from featmill.plan.preflight import check_tables
 from featmill.plan.validation import Validated
@@ -31,7 +32,7 @@ from featmill.staging.additions import Addition
 from featmill.staging.job import Job, Tuning
 from featmill.staging.parts import Outcome
 from featmill.staging.watched_files import watching
-from featmill.storage.files import FILES, Storage
+from featmill.storage.files import Storage
 from featmill.transforms.exchange.gather import Gather
 from featmill.transforms.exchange.stage import Stage
 from featmill.transforms.reading.order_tables import (
@@ -62,11 +63,12 @@ from featmill.values.arrays import whole
 def job_for_rows(spec: Spec, output: str | os.PathLike[str], overwrite: bool, tuning: Tuning | None = None) -> Job:
     """Finds the mistakes that can be found with no row at hand. The rows take the place of `input.files`."""
     files = Storage(output_folder(output))
-    spec = with_table_types(with_earlier_inferences(with_input_options(spec, files=None), files), files)
+    spec = with_joined_types(with_earlier_inferences(with_input_options(spec, files=None), files), None, files)
+    spec = with_join_keys(with_table_types(spec, files), files, (tuning or Tuning()).join_bytes)
     plan = plan_for_rows(spec, "Add it to `input.types`.")
     if plan.rounds.tables:
         plan = Plan.of(with_table_spellings(plan, files))
-        check_tables(plan, files)
+    check_tables(plan, files)
     return new_job(plan, output, overwrite, tuning)
 
 
@@ -138,7 +140,7 @@ def _stage(elements: Elements, job: Job) -> Iterator[Any]:
         is_table, places = isinstance(given.given, pa.Table), given.raw.places
         raw = takeable(given.given).to_struct_array() if is_table else given.texts_at(np.arange(len(places)))
         places = places.set_column(places.column_names.index("raw"), "raw", raw)
-        for batch, counts in job.plan.rounds.apply_first(replace(given.raw, places=places), SPLIT, FILES):
+        for batch, counts in job.plan.rounds.apply_first(replace(given.raw, places=places), SPLIT, job.files):
             yield from finish(job, batch, SPLIT, (0, 0), counts)
 
 

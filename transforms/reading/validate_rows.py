@@ -101,9 +101,11 @@ class _Collect(beam.DoFn):
 
 def seen_batches(elements: Elements, job: Job) -> Iterator[tuple[GivenBatch, Seen]]:
     """Yields the elements as raw batches, each with what it shows."""
-    wanted = job.plan.reader(SPLIT, job.files).wanted
-    numbers = columns_of_type(wanted, "int", "float")
-    for given in given_batches(elements, wanted, job.plan.spec.input):
+    reader = job.plan.reader(SPLIT, job.files)
+    numbers = columns_of_type(reader.wanted, "int", "float")
+    for given in given_batches(elements, reader.wanted, job.plan.spec.input):
+        if reader.joined:
+            reader.require_none_joined(given.names(), "The given rows")
         currencies = Currencies({name: True for name in numbers if name not in job.plan.spec.input.currency})
         currencies.see(given.raw.cells, given.raw.conventions)
         yield given, Seen(given.absent, currencies.found())

@@ -44,7 +44,7 @@ class ValidateUnits(Stage):
             outcomes, findings = units | "Read" >> beam.FlatMap(read_unit, job, stage_raw) | RunRounds(job, _validate)
         else:
             outcomes, findings = units | "Read and validate" >> beam.FlatMap(read_unit, job, _validate), []
-        if not rounds.by_name and not job.plan.spec.input.join:
+        if not rounds.by_name:
             return outcomes
         counts = outcomes | "Counts" >> beam.Map(_counts)
         return (outcomes, [counts, *findings] | "Findings" >> beam.Flatten() | ReportRounds(job)) | beam.Flatten()
@@ -61,7 +61,7 @@ def read_unit(unit: WorkUnit, job: Job, finish: Finish) -> Iterator[Any]:
     with unchanged(unit.files):
         batches = job.plan.reader(unit.split, job.files).batches(unit, _BATCH_TO_UNIT * job.tuning.unit_bytes)
         first = [] if unit.split in rounds.tables else rounds.first
-        typed = partial(TypedBatch, files=FILES, given_split=unit.split)
+        typed = partial(TypedBatch, files=job.files, given_split=unit.split)
         for index, (batch, counts) in enumerate(one for read in batches for one in rounds.apply(first, read, typed)):
             yield from finish(job, batch, unit.split, (*unit.order, index), counts)
 

@@ -6,6 +6,7 @@ from typing import Any
 
 import apache_beam as beam
 
+from featmill.joins.small import SmallJoin
 from featmill.plan.given_order import GivenOrder
 from featmill.readers.base import FileTally, RawBatch
 from featmill.readers.batch_cuts import cut_batch
@@ -91,8 +92,11 @@ def _report(findings: Iterable[Finding], job: Job) -> Iterator[Addition]:
             counts += finding
     for report in plan.rounds.reports(counts):
         yield Addition(manifest=report.manifest, warnings=report.warnings)
-    joined = plan.reader(plan.splits.given[0], job.files).joined_files()
-    for name in plan.rounds.tables:
-        joined += table_facts(name, [tally for tally in tallies if tally.file.split == name])
-    if joined or plan.spec.input.join:
+    joined = []
+    for name, one in ({join.name: join for join in plan.joins.values()} | plan.rounds.by_name).items():
+        if isinstance(one, SmallJoin):
+            joined += one.loaded(job.files).facts
+        elif name in plan.rounds.tables:
+            joined += table_facts(name, [tally for tally in tallies if tally.file.split == name])
+    if joined:
         yield Addition(manifest={"joined": joined}, warnings=tuple(totals_warnings(joined, "joined file")))

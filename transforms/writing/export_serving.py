@@ -10,6 +10,7 @@ import pyarrow as pa
 
 from featmill.columns.rows import Rows
 from featmill.columns.sources import Fits
+from featmill.joins.small import SmallJoin
 from featmill.plan.execution import bounded_batches, encode, written
 from featmill.plan.folds import without_folds
 from featmill.plan.graph_inputs import GraphFeatures
@@ -111,7 +112,12 @@ def _finish(order: _Order, job: Job, _after: object) -> Addition:
 def _request(order: _Order, job: Job) -> Request:
     fits = load_fits(job, order.fitted)
     samples = [sample for part in order.sampled for sample in _samples(part, job, fits, order.function)]
-    return Request(job.spec_json, fits, order.conventions, samples, order.function)
+    joined = {
+        index: [to_ipc(table).to_pybytes() for table in join.embedded(job.files)]
+        for index, join in job.plan.joins.items()
+        if isinstance(join, SmallJoin) and join.joined.join.serving == "embed"
+    }
+    return Request(job.spec_json, fits, order.conventions, samples, order.function, joined)
 
 
 def _samples(part: AssignedPart, job: Job, fits: Fits, function: FittedFunction | None) -> Iterator[Sample]:
