@@ -1,8 +1,9 @@
 """What a build may do to its output folder."""
 
 import contextlib
+import logging
 import os
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
 
 from featmill.errors import DataError, JobLeftRunning, SpecError
@@ -12,8 +13,9 @@ from featmill.publishing.swap import Swap, parents, published, settle
 from featmill.spec.outputs import path_clash
 from featmill.staging.job import Job
 from featmill.staging.stager import StagedFile
-from featmill.storage.beam_files import FILES, STAGING_NAME, STAGING_PREFIX
+from featmill.storage.files import FILES
 from featmill.storage.paths import is_url
+from featmill.storage.store import STAGING_NAME, STAGING_PREFIX, GoAhead
 
 
 def earlier_files(output: str, overwrite: bool) -> set[str]:
@@ -56,8 +58,7 @@ def claimed(job: Job) -> Iterator[None]:
                 raise
             except BaseException:
                 job.switch.stop()
-                with contextlib.suppress(DataError):  # The first error says more, and the next run clears up.
-                    clear_staging(job)
+                clear_staging(job)
                 raise
             job.cache.clear()  # On a network disk, a file that is still mapped can't be removed.
             clear_staging(job)
@@ -68,47 +69,83 @@ def claimed(job: Job) -> Iterator[None]:
                 os.rmdir(folder)
 
 
+def publish(job: Job, files: dict[str, StagedFile], manifest: Manifest, check: Callable[[], None]) -> Manifest:
+    """Swaps the files in if `check` passes, and removes the staging. Returns the manifest that is in place.
+
+    Nothing that fails is an error once the job's manifest is there, by this attempt or by another.
+    """
+    try:
+        check()
+        manifest = swap_in(job, files, manifest)
+    except DataError:
+        found = None
+        with contextlib.suppress(DataError):  # The first error says more.
+            found = published(job.output)
+        if not found or found.get("build_id") != job.id:
+            raise
+        manifest = found
+    clear_staging(job)
+    return manifest
+
+
 def swap_in(job: Job, files: dict[str, StagedFile], manifest: Manifest) -> Manifest:
-    """Replaces the earlier data set, if there is one. Safe to repeat. Returns the manifest that is in place."""
+    """Replaces the earlier data set, if there is one. Returns the manifest that is in place.
+
+    It is safe to repeat, even while another attempt is under way.
+    """
+    with job.switch.writing(), swap_lock(job.output) as require_lock:
+        return _swap_in(job, files, manifest, require_lock)
+
+
+def _swap_in(job: Job, files: dict[str, StagedFile], manifest: Manifest, require_lock: GoAhead) -> Manifest:
     output = job.output
-    with job.switch.writing(), swap_lock(output) as require_lock:
-        settle(output, require_lock)
-        earlier = published(output)
-        if earlier and earlier.get("build_id") == job.id:
-            return earlier
-        _require_no_rival(job, earlier)
-        going = sorted(listed_files(earlier)) if earlier else []
-        _require_room(output, {MANIFEST, *files}, {MANIFEST, *going} if earlier else set())
-        # Any build that has begun by now would find ours in its way, so it can't miss its files.
-        leftovers = _others_staging(job)
+    settle(output, require_lock)
+    earlier = published(output)
+    if earlier and earlier.get("build_id") == job.id:
+        return earlier
+    _require_no_rival(job, earlier)
+    going = sorted(listed_files(earlier)) if earlier else []
+    _require_room(output, {MANIFEST, *files}, {MANIFEST, *going} if earlier else set())
+    # Any build that has begun by now would find ours in its way, so it can't miss its files.
+    leftovers = _others_staging(job)
 
-        def below(path: str) -> str:
-            return path.removeprefix(f"{output}/")
+    def below(path: str) -> str:
+        return path.removeprefix(f"{output}/")
 
-        coming = {name: (below(file.path), file.size) for name, file in _distinct(job, files)}
-        swap = Swap(job.id, below(job.stager.write("dataset", [manifest_bytes(manifest)])), going, coming)
+    def go_ahead() -> None:
+        require_lock()
+        job.switch.require_running()
 
-        def require_go_ahead() -> None:
-            require_lock()
-            job.switch.require_running()
-
-        try:
-            swap.begin(output, job.stager.write("dataset", [swap.to_bytes()]))
-            swap.finish(output, require_go_ahead)
-        finally:
-            # If this fails too, readers still find a whole data set, and the next build clears up.
-            with contextlib.suppress(DataError):
-                settle(output, require_lock)
+    coming = {name: (below(file.path), file.size) for name, file in _distinct(job, files)}
+    swap = Swap(job.id, below(job.stager.write("dataset", [manifest_bytes(manifest)])), going, coming)
+    try:
+        swap.begin(output, job.stager.write("dataset", [swap.to_bytes()]), go_ahead)
+        swap.finish(output, go_ahead)
+    finally:
+        # If this fails too, readers still find a whole data set, and the next build clears up.
+        with contextlib.suppress(DataError):
+            settle(output, require_lock)
+    with _only_tidying():
         _clear(output, leftovers)
     return manifest
 
 
 def clear_staging(job: Job) -> None:
     """A swap of this job's that was cut off is undone first, because that moves files back to the staging."""
-    if (swap := Swap.begun(job.output)) and swap.build == job.id:
-        with swap_lock(job.output) as require_lock:
-            settle(job.output, require_lock)
-    FILES.delete_folder(job.staging)
+    with _only_tidying():
+        if (swap := Swap.begun(job.output)) and swap.build == job.id:
+            with swap_lock(job.output) as require_lock:
+                settle(job.output, require_lock)
+        FILES.delete_folder(job.staging)
+
+
+@contextlib.contextmanager
+def _only_tidying() -> Iterator[None]:
+    """Surrounds work whose failure must neither fail a build that has published, nor hide why one has failed."""
+    try:
+        yield
+    except DataError as error:
+        logging.getLogger(__name__).warning("%s The next build at this folder removes the hidden files left.", error)
 
 
 def _require_no_rival(job: Job, found: Manifest | None) -> None:

@@ -8,7 +8,7 @@ import random
 import socket
 import struct
 import threading
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from urllib.parse import parse_qs, unquote, urlsplit
 
@@ -34,6 +34,7 @@ class Request:
     kind: str
     method: str
     key: str
+    body_start: bytes = field(repr=False)
     fault: Fault | None = None
     status: int | None = None
     bytes_up: int = 0
@@ -102,7 +103,7 @@ class _Handler(BaseHTTPRequestHandler):
         body, unread = self._start_of_body()
         kind, key = _describe(self.command, self.path, self.headers, body)
         with self.server.lock:
-            request = Request(len(self.server.requests), kind, self.command, key)
+            request = Request(len(self.server.requests), kind, self.command, key, body[:1024])
             self.server.requests.append(request)
         fault = request.fault = self.server.rule(request)
         body += b"" if fault is Fault.CUT_REQUEST else self.rfile.read(unread)

@@ -7,15 +7,15 @@ import apache_beam as beam
 from featmill.errors import DataError
 from featmill.manifest.contents import FORMAT_VERSION, Manifest, listed_files, merged
 from featmill.plan.step_files import file_digest
-from featmill.publishing.output_folder import clear_staging, swap_in
+from featmill.publishing.output_folder import publish
 from featmill.publishing.swap import standing_build
 from featmill.staging.additions import Addition
 from featmill.staging.job import Job
 from featmill.staging.stager import StagedFile
 from featmill.staging.watched_files import require_watched_unchanged
 from featmill.storage.base import FileInfo
-from featmill.storage.beam_files import FILES
 from featmill.storage.changes import changed_error, require_unchanged
+from featmill.storage.files import FILES
 from featmill.storage.paths import is_url
 from featmill.transforms.exchange.gather import Gather
 from featmill.transforms.exchange.stage import Stage
@@ -35,11 +35,7 @@ def _publish(additions: list[Addition], job: Job) -> Manifest:
     files = {name: file for addition in additions for name, file in addition.files.items()}
     manifest = make_manifest(job, additions, files)
     _require_every_row(manifest)
-    if standing_build(job.output) != job.id:  # A retry after publishing has nothing left to check.
-        require_same_sources(job, manifest)
-    manifest = swap_in(job, files, manifest)
-    clear_staging(job)
-    return manifest
+    return publish(job, files, manifest, lambda: require_same_sources(job, manifest))
 
 
 def require_same_sources(job: Job, manifest: Manifest) -> None:
