@@ -1,12 +1,13 @@
 """`featmill.open`, and the data set that it gives."""
 
-import os
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
+from featmill.dataset.agreement import require_agreement
 from featmill.errors import SpecError, show, suggest
-from featmill.manifest.contents import SCHEMA, Manifest, kind_from_facts
+from featmill.manifest.contents import SCHEMA, Manifest, kind_from_facts, shards_of, split_sizes
+from featmill.manifest.finding import Path, find_builds
 from featmill.manifest.stored import DatasetFiles
 from featmill.vocabulary.storage import read_token_ids
 from featmill.vocabulary.vocabulary import Vocabulary
@@ -19,16 +20,24 @@ class Dataset:
     """A data set that featmill has built. Get one from `featmill.open` or `featmill.build`.
 
     It stays the data set that was opened: once a build has replaced that, whatever needs a file raises `DataError`.
+    Of several builds it has the records of all, and everything else of the newest, `path` and `manifest` included.
     """
 
-    def __init__(self, path: str | os.PathLike[str]) -> None:
-        self.stored = DatasetFiles.at(path)
+    def __init__(self, path: Path | list[DatasetFiles]) -> None:
+        self.stored_builds = path if isinstance(path, list) else [DatasetFiles.at(path)]
+        require_agreement(self.stored_builds)
+        self.stored = self.stored_builds[-1]
         self._manifest = self.stored.manifest
         self._vocabularies: dict[str, Vocabulary] = {}
 
     @property
     def path(self) -> str:
         return self.stored.path
+
+    @property
+    def builds(self) -> list["Dataset"]:
+        """Each of its builds as a data set of its own, oldest first."""
+        return [Dataset([stored]) for stored in self.stored_builds]
 
     @property
     def manifest(self) -> Manifest:
@@ -38,7 +47,7 @@ class Dataset:
     @property
     def splits(self) -> dict[str, int]:
         """The number of records in each split."""
-        return {name: split["records"] for name, split in self._manifest["splits"].items()}
+        return split_sizes(stored.manifest for stored in self.stored_builds)
 
     @cached_property
     def schema(self) -> Any:
@@ -49,8 +58,12 @@ class Dataset:
 
     def files(self, split: str = "train") -> list[str]:
         """The paths of a split's shards, in order."""
-        shards = named(self._manifest["splits"], split, "split")["shards"]
-        return self.stored.paths([shard["path"] for shard in shards])
+        named(self.splits, split, "split")
+        return [
+            path
+            for stored in self.stored_builds
+            for path in stored.paths([shard["path"] for shard in shards_of(stored.manifest, split)])
+        ]
 
     def vocabulary(self, name: str) -> Vocabulary:
         """A vocabulary by its `name`, which by default is that of its feature."""
@@ -86,16 +99,19 @@ class Dataset:
         return load(self, split, *arguments, **options)
 
     def numpy(self, split: str | Sequence[str] = "train", *arguments: Any, **options: Any) -> Any:
-        """Batches of NumPy arrays, read without TensorFlow. The arguments are those of `load`, bar hooks and buckets.
+        """Batches of NumPy arrays, read without TensorFlow. The arguments are those of `load`.
 
-        The result can be iterated many times, with a new shuffle each time, and has a `len`.
+        The result can be iterated many times, with a new shuffle each time, and has a `len`. Its iterators have
+        `state_dict` and `load_state_dict`, which save and restore their position.
         """
         from featmill.loading.numpy_batches import load_numpy
 
-        return load_numpy(self.stored, split, *arguments, **options)
+        return load_numpy(self.stored_builds, split, *arguments, **options)
 
     def __repr__(self) -> str:
-        return f"<Dataset {self.path!r}: {', '.join(f'{name} {count:,}' for name, count in self.splits.items())}>"
+        several = f"of {count:,} builds up to " if (count := len(self.stored_builds)) > 1 else ""
+        sizes = ", ".join(f"{name} {records:,}" for name, records in self.splits.items())
+        return f"<Dataset {several}{self.path!r}: {sizes}>"
 
 
 def named(entries: dict[str, Any], name: str, noun: str) -> Any:
@@ -104,6 +120,16 @@ def named(entries: dict[str, Any], name: str, noun: str) -> Any:
     return entries[name]
 
 
-def open(path: str | os.PathLike[str]) -> Dataset:
-    """Opens the data set in a folder. Raises `DataError` if there is none, or it is damaged or of a newer format."""
-    return Dataset(path)
+def open(path: Path | Iterable[Path], *, last: int | None = None) -> Dataset:
+    """Opens the data set in a folder, or several builds as one.
+
+    Args:
+        path: a folder; a pattern such as `builds/*`, for the published builds that it matches, by sorted path; or a
+            list of those, oldest first.
+        last: takes only this many builds, the last by sorted path.
+
+    Raises:
+        DataError: there is no data set, or it is damaged or of a newer format; there are fewer builds than `last`; or
+            the builds differ in their features, fitted values or vocabularies.
+    """
+    return Dataset(find_builds(path, last))

@@ -66,6 +66,17 @@ def flatten(nested: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
     return flat
 
 
+def hook_result(result: object) -> dict[str, Any]:
+    """Returns what `map` returned, as a flat dict."""
+    if not isinstance(result, Mapping):
+        raise SpecError("`map` must return the example as a dict. To take a label out of it, name that in `label`.")
+    return flatten(result)
+
+
+def no_length_error(name: str) -> SpecError:
+    return SpecError(f"`bucket_by` takes a list, or an integer that is a length, but {show(name)} is neither.")
+
+
 def padding(name: str, dtype: Any, options: Reading) -> Any:
     """What fills out a feature of this NumPy type. A lone `pad_value` is for numbers only, or for text only."""
     is_text, value = np.dtype(dtype) == object, options.pad_value

@@ -24,7 +24,7 @@ from featmill.storage.paths import is_url
 class Opened(Protocol):
     """What `featmill.open` gives."""
 
-    stored: DatasetFiles
+    stored_builds: list[DatasetFiles]
 
 
 def load(
@@ -70,9 +70,9 @@ def load(
     if isinstance(dir_or_patterns, Opened):
         if schema is not None:
             raise SpecError("`schema` is for files given by pattern. A data set has its own.")
-        return _load_splits(dir_or_patterns.stored, split, reading)
+        return _load_splits(dir_or_patterns.stored_builds, split, reading)
     if schema is None and isinstance(dir_or_patterns, str | os.PathLike) and _is_folder(os.fspath(dir_or_patterns)):
-        return _load_splits(DatasetFiles.at(dir_or_patterns), split, reading)
+        return _load_splits([DatasetFiles.at(dir_or_patterns)], split, reading)
     if schema is None and not reading.raw:
         found = matching_files(dir_or_patterns)[0]
         advice = f"Give the folder that holds {MANIFEST}, or for other TFRecords give `schema`"
@@ -92,16 +92,16 @@ def _is_folder(path: str) -> bool:
     return any(folder.size(name) is not None for name in (MANIFEST, f"{EARLIER}/{MANIFEST}"))
 
 
-def _load_splits(data: DatasetFiles, splits: str | Sequence[str], options: TensorReading) -> Any:
+def _load_splits(builds: list[DatasetFiles], splits: str | Sequence[str], options: TensorReading) -> Any:
     if isinstance(splits, list | tuple):
-        return [_load_split(data, name, options) for name in splits]
-    return _load_split(data, splits, options)  # type: ignore[arg-type]
+        return [_load_split(builds, name, options) for name in splits]
+    return _load_split(builds, splits, options)  # type: ignore[arg-type]
 
 
-def _load_split(data: DatasetFiles, split: str, options: TensorReading) -> Any:
+def _load_split(builds: list[DatasetFiles], split: str, options: TensorReading) -> Any:
     if options.compression not in (None, "GZIP"):
         raise SpecError("`compression` is for files given by pattern. A data set's shards are always GZIP.")
-    selection = Selection.of(data, split, options)
+    selection = Selection.of(builds, split, options)
     parser = None if options.raw else Parser.of_kinds(selection.kinds, options)
     return _epochs(shard_files(selection), parser, options)
 

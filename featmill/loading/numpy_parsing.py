@@ -1,7 +1,7 @@
 """Serialized Examples to NumPy arrays, without TensorFlow."""
 
 import math
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from functools import partial
 from typing import Any
 
@@ -30,11 +30,11 @@ class ArrayParser:
         self.kinds = {name: kinds[name] for name in to_parse(kinds, options)}
         self._options = options
         self._template = _Template(kinds)
-        self._unfinished = {
-            name: kind
+        self._unfinished = [
+            name
             for name, kind in self.kinds.items()
             if is_decoded(kind, options) or (options.lists == "padded" and None in loaded_shape(kind, options))
-        }
+        ]
 
     def parse(self, records: pa.Array) -> dict[str, np.ndarray]:
         """Each feature with a row for each record. Rows whose lengths vary are arrays in an array of objects."""
@@ -63,23 +63,40 @@ class ArrayParser:
         return _cut(values, lengths)
 
     def finish(self, batch: dict[str, Any]) -> dict[str, Any]:
-        for name, kind in self._unfinished.items():
-            shape, dtype, rows = loaded_shape(kind, self._options), stored_type(kind), batch[name]
-            if is_decoded(kind, self._options):
-                rows = _each(rows, len(shape), partial(_decoded, kind))
-                if kind.item_shape is None and self._options.lists == "padded":
-                    raise SpecError(f"{show(name)} has no fixed rank, so it can't be padded. Declare its `shape`.")
-                shape, dtype = shape + ((None,) if kind.item_shape is None else kind.item_shape), kind.item_dtype
-                if kind.type == "image" and lacks_only_channels(shape):
-                    if len({row.shape for row in rows}) > 1:
-                        raise DataError(f"The images of {show(name)} differ in channels. Add a `channels` step.")
-                    shape = rows[0].shape
-            if None not in shape:
-                rows = _stacked(rows, shape, dtype, 0)
-            elif self._options.lists == "padded":
-                rows = _stacked(rows, shape, dtype, padding(name, dtype, self._options))
-            batch[name] = rows
+        for name in self._unfinished:
+            batch[name] = self.joined(name, self._decoded(name, batch[name]))
         return batch
+
+    def examples(self, records: pa.Array) -> Iterator[dict[str, Any]]:
+        """Yields each record as a hook gets it: decoded, but with no list padded."""
+        arrays = self.parse(records)
+        for row in range(len(records)):
+            example = {name: values[row] for name, values in arrays.items()}
+            for name in self._unfinished:
+                example[name] = self.joined(name, self._decoded(name, arrays[name][row : row + 1]), may_pad=False)[0]
+            yield example
+
+    def _decoded(self, name: str, rows: np.ndarray) -> np.ndarray:
+        kind = self.kinds[name]
+        if not is_decoded(kind, self._options):
+            return rows
+        return _each(rows, len(loaded_shape(kind, self._options)), partial(_decoded, kind))
+
+    def joined(self, name: str, rows: np.ndarray, may_pad: bool = True) -> np.ndarray:
+        """Returns a feature's decoded rows in the form of a batch."""
+        kind, is_padded = self.kinds[name], may_pad and self._options.lists == "padded"
+        shape, dtype = loaded_shape(kind, self._options), stored_type(kind)
+        if is_decoded(kind, self._options):
+            if kind.item_shape is None and is_padded:
+                raise SpecError(f"{show(name)} has no fixed rank, so it can't be padded. Declare its `shape`.")
+            shape, dtype = shape + ((None,) if kind.item_shape is None else kind.item_shape), kind.item_dtype
+            if kind.type == "image" and lacks_only_channels(shape):
+                if len({row.shape for row in rows}) > 1:
+                    raise DataError(f"The images of {show(name)} differ in channels. Add a `channels` step.")
+                shape = rows[0].shape
+        if None not in shape:
+            return stacked(rows, shape, dtype, 0)
+        return stacked(rows, shape, dtype, padding(name, dtype, self._options)) if is_padded else rows
 
 
 class _Template:
@@ -145,13 +162,13 @@ def _decoded(kind: Kind, content: bytes) -> np.ndarray:
     return np.atleast_3d(np.array(image, kind.item_dtype))
 
 
-def _stacked(rows: Any, shape: Shape, dtype: Any, filler: Any) -> np.ndarray:
+def stacked(rows: Any, shape: Shape, dtype: Any, filler: Any) -> np.ndarray:
     """Rows of this shape as one array, in which each free size is that of the longest."""
     if not shape or (isinstance(rows, np.ndarray) and rows.dtype != object):
         return np.array(list(rows), dtype) if rows.dtype == object else rows
-    parts = [_stacked(row, shape[1:], dtype, filler) for row in rows]
+    parts = [stacked(row, shape[1:], dtype, filler) for row in rows]
     sizes = [size or max((part.shape[axis] for part in parts), default=0) for axis, size in enumerate(shape)]
-    stacked = np.full((len(parts), *sizes), filler, dtype)
-    for row, part in zip(stacked, parts, strict=True):
+    dense = np.full((len(parts), *sizes), filler, dtype)
+    for row, part in zip(dense, parts, strict=True):
         row[tuple(map(slice, part.shape))] = part
-    return stacked
+    return dense

@@ -1,6 +1,8 @@
 """The arguments of `load` and `numpy`, checked before anything is read."""
 
+import inspect
 from collections.abc import Callable
+from contextlib import suppress
 from itertools import pairwise
 from typing import Annotated, Any, Literal, Self
 
@@ -43,6 +45,10 @@ class Reading(BaseModel):
     block_length: _Positive | None = None
     worker_index: Annotated[int, Field(ge=0)] | None = None
     worker_count: _Positive | None = None
+    map: Callable[..., Any] | None = None
+    filter: Callable[..., Any] | None = None
+    bucket_by: str | None = None
+    bucket_boundaries: Annotated[list[_Positive], Field(min_length=1)] | None = None
 
     @classmethod
     def of(cls, **given: Any) -> Self:
@@ -72,6 +78,8 @@ class Reading(BaseModel):
                 raise SpecError(f"`{name}` and `{other}` don't go together. Leave one out.")
         if self.pad_value is not None and self.lists != "padded":
             raise SpecError('`pad_value` needs `lists="padded"` too.')
+        if any(low >= high for low, high in pairwise(self.bucket_boundaries or [])):
+            raise SpecError(f"`bucket_boundaries` must rise, but they are {self.bucket_boundaries}.")
         if self.worker[0] >= self.worker[1]:
             raise SpecError(f"`worker_index` counts from 0, so it must be below `worker_count` ({self.worker[1]}).")
         return self
@@ -80,6 +88,12 @@ class Reading(BaseModel):
     def worker(self) -> tuple[int, int]:
         """This worker's index, and the number of workers."""
         return self.worker_index or 0, self.worker_count or 1
+
+    @property
+    def map_takes_seed(self) -> bool:
+        with suppress(ValueError):  # Some built-in functions have no signature.
+            return self.map is not None and "seed" in inspect.signature(self.map).parameters
+        return False
 
     def steps(self, records: int) -> int:
         """The number of batches, or of single examples, that one epoch of so many records gives."""
@@ -90,20 +104,10 @@ class Reading(BaseModel):
 class TensorReading(Reading):
     """What only `load` takes."""
 
-    map: Callable[..., Any] | None = None
-    filter: Callable[..., Any] | None = None
-    bucket_by: str | None = None
-    bucket_boundaries: Annotated[list[_Positive], Field(min_length=1)] | None = None
     deterministic: StrictBool = True
     known_length: StrictBool = True
     input_context: Any = None
     compression: Literal["GZIP", "ZLIB", ""] | None = None
-
-    @model_validator(mode="after")
-    def _check_boundaries(self) -> Self:
-        if any(low >= high for low, high in pairwise(self.bucket_boundaries or [])):
-            raise SpecError(f"`bucket_boundaries` must rise, but they are {self.bucket_boundaries}.")
-        return self
 
     @property
     def worker(self) -> tuple[int, int]:

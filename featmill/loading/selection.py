@@ -1,6 +1,6 @@
 """The records of a featmill data set that one worker is to read."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from typing import Self
@@ -12,7 +12,7 @@ from featmill.loading.arranging import asked_for
 from featmill.loading.options import Reading
 from featmill.loading.records import shard_records
 from featmill.loading.slices import Piece, sliced, total, worker_share
-from featmill.manifest.contents import kinds_of
+from featmill.manifest.contents import feature_kinds
 from featmill.manifest.stored import DatasetFiles
 from featmill.values.kinds import Kind
 
@@ -21,6 +21,8 @@ LOOK_UP_THREADS = 16
 # Hashing reads a shard once more, so it is kept to about a second's worth.
 _MOST_HASHED_BYTES = 1 << 30
 _CYCLE_LENGTH = 8  # Not the number of cores: a seed must give the same order on every machine.
+# A build's shards are shuffled among themselves, but each holds only that build's day.
+_CYCLE_LENGTH_OF_BUILDS = 32
 _BUFFER_RECORDS, _BUFFER_BYTES = 10_000, 128 << 20
 _BLOCK_RECORDS, _BLOCKS_IN_BUFFER = 64, 64
 
@@ -34,37 +36,35 @@ class Mixing:
     buffer: int
 
     @classmethod
-    def of(cls, options: Reading, record_bytes: int = 1) -> Self:
+    def of(cls, options: Reading, record_bytes: int = 1, builds: int = 1) -> Self:
         buffer = options.shuffle_buffer or max(1, min(_BUFFER_RECORDS, _BUFFER_BYTES // record_bytes))
         block_length = options.block_length or max(1, min(_BLOCK_RECORDS, buffer // _BLOCKS_IN_BUFFER))
-        return cls(options.cycle_length or (_CYCLE_LENGTH if options.shuffle else 1), block_length, buffer)
+        cycle_length = _CYCLE_LENGTH if builds == 1 else _CYCLE_LENGTH_OF_BUILDS
+        return cls(options.cycle_length or (cycle_length if options.shuffle else 1), block_length, buffer)
 
 
 @dataclass(frozen=True)
 class Selection:
     """`kinds` has the features that all the chosen splits have."""
 
-    stored: DatasetFiles
     pieces: list[Piece]
     kinds: dict[str, Kind]
     mixing: Mixing
 
     @classmethod
-    def of(cls, data: DatasetFiles, split: str, options: Reading) -> Self:
-        chosen = sliced(data.manifest["splits"], split)
-        splits = list(dict.fromkeys(piece.split for piece in chosen))
-        unlabeled = [name for name in splits if name in data.manifest["unlabeled"]]
+    def of(cls, builds: Sequence[DatasetFiles], split: str, options: Reading) -> Self:
+        chosen, newest = sliced(builds, split), builds[-1].manifest
+        unlabeled = dict.fromkeys(piece.split for piece in chosen if piece.split in piece.build.manifest["unlabeled"])
         for name in asked_for(options) if unlabeled else []:
-            if name in data.manifest["labels"]:
+            if name in newest["labels"]:
                 raise SpecError(f"{show(name)} is a label, and the records of {listing(unlabeled)} have no labels.")
         pieces = worker_share(chosen, *options.worker)
         if pieces and not options.steps(total(pieces)):
             found = f"{show(split)} gives {counted(total(pieces), 'record')} here, less than one batch"
             raise SpecError(f"{found}, so `drop_remainder` would leave nothing. Lower `batch_size`.")
         record_bytes = max(piece.shard["bytes"] // piece.shard["records"] + 1 for piece in chosen)
-        kinds = kinds_of(data.manifest, (unlabeled or splits)[0])
-        _check_shards(data, pieces)
-        return cls(data, pieces, kinds, Mixing.of(options, record_bytes))
+        _check_shards(pieces)
+        return cls(pieces, feature_kinds(newest, labeled=not unlabeled), Mixing.of(options, record_bytes, len(builds)))
 
     @property
     def records(self) -> int:
@@ -73,7 +73,7 @@ class Selection:
     def read(self, piece: Piece) -> Iterator[pa.Array]:
         """Runs of the piece's serialized records. A shard is read no further than the piece goes."""
         first, stop = 0, piece.skip + piece.count
-        for records in shard_records(self.stored, piece.shard):
+        for records in shard_records(piece.build, piece.shard):
             if len(kept := records[max(piece.skip - first, 0) : stop - first]):
                 yield kept
             first += len(records)
@@ -81,9 +81,9 @@ class Selection:
                 return
 
 
-def _check_shards(stored: DatasetFiles, pieces: list[Piece]) -> None:
+def _check_shards(pieces: list[Piece]) -> None:
     """Fails before training starts, rather than hours into it."""
-    sizes = {piece.shard["path"]: piece.shard["bytes"] for piece in pieces}
+    sizes = {(piece.build, piece.shard["path"]): piece.shard["bytes"] for piece in pieces}
     hashed = sum(sizes.values()) <= _MOST_HASHED_BYTES
     with ThreadPoolExecutor(LOOK_UP_THREADS) as pool:
-        list(pool.map(lambda name: stored.open(name, hashed).close(), sizes))
+        list(pool.map(lambda shard: shard[0].open(shard[1], hashed).close(), sizes))

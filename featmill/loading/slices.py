@@ -8,6 +8,8 @@ from fractions import Fraction
 from typing import Any
 
 from featmill.errors import SpecError, show
+from featmill.manifest.contents import shards_of, split_sizes
+from featmill.manifest.stored import DatasetFiles
 
 _BOUND = r"-?\d+(?:(?:\.\d+)?%|/[1-9]\d*)?"
 _TERM = re.compile(rf"\s*([\w-]+)\s*(?:\[\s*({_BOUND})?\s*:\s*({_BOUND})?\s*\])?\s*", re.ASCII)
@@ -16,8 +18,9 @@ _FORMS = "train, train[:1000], train[10%:20%], train[1/5:2/5], train[:80%]+val o
 
 @dataclass(frozen=True)
 class Piece:
-    """`count` records of one shard, after its first `skip`. `shard` is the manifest's entry."""
+    """`count` records of one shard, after its first `skip`. `shard` is its entry in the manifest of `build`."""
 
+    build: DatasetFiles
     split: str
     shard: Mapping[str, Any]
     skip: int
@@ -45,9 +48,10 @@ def worker_share(pieces: Sequence[Piece], index: int, workers: int) -> list[Piec
     return cut(pieces, records * index // workers, records * (index + 1) // workers)
 
 
-def sliced(splits: Mapping[str, Any], expression: str) -> list[Piece]:
-    """`splits` is that section of the manifest. One term of a sum may be empty, as in the first of k folds."""
-    there_is = "The data set has " + ", ".join(f"{name} ({split['records']:,})" for name, split in splits.items())
+def sliced(builds: Sequence[DatasetFiles], expression: str) -> list[Piece]:
+    """A split runs through the builds in order. One term of a sum may be empty, as in the first of k folds."""
+    splits = split_sizes(build.manifest for build in builds)
+    there_is = "The data set has " + ", ".join(f"{name} ({records:,})" for name, records in splits.items())
     pieces = []
     for term in str(expression).split("+"):
         if not isinstance(expression, str) or not (match := _TERM.fullmatch(term)):
@@ -56,7 +60,12 @@ def sliced(splits: Mapping[str, Any], expression: str) -> list[Piece]:
         if name != "all" and name not in splits:
             raise SpecError(f"There is no split {show(name)}. {there_is}.")
         names = list(splits) if name == "all" else [name]
-        whole = [Piece(one, shard, 0, shard["records"]) for one in names for shard in splits[one]["shards"]]
+        whole = [
+            Piece(build, split, shard, 0, shard["records"])
+            for split in names
+            for build in builds
+            for shard in shards_of(build.manifest, split)
+        ]
         records = total(whole)
         pieces += cut(whole, _position(start or "0", records, term), _position(stop or "100%", records, term))
     if not pieces:

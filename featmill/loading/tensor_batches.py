@@ -1,14 +1,22 @@
 """From batches of serialized records to what the training loop is given."""
 
-import inspect
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Callable, Collection
 from functools import partial
 from typing import Any
 
 import tensorflow as tf
 
 from featmill.errors import SpecError, show
-from featmill.loading.arranging import MASK, arranged, check_known, check_names, flatten, nest, padding
+from featmill.loading.arranging import (
+    MASK,
+    arranged,
+    check_known,
+    check_names,
+    hook_result,
+    nest,
+    no_length_error,
+    padding,
+)
 from featmill.loading.forms import lacks_only_channels
 from featmill.loading.options import TensorReading
 from featmill.loading.tensor_parsing import Parser
@@ -21,7 +29,7 @@ _PARSED_TOGETHER = 128
 
 def all_epochs(files: RecordFiles, parser: Parser | None, options: TensorReading) -> Any:
     """With no parser, the records stay serialized."""
-    has_seeds = _takes_seed(options.map) or (options.shuffle and options.epochs != 1)
+    has_seeds = options.map_takes_seed or (options.shuffle and options.epochs != 1)
     if not has_seeds or files.records == 0:
         epoch = _epoch(files, parser, options, options.seed)
         return epoch if options.epochs == 1 else epoch.repeat(options.epochs)
@@ -59,10 +67,6 @@ def _mapped(dataset: Any, function: Callable[..., Any], options: TensorReading, 
     return dataset.map(plain, tf.data.AUTOTUNE, options.deterministic)
 
 
-def _takes_seed(hook: Callable[..., Any] | None) -> bool:
-    return hook is not None and "seed" in inspect.signature(hook).parameters
-
-
 def _traced(hook: Callable[..., Any], options: TensorReading) -> Callable[..., Any]:
     """The hook under AutoGraph, so that it may use `if`, and with a dict of its own, which it may change."""
     shown = tf.autograph.experimental.do_not_convert(lambda example: nest(example) if options.nested else dict(example))
@@ -84,16 +88,13 @@ def _hooked(examples: Any, options: TensorReading, seed: Any) -> Any:
     hook = _traced(options.map, options)
 
     def changed(example: Example, **seed: Any) -> Example:
-        result = hook(example, **seed)
-        if not isinstance(result, Mapping):
-            raise SpecError("`map` must return the example as a dict. To take a label out of it, name that in `label`.")
-        return flatten(result)
+        return hook_result(hook(example, **seed))
 
     def changed_by_seed(number: Any, example: Example) -> Example:
         index, workers = options.worker
         return changed(example, seed=tf.stack([0 if seed is None else seed, number * workers + index]))
 
-    if _takes_seed(options.map):
+    if options.map_takes_seed:
         return _mapped(examples.enumerate(), changed_by_seed, options)
     return _mapped(examples, changed, options)
 
@@ -123,7 +124,7 @@ def _batched(examples: Any, images: Collection[str], options: TensorReading) -> 
     check_known([name], examples.element_spec, "bucket_by")
     spec = examples.element_spec[name]
     if spec.shape.rank == 0 and not spec.dtype.is_integer:
-        raise SpecError(f"`bucket_by` takes a list, or an integer that is a length, but {show(name)} is neither.")
+        raise no_length_error(name)
 
     def bucket(example: Example) -> Any:
         length = tf.cast(example[name], tf.int64) if spec.shape.rank == 0 else _rows(example[name])

@@ -3,12 +3,14 @@
 import os
 from collections.abc import Callable
 from dataclasses import dataclass
+from itertools import groupby
 from typing import Any
 
 import tensorflow as tf
 
 from featmill.loading.options import TensorReading
 from featmill.loading.selection import Mixing, Selection
+from featmill.loading.slices import Piece
 from featmill.manifest.contents import MANIFEST
 from featmill.manifest.stored import DatasetFiles
 from featmill.storage.paths import GCS_EMULATOR, is_url
@@ -20,14 +22,14 @@ _IDENTITY_LINES = 3
 class RecordFiles:
     """The `columns` have a row for each file. `read` takes one row, and gives that file's records.
 
-    `check` is gone through just before each file is opened.
+    `check` takes a row too, and what it gives is gone through just before that file is opened.
     """
 
     columns: tuple[Any, ...]
     read: Callable[..., Any]
     mixing: Mixing
     records: int | None = None
-    check: Callable[[], Any] | None = None
+    check: Callable[..., Any] | None = None
 
     def epoch(self, options: TensorReading, seed: Any, batch_size: int, drop_remainder: bool = False) -> Any:
         """Batches of records. Each pass over a shuffled epoch has a new order, which follows from the seed."""
@@ -42,7 +44,7 @@ class RecordFiles:
 
         def file_blocks(*file: Any) -> Any:
             blocks = self.read(*file).batch(block_length)
-            return blocks if self.check is None else self.check().concatenate(blocks)
+            return blocks if self.check is None else self.check(*file).concatenate(blocks)
 
         blocks = files.interleave(
             file_blocks,
@@ -86,40 +88,45 @@ def tensorflow_opens(path: str) -> bool:
 
 def shard_files(selection: Selection) -> RecordFiles:
     pieces = selection.pieces
-    if not tensorflow_opens(selection.stored.path):
+    if not all(tensorflow_opens(piece.build.path) for piece in pieces):
         return _through_python(selection)
     is_whole = all(piece.count == piece.shard["records"] for piece in pieces)
 
-    def read(path: Any, skip: Any, count: Any) -> Any:
+    def read(path: Any, skip: Any, count: Any, *_: Any) -> Any:
         records = file_records(path, "GZIP")
         records = records if is_whole else records.skip(skip).take(count)
         # TensorFlow takes a shard that is cut at the end of a record for a shorter one.
         return records.apply(tf.data.experimental.assert_cardinality(count))
 
-    columns = (
-        tf.constant(selection.stored.paths([piece.shard["path"] for piece in pieces]), tf.string),
-        tf.constant([piece.skip for piece in pieces], tf.int64),
-        tf.constant([piece.count for piece in pieces], tf.int64),
-    )
-    return RecordFiles(columns, read, selection.mixing, selection.records, _standing_check(selection.stored))
+    rows = [row for build, some in groupby(pieces, lambda piece: piece.build) for row in _file_rows(build, list(some))]
+    types = (tf.string, tf.int64, tf.int64, tf.string, tf.string, tf.string)
+    columns = tuple(tf.constant([row[place] for row in rows], dtype) for place, dtype in enumerate(types))
+    return RecordFiles(columns, read, selection.mixing, selection.records, _standing_check)
 
 
-def _standing_check(stored: DatasetFiles) -> Callable[[], Any]:
-    """Returns what makes a dataset of no batches, which fails if the data set has been replaced.
+def _file_rows(build: DatasetFiles, pieces: list[Piece]) -> list[tuple[object, ...]]:
+    """Returns the arguments of `_standing_check` for each piece."""
+    manifest, *paths = build.paths([MANIFEST, *(piece.shard["path"] for piece in pieces)])
+    # The build's id is in these lines. The last of them may be cut short.
+    start = b"\n".join(build.identity.splitlines()[:_IDENTITY_LINES])
+    return [
+        (path, piece.skip, piece.count, manifest, start, build.replaced_message())
+        for path, piece in zip(paths, pieces, strict=True)
+    ]
+
+
+def _standing_check(_path: Any, _skip: Any, _count: Any, manifest: Any, start: Any, message: Any) -> Any:
+    """Returns a dataset of no batches, which fails unless the build's manifest still has this `start`.
 
     It is made of TensorFlow's own ops, so that it can be checkpointed and sent to the tf.data service.
     """
-    # The build's id is in these lines. The last of them may be cut short.
-    expected = stored.identity.splitlines()[:_IDENTITY_LINES]
-    start = b"\n".join(expected)
 
     def check(lines: Any) -> Any:
-        found = tf.strings.substr(tf.strings.reduce_join(lines, separator="\n"), 0, len(start))
-        with tf.control_dependencies([tf.Assert(found == start, [stored.replaced_message()])]):
+        found = tf.strings.substr(tf.strings.reduce_join(lines, separator="\n"), 0, tf.strings.length(start))
+        with tf.control_dependencies([tf.Assert(found == start, [message])]):
             return tf.identity(False)
 
-    (manifest,) = stored.paths([MANIFEST])
-    return lambda: tf.data.TextLineDataset(manifest, buffer_size=4096).batch(len(expected)).take(1).filter(check)
+    return tf.data.TextLineDataset(manifest, buffer_size=4096).batch(_IDENTITY_LINES).take(1).filter(check)
 
 
 def _through_python(selection: Selection) -> RecordFiles:

@@ -12,6 +12,10 @@ MANIFEST = "manifest.json"
 SCHEMA = "schema.pbtxt"
 SPEC = "spec.yaml"
 FORMAT_VERSION = 1
+# Where a data set keeps its analyzed `preprocessing_fn` by itself, for `--fitted`.
+KEPT_FUNCTION = "transform_fn/assets.extra/preprocessing_fn"
+# The manifest's key for the hash of how the spec defines its features.
+DEFINITIONS = "definitions_sha256"
 # Where the earlier data set's files wait while a build swaps its own in.
 EARLIER = ".featmill-earlier"
 # A gzip file ends with the CRC-32 and the length of its last member.
@@ -50,6 +54,20 @@ def listed_files(manifest: Manifest) -> dict[str, dict[str, Any]]:
     return shards | dict(manifest["files"])
 
 
+def shards_of(manifest: Manifest, split: str) -> list[dict[str, Any]]:
+    """Returns the entries of a split's shards, and none for a split that this build lacks."""
+    return list(manifest["splits"][split]["shards"]) if split in manifest["splits"] else []
+
+
+def split_sizes(manifests: Iterable[Manifest]) -> dict[str, int]:
+    """Returns the number of records in each split, over all these builds."""
+    sizes: dict[str, int] = {}
+    for manifest in manifests:
+        for name, split in manifest["splits"].items():
+            sizes[name] = sizes.get(name, 0) + split["records"]
+    return sizes
+
+
 def merged(sections: Iterable[Mapping[str, Any]]) -> Manifest:
     """Joins the mappings that the stages of a build contribute, at every depth."""
     result: Manifest = {}
@@ -77,5 +95,10 @@ def kind_from_facts(facts: Mapping[str, Any]) -> Kind:
 
 def kinds_of(manifest: Manifest, split: str) -> dict[str, Kind]:
     """The features in the records of one split."""
-    absent = manifest["labels"] if split in manifest["unlabeled"] else []
+    return feature_kinds(manifest, labeled=split not in manifest["unlabeled"])
+
+
+def feature_kinds(manifest: Manifest, labeled: bool) -> dict[str, Kind]:
+    """The features in records that have labels, or in those that have none."""
+    absent = [] if labeled else manifest["labels"]
     return {name: kind_from_facts(facts) for name, facts in manifest["features"].items() if name not in absent}

@@ -19,6 +19,10 @@ _IDENTITY_BYTES = 256
 _ADVICE = "Copy or build the data set again."
 
 
+class NoDataset(DataError):
+    """No build has published into the folder."""
+
+
 class _FolderOfFiles:
     """`Folder`'s reading, through the file system of a build."""
 
@@ -44,7 +48,7 @@ class DatasetFiles:
         self._folder, self.path = folder, folder.path
         content = self._manifest_content()
         if content is None:
-            raise DataError(f"There is no data set in {self.path}: it has no {MANIFEST}. Did its build finish?")
+            raise NoDataset(f"There is no data set in {self.path}: it has no {MANIFEST}. Did its build finish?")
         self.manifest = parse_manifest(content, self.path)
         require_consistent(self.manifest, self.path)
         self.identity = content[:_IDENTITY_BYTES]

@@ -16,7 +16,7 @@ from tfx_bsl.tfxio.tensor_representation_util import InferTensorRepresentationsF
 
 from featmill.errors import DataError, SpecError, show
 from featmill.internals import load_transform
-from featmill.manifest.contents import listed_files
+from featmill.manifest.contents import KEPT_FUNCTION, listed_files
 from featmill.manifest.stored import DatasetFiles
 from featmill.plan.plan import Plan
 from featmill.serving.forms import tft_form, tft_schema, tft_spec, traced, wholly_ragged
@@ -30,8 +30,6 @@ from featmill.values.tensors import Tensor
 
 _ARROW_TYPES = {BYTES_LIST: pa.large_binary(), FLOAT_LIST: pa.float32(), INT64_LIST: pa.int64()}
 _TYPE_NAMES: dict[tf.DType, TypeName] = {tf.string: "bytes", tf.float32: "float", tf.int64: "int"}
-# Where a data set keeps the function by itself, for `--fitted`.
-_KEPT = "transform_fn/assets.extra/preprocessing_fn"
 # A user's function may make each row far wider on its way, so it gets small batches.
 _ROWS_IN_BATCH = 4096
 
@@ -47,10 +45,10 @@ def input_kinds(plan: Plan) -> dict[str, Kind]:
 
 def kept_function(stored: DatasetFiles, function: UserFunction, trace_digest: str) -> FittedFunction:
     """Returns the function as an earlier build analyzed it. Raises `SpecError` if it is now another function."""
-    if f"{_KEPT}.json" not in listed_files(stored.manifest):
+    if f"{KEPT_FUNCTION}.json" not in listed_files(stored.manifest):
         cause = "It was built without one, or with `output.serving: false`"
         raise SpecError(f"{stored.path} holds no analyzed preprocessing_fn. {cause}.")
-    kept = FittedFunction(f"{stored.path}/{_KEPT}", **json.loads(stored.read(f"{_KEPT}.json")))
+    kept = FittedFunction(f"{stored.path}/{KEPT_FUNCTION}", **json.loads(stored.read(f"{KEPT_FUNCTION}.json")))
     advice = "Restore it, or build without --fitted."
     if kept.digest != function.digest:
         raise SpecError(f"The preprocessing_fn's file has changed since {stored.path} was built. {advice}")
@@ -64,8 +62,8 @@ def kept_function(stored: DatasetFiles, function: UserFunction, trace_digest: st
 def copy_kept(stored: DatasetFiles, folder: str) -> None:
     """Copies the analyzed function, checked against the manifest, to a folder that all workers reach."""
     for name in listed_files(stored.manifest):
-        if name.startswith(f"{_KEPT}/"):
-            path = folder + name.removeprefix(_KEPT)
+        if name.startswith(f"{KEPT_FUNCTION}/"):
+            path = folder + name.removeprefix(KEPT_FUNCTION)
             tf.io.gfile.makedirs(posixpath.dirname(path))
             with tf.io.gfile.GFile(path, "wb") as file:
                 file.write(stored.read(name))
@@ -141,11 +139,11 @@ class LoadedFunction:
         fitted = self._fitted
         facts = {"schema": fitted.schema, "assets": dict(fitted.assets), "digest": fitted.digest}
         facts["trace_digest"] = fitted.trace_digest
-        files = {f"{_KEPT}.json": json.dumps(facts).encode()}
+        files = {f"{KEPT_FUNCTION}.json": json.dumps(facts).encode()}
         for folder, _, names in tf.io.gfile.walk(fitted.folder):
             for path in (f"{folder.rstrip('/')}/{name}" for name in names):
                 with tf.io.gfile.GFile(path, "rb") as file:
-                    files[_KEPT + path.removeprefix(fitted.folder)] = file.read()
+                    files[KEPT_FUNCTION + path.removeprefix(fitted.folder)] = file.read()
         return files
 
     def _unlabeled(self, by_name: Mapping[str, Any]) -> dict[str, Any]:

@@ -102,6 +102,11 @@ def _syntax_error(error: MarkedYAMLError, text: str, name: str) -> SpecError:
     return SpecError(f"{name}, line {line}: this is not valid YAML ({error.problem}). {advice}")
 
 
+def key_path(where: Where) -> str:
+    """Returns a place in a spec as users read it: `features.age.steps[0]`."""
+    return "".join(f"[{part}]" if isinstance(part, int) else f".{part}" for part in where).removeprefix(".")
+
+
 def parse_yaml(text: str, name: str) -> tuple[Any, dict[Where, int]]:
     """The document, with text for every key, and the line of each of its parts."""
     try:

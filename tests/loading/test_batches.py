@@ -79,11 +79,11 @@ def test_full_batches_have_static_shapes(data, option, hook):
     assert spec["words"].shape.as_list() == [8, None]
 
 
-def test_buckets_hold_like_lengths_and_lose_nothing(data):
-    batches = list(data.load("train", 8, bucket_by="words", bucket_boundaries=[2, 5], lists="padded"))
+def test_buckets_hold_like_lengths_and_lose_nothing(read):
+    batches = list(read("train", 8, bucket_by="words", bucket_boundaries=[2, 5], lists="padded"))
     assert sorted(numbers(batches)) == list(range(100))
     for batch in batches:
-        lengths = batch["n"].numpy() % 7
+        lengths = np.asarray(batch["n"]) % 7
         assert len(set(np.digitize(lengths, [2, 5]))) == 1
         assert batch["words"].shape[1] == lengths.max()
 
@@ -159,8 +159,6 @@ def test_mistakes_say_what_to_change(read, options, message):
 
 
 def test_mistakes_with_hooks(data):
-    with pytest.raises(SpecError, match="Only `load` has the option 'map'"):
-        data.numpy(map=dict)
     with pytest.raises(SpecError, match="must return the example as a dict"):
         data.load(map=lambda example: (example, example["n"]))
     with pytest.raises(SpecError, match="can't hold both 'n' and 'n/x'"):

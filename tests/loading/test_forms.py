@@ -1,5 +1,6 @@
 """Every kind of feature, built for real, comes back as it went in: from both loaders, batched or not."""
 
+import copy
 import json
 
 import numpy as np
@@ -125,6 +126,17 @@ def test_padded_batches(built, loader):
     assert [np.asarray(batch[name]).dtype for name in ("image", "tensor", "flag")] == [np.uint8, np.int16, np.int64]
     with pytest.raises(SpecError, match="'sized' holds uint8, so -1 can't pad it"):
         list(getattr(built, loader)("train", 3, features="sized", lists="padded", pad_value=-1))
+
+
+@pytest.mark.parametrize("lists", ["ragged", "padded"])
+def test_hooks_of_numpy_leave_every_form_as_it_is(built, lists):
+    (expected,) = built.numpy("train", 3, lists=lists)
+    (kept,) = built.numpy("train", 3, lists=lists, map=dict)
+    assert {name: (one.dtype, one.shape) for name, one in kept.items()} == {
+        name: (one.dtype, one.shape) for name, one in expected.items()
+    }
+    (copied,) = built.numpy("train", 3, lists=lists, map=copy.deepcopy)
+    assert plain(kept) == plain(copied) == plain(expected)
 
 
 def test_fixed_sizes_are_static(built):
