@@ -48,8 +48,6 @@ REQUIREMENTS = [
 EXTRAS = {
     "dataflow": ["apache-beam[gcp]"],
     "delta": ["deltalake>=1.7,<2"],
-    "gcs": ["apache-beam[gcp]"],
-    "s3": ["apache-beam[aws]"],
     "text": ["tensorflow-text>=2.21,<2.22"],
 }
 TEST = [

@@ -26,7 +26,7 @@ _STAGES = {
     "gzip": (r"gzip_member", ("gzip",)),
     "encode and frame": (r"shards/examples", ("encode", "frame")),
     "writing, reading and hashing staged files": (
-        r"(stager|beam_files)\.py:\d+\)$|staging/parts|_ipc |\.to_table |clear_staging",
+        r"(stager|storage/files)\.py:\d+\)$|staging/parts|_ipc |\.to_table |clear_staging",
         (),
     ),
     "statistics, warnings and report": (r"staging/observer|describe_dataset", ()),

@@ -15,7 +15,7 @@ from featmill.spec.model import Spec, SpecLike
 from featmill.spec.params import GivenParams
 from featmill.staging.job import Job, Tuning
 from featmill.staging.transport import with_transport
-from featmill.storage.beam_files import BeamFiles
+from featmill.storage.files import Storage
 from featmill.transforms.build_stages import EncodeStage, FitStage, SplitStage, WriteStage
 from featmill.transforms.reading.order_rows import OrderRows, job_for_rows
 from featmill.transforms.reading.plan_work import PlanWork
@@ -58,7 +58,7 @@ class BuildDataset(beam.PTransform):
 
 def prepare_job(spec: Spec, output: str | os.PathLike[str], overwrite: bool, tuning: Tuning | None = None) -> Job:
     """Finds the mistakes that can be found before any work starts. Writes nothing."""
-    plan, input_files = preflight(spec, BeamFiles(output_folder(output)), (tuning or Tuning()).join_bytes)
+    plan, input_files = preflight(spec, Storage(output_folder(output)), (tuning or Tuning()).join_bytes)
     job = new_job(plan, output, overwrite, tuning)
     return replace(job, fingerprint=fingerprint(spec, job.output, input_files))
 

@@ -1,4 +1,4 @@
-"""What code without Beam asks of a file system. A build passes it Beam's FileSystems."""
+"""What readers ask of a file system. A build passes them a `Storage`."""
 
 from dataclasses import dataclass
 from typing import BinaryIO, Protocol

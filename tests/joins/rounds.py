@@ -15,7 +15,7 @@ from featmill.readers.listing.units import WorkUnit, list_table
 from featmill.rounds.base import POSITION, Range
 from featmill.rounds.passes import counts_of
 from featmill.rounds.typed_batch import PART_BITS, TypedBatch
-from featmill.storage.beam_files import FILES
+from featmill.storage.files import FILES
 from tests.reading.tables import feature
 
 SMALL, LARGE = 1 << 30, 0

@@ -180,7 +180,7 @@ def test_numpy_reads_a_table_from_its_template_as_protobuf_does(tmp_path, monkey
         assert values.tolist() == [record[name] for record in expected]
 
 
-def test_a_store_that_tensorflow_cant_open_is_read_through_arrow(data, monkeypatch):
+def test_a_store_that_tensorflow_cant_open_is_read_through_python(data, monkeypatch):
     assert not tensor_records.tensorflow_opens("s3://bucket/data")
     expected = number_batches(data.load("train[5:]", 8, True, 1, 2))
     monkeypatch.setattr(tensor_records, "tensorflow_opens", lambda path: False)

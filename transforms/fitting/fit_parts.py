@@ -19,7 +19,7 @@ from featmill.staging.parts import AssignedPart
 from featmill.staging.stager import read_value
 from featmill.staging.worker_processes import heavy
 from featmill.steps.base import Fit
-from featmill.storage.beam_files import FILES
+from featmill.storage.files import FILES
 from featmill.storage.paths import is_url
 from featmill.transforms.exchange.exchange import Exchange
 from featmill.transforms.exchange.stage import Stage
