@@ -10,7 +10,7 @@ from featmill.joins.table import JoinedTable
 from featmill.readers.base import RawBatch, Wanted
 from featmill.readers.input_reader import InputReader
 from featmill.readers.listing.units import WorkUnit, list_table
-from featmill.rounds.base import Report, Round
+from featmill.rounds.base import Report, Round, Table
 from featmill.rounds.typed_batch import TypedBatch
 from featmill.spec.inputs import Join
 from featmill.storage.base import Files
@@ -28,6 +28,7 @@ class JoinRound(Round):
     def __init__(self, joined: JoinedTable, index: int, label: str) -> None:
         self.joined, self.label = joined, label
         self.name, self.where, self.gives = round_name(index), ("input", "join", index), list(joined.wanted)
+        self.files = Table(joined.join.files, joined.join, joined.to_read, self.where)
 
     def columns(self) -> list[Column]:
         return [column for part in self.joined.key for column in part.columns()]

@@ -15,7 +15,7 @@ from featmill.joins.base import JoinRound
 from featmill.joins.index import KEY_INDEX, MAX_MATCHES, Index, keys_of, too_many
 from featmill.joins.keys import key_hashes
 from featmill.joins.table import JoinedTable
-from featmill.rounds.base import POSITION, Added, Answers, ExchangedRound, Range, Table
+from featmill.rounds.base import POSITION, Added, Answers, ExchangedRound, Range
 from featmill.rounds.hashed import HASH, hash_ranges, range_count
 from featmill.rounds.typed_batch import TypedBatch
 from featmill.values.arrays import whole
@@ -43,7 +43,7 @@ class Borders(NamedTuple):
 class LargeJoin(JoinRound, ExchangedRound[Borders]):
     def __init__(self, joined: JoinedTable, index: int, label: str, match_bytes: int) -> None:
         super().__init__(joined, index, label)
-        self.table = Table(joined.join.files, joined.join, joined.to_read, self.where)
+        self.table = self.files
         self.answer_bytes = match_bytes * (_ITEMS_IN_LIST if joined.has_list_key else 1)
         self._spelled: dict[str, Conventions] | None = None
 

@@ -49,13 +49,13 @@ class TableSample:
     def is_whole(self) -> bool:
         return self.size <= SMALL_BYTES
 
-    def kind(self, name: str, is_ordered: bool) -> Kind:
-        """Returns the kind that reads all the column's cells, or with `is_ordered` most of them."""
+    def kind(self, name: str, by_most: bool) -> Kind:
+        """Returns the kind that reads all the column's cells, or with `by_most` most of them."""
         kinds = []
         for batch in filter(lambda batch: has_values(batch, name), self.batches):
             cells, conventions = batch.cells[name], batch.conventions.of(name)
             kind = infer_kind(cells, conventions) or Kind("string")
-            kinds.append(Kind(infer_usual_type(cells, conventions)) if is_ordered and not kind.shape else kind)
+            kinds.append(Kind(infer_usual_type(cells, conventions)) if by_most and not kind.shape else kind)
         sizes = map(set, zip(*(kind.shape for kind in kinds), strict=False))
         return Kind(
             common_type(kind.type for kind in kinds), tuple(one.pop() if len(one) == 1 else None for one in sizes)

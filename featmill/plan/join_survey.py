@@ -31,7 +31,8 @@ def with_joined_columns(
         earlier: the input of the build that this one is fitted to, whose types and shapes hold.
     """
     bare = Planner(with_input_options(spec, types={}, join=[]))
-    used = [*bare.untyped_columns(), *bare.named_in_from()]
+    in_features = dict.fromkeys(bare.named_in_from())
+    used = dict.fromkeys([*bare.untyped_columns(), *in_features])
     keys = [name for join in spec.input.join for name in join.keys]
     left = {name: None for name in used if not bare.is_worked_out(name) and name != FILE_COLUMN}
     old_shapes = {name: shape for join in earlier.join for name, shape in _shapes(join).items()} if earlier else {}
@@ -47,7 +48,9 @@ def with_joined_columns(
         shapes = {}
         if untyped := [name for name in given if name not in bare.kinds]:
             sample = _sample(files, join, index, map(join.own_name, untyped))
-            kinds = {name: sample.kind(join.own_name(name), name in ordered) for name in untyped}
+            # One stray cell must fail the build, and not turn a feature of numbers into text.
+            by_most = {name: name in ordered or name in in_features for name in untyped}
+            kinds = {name: sample.kind(join.own_name(name), by_most[name]) for name in untyped}
             shapes = {name: old_shapes.get(name, list(kind.shape)) for name, kind in kinds.items()}
             types |= {name: kind.type for name, kind in kinds.items() if name in used}
         surveys.insert(0, Survey(columns=given, shapes=shapes))

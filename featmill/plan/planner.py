@@ -212,7 +212,8 @@ class Planner:
         if feature.type is None:
             if misspelled := no_such_column(self.spec, column):
                 raise OptionError(misspelled)
-            raise OptionError(f"`type` is required. Add one of: {', '.join(get_args(TypeName))}.")
+            why = f"no join gives {show(column)}, so " if self.spec.input.join else ""
+            raise OptionError(f"{why}`type` is required. Add one of: {', '.join(get_args(TypeName))}.")
         if (feature.read or feature.type in MEDIA) and self.joins.embeds(column):
             raise OptionError("`serving: embed` takes no images, tensors or files. Remove it from this column's join.")
         media = media_options(feature, is_label=name in self.spec.labels)

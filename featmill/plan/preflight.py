@@ -8,6 +8,7 @@ from featmill.plan.inferences import blaming_the_spec, with_inferences
 from featmill.plan.plan import Plan
 from featmill.plan.windows import names_in_input, window_columns
 from featmill.readers.base import InputFile, Layout, missing_column
+from featmill.readers.input_reader import InputReader
 from featmill.readers.listing.units import list_files, list_table
 from featmill.spec.model import Spec, spec_error
 from featmill.storage.base import Files
@@ -36,14 +37,14 @@ def preflight(spec: Spec, files: Files, join_bytes: float = SMALL_BYTES) -> tupl
 
 
 def check_tables(plan: Plan, files: Files) -> None:
-    """Reads the tables that are held in memory, and raises `SpecError` if the first file of another lacks a column."""
+    """Reads the tables that are held in memory, and raises `SpecError` if the first file of any lacks a column."""
     for join in plan.joins.values():
         if isinstance(join, SmallJoin):
             join.loaded(files)
-    for name, table in plan.rounds.tables.items():
+    for name, table in (plan.rounds.tables | {join.name: join.files for join in plan.joins.values()}).items():
         first = list_table(table.patterns, table.options, files, name)[0]
         with blaming_the_spec(plan.spec, dict.fromkeys(table.wanted, table.where)):
-            layout = plan.reader(name, files).whole(first).layout
+            layout = InputReader(files, table.options, table.wanted).whole(first).layout
         for column in table.options.missing_in.keys() - {*layout.columns, *table.wanted}:
             found = str(missing_column(column, layout.columns, first.path))
             raise spec_error(plan.spec, (*table.where, "missing_in", column), found)

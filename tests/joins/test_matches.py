@@ -123,6 +123,22 @@ def test_a_column_may_be_read_in_several_ways_from_files_that_spell_it_different
     assert found.rows == [(2.5, "2.5", 86400), (1.5, "1,5", 24 * 86400)]
 
 
+def test_a_stray_cell_does_not_turn_numbers_into_text(tmp_path, size):
+    rows, table = write(tmp_path / "rows.csv", "k\n1\n"), write(tmp_path / "table.csv", "k,n\n1,1.5\n2,#DIV/0!\n3,4\n")
+    with pytest.raises(DataError, match=r"table\.csv, record 2: '#DIV/0!' in the column 'n' is not a finite"):
+        run(rows, {"n": NO_TYPE}, size, join={"files": table, "key": "k"})
+    assert run(rows, {"n": "string"}, size, join={"files": table, "key": "k"}).rows == [("1.5",)]
+
+
+def test_a_derived_key_may_be_made_from_a_column_named_like_the_key_of_the_table(tmp_path, size):
+    join = {"files": write(tmp_path / "table.csv", "name,n\nada,1\n"), "key": {"plain": "name"}}
+    sections = {"derive": {"plain": {"from": "name", "type": "string", "steps": ["lower"]}}}
+    found = run(
+        write(tmp_path / "rows.csv", "name\nAda\n"), {"name": "string", "n": {}}, size, sections=sections, join=join
+    )
+    assert found.rows == [("Ada", 1)]
+
+
 def test_no_match_at_all_is_a_warning(tmp_path, size):
     join = {"files": write(tmp_path / "table.csv", "k,n\nA1,1\n"), "key": "k", "as": "t"}
     found = run(write(tmp_path / "rows.csv", "k\na1\na2\n"), {"t.n": NO_TYPE}, size, join=join)
@@ -162,7 +178,8 @@ def test_a_join_that_gives_only_labels_needs_no_key_in_an_unlabeled_split(tmp_pa
     ("join", "features", "message"),
     [
         ({"key": {"half": "k"}}, {"n": {}}, r"input\.join\[0\]\.key: .*circle|made from itself"),
-        ({"key": "k"}, {"m": {}}, "features.m: `type` is required"),
+        ({"key": "k"}, {"m": {}}, "features.m: no join gives 'm', so `type` is required"),
+        ({"key": "k", "missing_in": {"nn": "?"}}, {"n": {}}, r"missing_in\.nn: .*Did you mean 'n'"),
         ({"key": "k", "as": "t"}, {"t.nn": {}}, "has no column 'nn'. Did you mean 'n'"),
         ({"key": {"kk": "k"}}, {"n": {}}, r"input\.join\[0\].*has no column 'kk'"),
     ],
