@@ -6,7 +6,7 @@
 import importlib
 from typing import TYPE_CHECKING, Any
 
-from featmill.errors import DataError, FeatmillError, SpecError
+from featmill.errors import DataError, FeatmillError, GateError, SpecError
 
 if TYPE_CHECKING:
     from featmill.dataset.dataset import Dataset, open
@@ -17,7 +17,19 @@ if TYPE_CHECKING:
     from featmill.vocabulary.vocabulary import Vocabulary
 
 __version__ = "0.1.0"
-__all__ = ["DataError", "Dataset", "FeatmillError", "Spec", "SpecError", "Step", "Vocabulary", "build", "load", "open"]
+__all__ = [
+    "DataError",
+    "Dataset",
+    "FeatmillError",
+    "GateError",
+    "Spec",
+    "SpecError",
+    "Step",
+    "Vocabulary",
+    "build",
+    "load",
+    "open",
+]
 
 # Imported on first use, so that a trainer never pays for Beam, nor a build for TensorFlow.
 _MODULES = {

@@ -19,6 +19,12 @@ class DataError(FeatmillError):
     """The data or the run failed."""
 
 
+class GateError(DataError):
+    """The data failed the spec's `gate`. Nothing is published, and the message says where the report is."""
+
+    exit_status = 3
+
+
 class JobLeftRunning(DataError):
     """A remote job could not be followed or cancelled, so what it has staged must stay."""
 

@@ -2,7 +2,7 @@
 
 import re
 
-from featmill.errors import DataError, FeatmillError, SpecError
+from featmill.errors import DataError, FeatmillError, GateError, SpecError
 from featmill.serving.user_function import graph_error
 
 _STEP_NOTE = re.compile(r" \[while running '.*", re.DOTALL)
@@ -52,7 +52,7 @@ def reason_in(message: str) -> str:
 
 
 def _like(kind: type[FeatmillError], message: str) -> FeatmillError:
-    return (SpecError if issubclass(kind, SpecError) else DataError)(message)
+    return next((public for public in (SpecError, GateError) if issubclass(kind, public)), DataError)(message)
 
 
 def _descendants(kind: type[FeatmillError]) -> list[type[FeatmillError]]:

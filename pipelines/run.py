@@ -56,6 +56,7 @@ def build(
     Raises:
         SpecError: the spec or an argument is wrong.
         DataError: the data or the run failed. Nothing is published.
+        GateError: a `DataError` for data that failed the spec's `gate`.
     """
     require_utf8(os.fspath(fitted or ""))
     checked = with_fitted(Spec.load(spec, params), fitted, extend)

@@ -47,7 +47,7 @@ class JoinRound(Round):
         facts = {"key": names, "keys": keys, "matched": matched, "match_rate": matched / keys if keys else 0.0}
         found = f"The join {self.label} matches none of {counted(keys, 'key')} in {listing(names)}"
         advice = "Check its `key`, and that both sides spell it alike."
-        return Report({"joins": {self.label: facts}}, () if matched else (f"{found}. {advice}",))
+        return Report({"joins": {self.label: facts}}, () if matched else (f"{found}. {advice}",), "join")
 
     def _read(self, files: Files, batch_bytes: int = _BATCH_BYTES) -> Iterator[RawBatch]:
         return read_table(files, self.joined.join, self.name, self.joined.to_read, batch_bytes)

@@ -76,7 +76,7 @@ def given_by(files: Files, join: Join, round_name: str, names: Iterable[str]) ->
     def columns_with(own_names: Iterable[str]) -> set[str]:
         layout = InputReader(files, join, dict.fromkeys(own_names, ())).whole(file).layout
         for name in layout.unseen:
-            raise missing_column(name, layout.columns, file.path)
+            raise missing_column(name, layout.columns, file.path, layout.unseen[1:])
         return set(map(loose_name, [*layout.columns, *layout.from_folders]))
 
     has, others = columns_with(join.keys.values()), [name for name in names if name not in join.keys]

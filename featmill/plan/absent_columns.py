@@ -22,7 +22,7 @@ _KEYED = ("jsonl", "json", "tfrecord")
 
 
 def check_before_reading(plan: Plan, split: str, input_files: Sequence[InputFile], files: Files) -> None:
-    """Raises `MissingColumnError` for a column that the split's first file lacks, if a short search proves it wrong."""
+    """Raises `MissingColumnError` for the columns that the split's first file lacks, and a short search too."""
     its_files = [file for file in input_files if file.split == split]
     first = next(((file, layout) for file, layout in _layouts(plan, its_files, files) if layout.columns), None)
     if first is None:
@@ -32,9 +32,9 @@ def check_before_reading(plan: Plan, split: str, input_files: Sequence[InputFile
     lacking = [*layout.absent, *layout.unseen]
     required = [name for name in lacking if _is_required(plan, split, name)]
     doubtful = [name for name in lacking if name not in required and _is_mistake(plan, name, [first], files)]
-    for names, searched in ((required, its_files), (doubtful, input_files)):
-        for name in _found_nowhere(plan, names, searched, files):
-            raise missing_column(name, layout.columns, file.path)
+    nowhere = _found_nowhere(plan, required, its_files, files) + _found_nowhere(plan, doubtful, input_files, files)
+    if nowhere:
+        raise missing_column(nowhere[0], layout.columns, file.path, nowhere[1:])
 
 
 def check_after_reading(plan: Plan, tallies: Iterable[FileTally], files: Files) -> list[str]:
@@ -53,6 +53,7 @@ def check_after_reading(plan: Plan, tallies: Iterable[FileTally], files: Files) 
     for file, layout in _layouts(plan, without_any, files):
         _require_some_column(plan, file, layout, files)
     by_files: dict[tuple[InputFile, ...], list[str]] = {}
+    mistakes: list[tuple[str, list[str], InputFile]] = []
     for name in sorted(frozenset().union(*absent.values())):
         lacking = tuple(file for file, names in absent.items() if name in names)
         has_it = {file.split for file, names in absent.items() if name not in names and name in asked[file.split]}
@@ -65,8 +66,12 @@ def check_after_reading(plan: Plan, tallies: Iterable[FileTally], files: Files) 
             ]
             if needs_it or _is_mistake(plan, name, layouts, files):
                 columns = dict.fromkeys(column for _, layout in layouts for column in layout.columns)
-                raise missing_column(name, list(columns), suspects[0].path)
+                mistakes.append((name, list(columns), suspects[0]))
         by_files.setdefault(lacking, []).append(name)
+    for name, its_columns, file in mistakes[:1]:
+        raise missing_column(
+            name, its_columns, file.path, [other for other, *_ in mistakes[1:] if other in absent[file]]
+        )
     return [_warning(names, lacking, len(absent)) for lacking, names in by_files.items()]
 
 
@@ -86,7 +91,7 @@ def _require_some_column(plan: Plan, file: InputFile, layout: Layout, files: Fil
     asked = set(plan.reader(file.split, files).asked_of_files) - layout.from_folders.keys()
     may_lack_one = len(asked) == 1 and layout.settings["format"] in _SELF_DESCRIBING
     if layout.absent and asked <= set(layout.absent) and not may_lack_one:
-        raise missing_column(layout.absent[0], layout.columns, file.path)
+        raise missing_column(layout.absent[0], layout.columns, file.path, layout.absent[1:])
 
 
 def _is_required(plan: Plan, split: str, name: str) -> bool:

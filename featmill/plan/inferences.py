@@ -10,6 +10,7 @@ from contextlib import contextmanager
 from functools import partial
 from itertools import islice
 
+from featmill.errors import SpecError
 from featmill.expressions.syntax import PI, columns_in, parse
 from featmill.joins.base import round_name
 from featmill.plan.earlier import EarlierBuild
@@ -38,8 +39,9 @@ def with_inferences(spec: Spec, input_files: list[InputFile], files: Files, join
     """Returns the spec with `input.types`, `input.currency`, `input.inferred` and each join's `survey` complete."""
     in_train_first = sorted(input_files, key=lambda file: file.split != "train")
     spec = with_joined_types(with_earlier_inferences(spec, files), in_train_first[0], files)
-    spec = with_table_types(_with_inferred_types(spec, in_train_first, files), files)
-    plan = Plan.of(with_join_keys(spec, files, join_bytes))
+    with _blaming_absent_columns(spec, in_train_first, files):
+        spec = with_table_types(_with_inferred_types(spec, in_train_first, files), files)
+        plan = Plan.of(with_join_keys(spec, files, join_bytes))
     spec, wanted = with_table_spellings(plan, files), plan.reader(in_train_first[0].split, files).wanted
     return spec.model_copy(update={"input": surveyed(spec.input, files, in_train_first, wanted)})
 
@@ -176,6 +178,29 @@ def _ordered_columns(spec: Spec, untyped: dict[str, Where]) -> set[str]:
             if isinstance(node, ast.Compare) and any(isinstance(operator, _ORDERINGS) for operator in node.ops):
                 ordered |= set(columns_in(node))
     return ordered
+
+
+@contextmanager
+def _blaming_absent_columns(spec: Spec, input_files: list[InputFile], files: Files) -> Iterator[None]:
+    """Replaces a mistake with one that names all absent columns, if one with no declared type is among them.
+
+    Such a column is taken for text, so the mistake would be about its type.
+    """
+    try:
+        yield
+    except SpecError:
+        planner = Planner(spec)
+        untyped = {name: where for name, where in planner.untyped_columns().items() if name != PI}
+        typed = (name for name in planner.named_in_from() if not planner.is_worked_out(name))
+        names = [name for name in dict.fromkeys([*untyped, *typed]) if not planner.joins.gives(name)]
+        reader = InputReader(files, spec.input, dict.fromkeys(names, (None,)), allows_absent=True)
+        first, last = (reader.whole(file).layout for file in (input_files[0], input_files[-1]))
+        lacking = {*first.absent, *first.unseen} & {*last.absent, *last.unseen}
+        absent = [name for name in names if name in lacking]
+        if not absent or absent[0] not in untyped:
+            raise
+        with blaming_the_spec(spec, untyped):
+            raise missing_column(absent[0], first.columns, input_files[0].path, absent[1:]) from None
 
 
 @contextmanager

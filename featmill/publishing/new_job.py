@@ -11,6 +11,7 @@ from featmill.publishing.output_folder import earlier_files
 from featmill.publishing.swap import standing_build
 from featmill.spec.model import mistakes_at
 from featmill.staging.job import Job, Tuning
+from featmill.statistics.gate import require_checkable
 from featmill.storage.base import require_utf8
 from featmill.storage.files import FILES
 from featmill.storage.paths import absolute
@@ -26,6 +27,7 @@ def output_folder(output: str | os.PathLike[str]) -> str:
 def new_job(plan: Plan, output: str | os.PathLike[str], overwrite: bool, tuning: Tuning | None) -> Job:
     """Writes nothing."""
     require_no_hazards(plan)
+    require_checkable(plan)
     spec = plan.spec
     optional = plan.splits.divider.optional if plan.splits.divider else ()
     with mistakes_at(spec, "output", "path_template"):

@@ -8,6 +8,7 @@ from pathlib import Path
 
 from featmill.errors import DataError, JobLeftRunning, SpecError
 from featmill.manifest.contents import MANIFEST, Manifest, listed_files, manifest_bytes
+from featmill.publishing.failed_build import FAILED
 from featmill.publishing.folder_locks import build_lock, swap_lock
 from featmill.publishing.swap import Swap, parents, published, settle
 from featmill.spec.outputs import path_clash
@@ -126,7 +127,7 @@ def _swap_in(job: Job, files: dict[str, StagedFile], manifest: Manifest, require
         with contextlib.suppress(DataError):
             settle(output, require_lock)
     with _only_tidying():
-        _clear(output, leftovers)
+        _clear(output, {*leftovers, FAILED})
     return manifest
 
 

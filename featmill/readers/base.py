@@ -27,6 +27,7 @@ Details = TypeVar("Details", default=Any)
 FILE_COLUMN = "_file"
 # How much of a file is read where a sample of its rows will do.
 SAMPLE_BYTES = 4 << 20
+_ABSENT_COLUMNS_NAMED = 100
 
 
 class MissingColumnError(DataError):
@@ -224,7 +225,13 @@ def even_pieces(whole: Piece, piece_bytes: int) -> list[Piece]:
 
 
 def missing_column(name: str, columns: Sequence[str], path: str, others: Sequence[str] = ()) -> MissingColumnError:
+    """Returns the error for a file with these `columns`, which names every column that it lacks."""
     message = f"{path} has no column {show(name)}. {suggest(name, filter(None, columns))}"
+    if others:
+        named = ((other, similar_names(other, columns)) for other in others[:_ABSENT_COLUMNS_NAMED])
+        shown = ", ".join(f"{show(other)} (it has {show(near[0])})" if near else show(other) for other, near in named)
+        more = len(others) - _ABSENT_COLUMNS_NAMED
+        message += f" It also lacks {shown}{f' and {more:,} more' if more > 0 else ''}."
     return MissingColumnError(message, name, others)
 
 

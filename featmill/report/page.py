@@ -27,8 +27,9 @@ def render(
     encoded: Mapping[str, Description],
     findings: Sequence[Finding],
     open_file: Callable[[str], BinaryIO],
+    failure: str | None = None,
 ) -> bytes:
-    """`open_file` opens a file of the data set by its path in the manifest."""
+    """`open_file` opens a file of the data set by its path in the manifest. `failure` is why it is not published."""
     environment = jinja2.Environment(
         loader=jinja2.PackageLoader(__package__, "."),
         autoescape=True,
@@ -45,6 +46,7 @@ def render(
     scripts = [source.read_text(encoding="utf-8") for source in sources]
     page = environment.get_template("report.html.j2").render(
         manifest=manifest,
+        failure=failure,
         most_listed=_MOST_LISTED,
         cards=cards(plan, raw, encoded, findings),
         vocabularies=coverage(manifest, open_file),

@@ -11,6 +11,7 @@ from featmill.columns.rows import Column, Problems
 from featmill.readers.base import RawBatch, Wanted
 from featmill.rounds.typed_batch import TypedBatch
 from featmill.spec.inputs import ReaderOptions
+from featmill.spec.warnings import Topic
 from featmill.spec.yaml_text import Where
 
 # The column of an answer that says which batch it returns to: one of that batch's `TypedBatch.positions`.
@@ -63,10 +64,11 @@ class Answers(NamedTuple):
 
 @dataclass(frozen=True)
 class Report:
-    """Sections that are merged into the manifest at every depth, and warnings."""
+    """Sections that are merged into the manifest at every depth, and warnings of the kind `topic`."""
 
     manifest: Mapping[str, Any] = field(default_factory=dict)
     warnings: tuple[str, ...] = ()
+    topic: Topic = "other"
 
 
 class Round(ABC):

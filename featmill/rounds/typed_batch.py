@@ -1,5 +1,6 @@
 """A raw batch whose columns are converted as they are asked for, and the ways to add to one."""
 
+import json
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -13,6 +14,7 @@ from featmill.columns.rows import PATH, RECORD, Column, Problems, Rows
 from featmill.columns.sources import Source
 from featmill.errors import DataError, show
 from featmill.readers.base import RawBatch
+from featmill.readers.inference import infer_kind
 from featmill.storage.base import Files
 from featmill.values.arrays import flags, whole
 from featmill.values.convert import Conventions, Converted, convert
@@ -24,6 +26,7 @@ from featmill.values.media import convert_media
 _NUMBER, _LEFT_OUT = "number", "left out"
 # A position is a row's number, followed by so many bits that hold the index of its batch.
 PART_BITS = 24
+_CELLS_TO_JUDGE = 1000
 
 
 @dataclass(frozen=True)
@@ -96,7 +99,7 @@ class TypedBatch:
             if column.is_media:
                 shown, cure = cells if column.folder else None, "Mend or remove the file, or change the `shape`."
             else:
-                shown, cure = cells, "Mend the cell, change the column's type, or add to `input.missing`."
+                shown, cure = cells, _cure(cells, converted, column, self.raw.conventions.of(column.name))
             self.rows.arrays[column.key] = converted.values
             self._faults[column] = [Fault(mask, reason, shown, cure) for reason, mask in converted.bad.items()]
         return self._faults[column]
@@ -124,6 +127,19 @@ class TypedBatch:
 def cell_name(name: str, kind: Kind) -> str:
     """Returns the name of the cells that are meant only for reading a column as this kind."""
     return f"{name} read as {kind}"
+
+
+def _cure(cells: pa.ChunkedArray, converted: Converted, column: Column, conventions: Conventions) -> str:
+    """Returns what to do about bad cells. It names the type that reads the first of them, and the first of all."""
+    if not converted.bad:
+        return ""
+    bad = np.flatnonzero(np.logical_or.reduce(list(converted.bad.values())))[:_CELLS_TO_JUDGE]
+    fitting = infer_kind(cells.take(np.union1d(np.arange(min(len(cells), _CELLS_TO_JUDGE)), bad)), conventions)
+    advice = "Fix the cell, add it to `input.missing`, or change the column's type"
+    if fitting is None or (fitting.type, fitting.shape) == (column.kind.type, column.kind.shape):
+        return f"{advice}."
+    shape = f", shape: {json.dumps(fitting.shape)}" if fitting.shape else ""
+    return f"{advice}: `type: {fitting.type}{shape}` fits."
 
 
 def convert_column(

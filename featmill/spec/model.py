@@ -25,12 +25,14 @@ from featmill.spec.checks import Condition
 from featmill.spec.dedup import Dedup
 from featmill.spec.features import Feature
 from featmill.spec.function_path import FunctionPath, without_id
+from featmill.spec.gate import Gate
 from featmill.spec.inputs import Input
 from featmill.spec.outputs import Earlier, Output, Rejects, Weights
 from featmill.spec.params import Filler, GivenParams, Param, ParamError, ParamName, param_values, plain_value
 from featmill.spec.splits import Sample, Split
+from featmill.spec.warnings import Warnings
 from featmill.spec.windows import Window
-from featmill.spec.yaml_text import Where, dump_yaml, parse_yaml
+from featmill.spec.yaml_text import Where, dump_yaml, key_path, parse_yaml
 from featmill.steps.plugin import PluginStep
 from featmill.steps.table import PLUGINS, STEPS
 
@@ -73,6 +75,10 @@ class Spec(Options):
     """Writes a weight that balances the classes of a label."""
     rejects: Rejects = Field(default_factory=Rejects)
     """How many bad rows a build may set aside."""
+    gate: Gate | None = None
+    """What the data must meet to be published. See [every-day.md](every-day.md#the-gate)."""
+    warnings: Warnings = Field(default_factory=Warnings)
+    """Which warnings are known, and need not be shown."""
     output: Output = Field(default_factory=Output)
     """How the records are written."""
     preprocessing_fn: FunctionPath | None = None
@@ -230,8 +236,7 @@ def _read_text(path: str) -> str:
 
 def _located(file: str, lines: dict[Where, int], where: Where, message: str) -> str:
     line = next((lines[where[:end]] for end in range(len(where), -1, -1) if where[:end] in lines), None)
-    keys = "".join(f"[{part}]" if isinstance(part, int) else f".{part}" for part in where).removeprefix(".")
-    return ": ".join(filter(None, [f"{file}, line {line}" if line else file, keys, message]))
+    return ": ".join(filter(None, [f"{file}, line {line}" if line else file, key_path(where), message]))
 
 
 @contextmanager

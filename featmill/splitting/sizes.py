@@ -40,6 +40,14 @@ def apportion(sizes: dict[str, Any], rows: int) -> dict[str, int]:
     return counts
 
 
+def fills_every_split(sizes: dict[str, Any] | None, rows: int) -> bool:
+    """Whether so many rows give each split one. Without `sizes` the rows' values decide, so they may."""
+    try:
+        return not sizes or all(apportion(sizes, rows).values())
+    except DataError:
+        return False
+
+
 def split_ends(sizes: dict[str, Any], rows: int) -> np.ndarray:
     """Where each split ends when they lie end to end."""
     return np.cumsum(list(apportion(sizes, rows).values()))

@@ -51,7 +51,7 @@ def compare(old: Dataset, new: Dataset, split: str | None, limits: Limits) -> di
         raise SpecError(f"--ignore: neither data set has a feature {show(name)}. {suggest(name, sorted(known))}")
     sections = {
         "schema": list(_schema_changes(old, new, before, after, limits)),
-        "splits": list(_size_changes(old, new, limits)),
+        "splits": list(size_changes(old.splits, new.splits, limits.size_change)),
         "vocabularies": list(_vocabulary_changes(old, new, limits)),
         "oov": sorted(_oov_changes(*summaries, limits), key=lambda entry: entry["old"] - entry["new"]),
         "drift": sorted(_drifts(*summaries, limits), key=lambda entry: (not entry["failed"], -entry["distance"])),
@@ -118,13 +118,12 @@ def _schema_facts(data: Dataset, name: str, raw: Mapping[str, Figures]) -> dict[
     }
 
 
-def _size_changes(old: Dataset, new: Dataset, limits: Limits) -> Iterator[Entry]:
-    for name in old.splits | new.splits:
-        first, second = old.splits.get(name), new.splits.get(name)
-        change = second / first - 1 if first and second is not None else None
-        failed = (
-            limits.size_change is not None and first != second and (change is None or abs(change) > limits.size_change)
-        )
+def size_changes(old: dict[str, int], new: dict[str, int], limit: float | None) -> Iterator[Entry]:
+    """Yields an entry for each split. One that only one side has is past any limit."""
+    for name in old | new:
+        first, second = old.get(name), new.get(name)
+        change = (second - first) / first if first and second is not None else None
+        failed = limit is not None and first != second and (change is None or abs(change) > limit)
         yield {"split": name, "old": first, "new": second, "change": change, "failed": failed}
 
 

@@ -5,8 +5,10 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
 from featmill.errors import counted, listing, show
+from featmill.manifest.contents import Manifest
 from featmill.plan.feature import PlannedFeature
 from featmill.plan.plan import Plan
+from featmill.spec.warnings import Topic
 from featmill.statistics.describe import Description, Descriptions
 from featmill.statistics.figures import Figures
 from featmill.statistics.observe import TRAIN
@@ -29,9 +31,9 @@ _SPELLED_OUT = 5
 
 @dataclass(frozen=True)
 class Finding:
-    """`topic` says in a word or two what is wrong with the feature."""
+    """A warning. `topic` is its kind, and `feature` the one that it is about, if any."""
 
-    topic: str
+    topic: Topic
     feature: str | None
     message: str
 
@@ -82,15 +84,24 @@ def find_all(
 def warnings_of(findings: Iterable[Finding]) -> list[str]:
     """Where many features have the same fault, one warning names the rest."""
     by_topic: dict[str, list[Finding]] = {}
-    for finding in findings:
-        by_topic.setdefault(finding.topic, []).append(finding)
     warnings = []
+    for finding in findings:
+        if finding.feature is None:
+            warnings.append(finding.message)
+        else:
+            by_topic.setdefault(finding.topic, []).append(finding)
     for topic, alike in by_topic.items():
         shown = len(alike) if len(alike) <= _SPELLED_OUT + 1 else _SPELLED_OUT
         warnings += [finding.message for finding in alike[:shown]]
         if rest := [finding.feature for finding in alike[shown:]]:
-            warnings.append(f"The warning `{topic}` also holds for {listing(rest)}. stats/summary.json has each.")
+            warnings.append(f"The warning `{topic}` also holds for {listing(rest)}. manifest.json has each.")
     return warnings
+
+
+def heeded_warnings(manifest: Manifest) -> list[str]:
+    """Returns the manifest's warnings without those that the spec ignores."""
+    found = (one for one in manifest["findings"] if not one["ignored"])
+    return warnings_of(Finding(one["topic"], one["feature"], one["message"]) for one in found)
 
 
 def _split_keys(plan: Plan) -> set[str]:

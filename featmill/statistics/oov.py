@@ -20,14 +20,23 @@ from featmill.vocabulary.tokens import TokenIds
 
 @dataclass(frozen=True)
 class Lookups:
-    """`tokens` were looked up, of which `unseen` were not found. `missing` values were not looked up."""
+    """`tokens` were looked up, of which `unseen` were not found, and `added` only since this build extended it.
+
+    `missing` values were not looked up.
+    """
 
     tokens: int = 0
     unseen: int = 0
     missing: int = 0
+    added: int = 0
 
     def __add__(self, other: Self) -> Self:
-        return type(self)(self.tokens + other.tokens, self.unseen + other.unseen, self.missing + other.missing)
+        return type(self)(
+            self.tokens + other.tokens,
+            self.unseen + other.unseen,
+            self.missing + other.missing,
+            self.added + other.added,
+        )
 
     @property
     def rate(self) -> float:
@@ -77,7 +86,8 @@ def count_lookups(
         for position, vocabulary in enumerate(vocabularies):
             own = slice(position, None, len(vocabularies))
             is_unseen = _is_unseen(ids[own], None if tokens is None else tokens[own], vocabulary)
-            for found, lookups in zip(of_splits, _by_split(ids[own], is_unseen, slots[own], batch), strict=True):
+            counts = _by_split(ids[own], is_unseen, vocabulary.first_added, slots[own], batch)
+            for found, lookups in zip(of_splits, counts, strict=True):
                 found[vocabulary.name] = lookups
         yield StepLookups(gives_ids, of_splits)
 
@@ -92,10 +102,13 @@ def _is_unseen(ids: pa.Array, tokens: pa.Array | None, vocabulary: TokenIds) -> 
     return is_unseen
 
 
-def _by_split(ids: pa.Array, is_unseen: np.ndarray, slots: np.ndarray, batch: Batch) -> Iterator[Lookups]:
+def _by_split(
+    ids: pa.Array, is_unseen: np.ndarray, first_added: int | None, slots: np.ndarray, batch: Batch
+) -> Iterator[Lookups]:
     def count(marked: np.ndarray) -> list[int]:
         return np.bincount(marked, minlength=len(batch.splits))[: len(batch.splits)].tolist()
 
     missing = count(slots[flags(ids.is_null())] if ids.null_count else slots[:0])
-    for values, unseen, absent in zip(count(slots), count(slots[is_unseen]), missing, strict=True):
-        yield Lookups(values - absent, unseen, absent)
+    added = count(slots[:0] if first_added is None else slots[numbers(ids, -1) >= first_added])
+    for values, unseen, absent, new in zip(count(slots), count(slots[is_unseen]), missing, added, strict=True):
+        yield Lookups(values - absent, unseen, absent, new)

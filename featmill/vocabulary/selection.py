@@ -80,4 +80,4 @@ def extended(earlier: TokenIds, new: pa.Array, counts: pa.Table) -> TokenIds:
     """Adds tokens. Nulls hold the places of the OOV buckets, so that no id moves."""
     buckets = pa.nulls(earlier.used_ids - len(earlier.tokens) if len(new) else 0, new.type)
     tokens = pa.concat_arrays([earlier.tokens, buckets, new])
-    return replace(earlier, tokens=tokens, counts=counts_of(tokens, counts))
+    return replace(earlier, tokens=tokens, counts=counts_of(tokens, counts), first_added=earlier.used_ids)

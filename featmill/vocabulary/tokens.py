@@ -22,6 +22,7 @@ class TokenIds:
     """A token's id is its position in `tokens`. Any other token gets `unknown_id`, or else one of the OOV buckets.
 
     The first `reserved` tokens are those that the spec reserves. With a `capacity`, the ids up to it wait for tokens.
+    If this build has extended it, the ids from `first_added` on are new.
     """
 
     name: str
@@ -33,6 +34,7 @@ class TokenIds:
     unknown_id: int | None
     reserved: int = 0
     capacity: int | None = None
+    first_added: int | None = None
     _index: TokenIndex | None = field(default=None, init=False, repr=False)
 
     @property

@@ -42,5 +42,6 @@ class _Commands(click.Group):
 def main() -> None:
     """Turn raw files into checked, encoded, split and sharded TFRecords.
 
-    Exit status: 0 done, 1 the data or the run failed, 2 the command line or the spec is wrong, 3 compare found drift.
+    Exit status: 0 done, 1 the data or the run failed, 2 the command line or the spec is wrong, 3 the data failed the
+    gate, or compare found drift.
     """

@@ -10,6 +10,7 @@ from featmill.pipelines.cli.tables import SHOWN_ROWS, show_table
 from featmill.pipelines.terminal import notice, result
 from featmill.readers.listing.units import list_files
 from featmill.staging.job import Job
+from featmill.statistics.findings import heeded_warnings
 
 _FILTERED = {"copies": "copies (dedup)"}
 
@@ -59,9 +60,12 @@ def show_summary(dataset: Dataset, seconds: float) -> None:
     show_table(["rejected (see rejects/)", "rows"], rejects)
     if "report.html" in manifest["files"]:
         result(f"\nReport: {dataset.path}/report.html")
-    for warning in manifest["warnings"][:SHOWN_ROWS]:
+    if ignored := sum(finding["ignored"] for finding in manifest["findings"]):
+        result(f"{counted(ignored, 'warning')} ignored; see manifest.json.")
+    warnings = sorted(heeded_warnings(manifest))
+    for warning in warnings[:SHOWN_ROWS]:
         notice("Warning", warning, "yellow")
-    if (more := len(manifest["warnings"]) - SHOWN_ROWS) > 0:
+    if (more := len(warnings) - SHOWN_ROWS) > 0:
         notice("Warning", f"manifest.json lists {more:,} more.", "yellow")
 
 

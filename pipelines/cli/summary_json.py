@@ -13,10 +13,12 @@ if TYPE_CHECKING:
     from featmill.dataset.dataset import Dataset
     from featmill.staging.job import Job
 
-_AS_IN_MANIFEST = ("build_id", "params", "rows", "filtered", "joins", "vocabularies", "rejects", "warnings")
+_AS_IN_MANIFEST = ("build_id", "params", "rows", "filtered", "joins", "vocabularies", "rejects", "gate")
 
 
 def print_summary(dataset: "Dataset", status: str, seconds: float) -> None:
+    from featmill.statistics.findings import heeded_warnings
+
     manifest = dataset.manifest
     splits = {
         name: {
@@ -29,7 +31,11 @@ def print_summary(dataset: "Dataset", status: str, seconds: float) -> None:
     }
     report = f"{dataset.path}/report.html" if "report.html" in manifest["files"] else None
     own = {"status": status, "path": dataset.path, "seconds": round(seconds, 1), "report": report, "splits": splits}
-    _print(own | {key: manifest[key] for key in _AS_IN_MANIFEST if key in manifest})
+    _print(
+        own
+        | {key: manifest[key] for key in _AS_IN_MANIFEST if key in manifest}
+        | {"warnings": heeded_warnings(manifest)}
+    )
 
 
 def print_plan(job: "Job") -> None:

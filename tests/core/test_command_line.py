@@ -1,5 +1,6 @@
 import gzip
 import json
+import os
 import subprocess
 import sys
 
@@ -32,14 +33,17 @@ GOOD = "x,y\n" + "1,a\n" * 10
         ({"a.csv": "x\n1\n2\n"}, 1, "The split 'val' gets no rows"),
     ],
 )
-def test_bad_input_gets_its_status_and_a_short_message_and_leaves_nothing(tmp_path, files, status, message):
+def test_bad_input_gets_its_status_and_a_short_message_and_leaves_only_rejects(tmp_path, files, status, message):
     for name, content in files.items():
         write(tmp_path / name, content)
     result = command("build", write(tmp_path / "spec.yaml", SPEC), "-o", tmp_path / "out")
     assert (result.exit_code, result.stdout) == (status, "")
     assert message in result.stderr
     assert "while running" not in result.stderr
-    assert not (tmp_path / "out").exists()
+    if "record 11" in message:
+        assert os.listdir(tmp_path / "out") == [".featmill-failed"]
+    else:
+        assert not (tmp_path / "out").exists()
 
 
 def test_a_workers_error_shows_no_traceback_in_a_real_process(tmp_path):

@@ -26,7 +26,8 @@ def with_feature(**feature):
 @pytest.mark.parametrize("path", SPECS, ids=lambda path: path.name)
 def test_real_specs_pass_as_written_and_as_resolved(path, validator):
     as_an_editor_reads_it = json.loads(json.dumps(YAML(typ="safe").load(path), default=str))
-    for spec in (as_an_editor_reads_it, parse_yaml(path.read_text(), "spec")[0], Spec.load(path).to_dict()):
+    resolved = Spec.load(path, {"day": "2024-03-01"} if path.name == "daily.yaml" else {}).to_dict()
+    for spec in (as_an_editor_reads_it, parse_yaml(path.read_text(), "spec")[0], resolved):
         assert [error.json_path for error in validator.iter_errors(spec)] == []
 
 

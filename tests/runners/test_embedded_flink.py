@@ -40,7 +40,7 @@ def test_a_workers_mistake_reads_as_it_does_locally(bad_rows, tmp_path):
     with pytest.raises(featmill.DataError) as there:
         build_on_flink(bad_rows, tmp_path / "out")
     assert str(there.value) == str(here.value)
-    assert not (tmp_path / "out").exists()
+    assert [path.name for path in (tmp_path / "out").iterdir()] == [".featmill-failed"]
 
 
 @pytest.mark.slow

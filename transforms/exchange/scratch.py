@@ -24,7 +24,7 @@ def scratch_job(plan: Plan, pipeline: beam.Pipeline, user: str, fallback: str = 
 
     That is below the pipeline's `temp_location`; or, for workers on this machine, in TMPDIR; or below `fallback`.
     """
-    job = with_transport(Job.of(plan, "", False, Tuning()), pipeline)
+    job = with_transport(Job.of(plan, "", False, Tuning(statistics=False)), pipeline)
     parent = pipeline.options.view_as(GoogleCloudOptions).temp_location
     if not parent and (job.tuning.by_reference or _has_loopback_workers(pipeline)):
         folder = tempfile.mkdtemp(prefix="featmill-")

@@ -3,18 +3,22 @@
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from dataclasses import asdict, dataclass, replace
+from functools import partial
 from typing import Any, NamedTuple
 
 import apache_beam as beam
 
-from featmill.errors import DataError, counted
+from featmill.errors import DataError, GateError, counted
 from featmill.plan.absent_columns import check_after_reading
 from featmill.plan.rejects import Reason, json_lines, merge_tallies, require_few_rejects
+from featmill.publishing.failed_build import keep_early_failure
 from featmill.readers.spelling.across_files import require_alike
 from featmill.rounds.table_facts import totals_warnings
+from featmill.splitting.sizes import fills_every_split
 from featmill.staging.additions import Addition
 from featmill.staging.job import Job
 from featmill.staging.parts import NumberedPart, Outcome
+from featmill.statistics.gate import check_rows, failure_message
 from featmill.storage.files import FILES
 from featmill.transforms.exchange.gather import Gather
 from featmill.transforms.exchange.stage import Stage
@@ -75,25 +79,41 @@ def _count(unordered: list[Outcome | Addition], job: Job) -> Iterator[Any]:
         "rejected": sum(reason.count for reason in reasons),
         "filtered": sum(outcome.filtered for outcome in outcomes),
     }
+    with_rejects = [(outcome.rejects, offset) for outcome, offset in offsets if outcome.rejects]
+    require_alike(ledger.manifest["inputs"])
+    absent = check_after_reading(job.plan, (tally for outcome in outcomes for tally in outcome.tallies), job.files)
+    if failure := _failure(job, rows, reasons, absent):
+        facts = {"params": dict(job.params), "rows": rows, **ledger.manifest, "warnings": [*ledger.warnings, *absent]}
+        rejects = {_rejects_name(index): partial(_reject_lines, *staged) for index, staged in enumerate(with_rejects)}
+        raise (GateError if job.plan.spec.gate else DataError)(keep_early_failure(job, failure, facts, rejects))
     if not rows["read"]:
         files = [file["path"] for file in ledger.manifest["inputs"]]
         which = f"{files[0]} has" if len(files) == 1 else f"The input's {counted(len(files), 'file')} have"
         raise DataError(f"{which} no rows. Check `input.files`, and `skip_rows` and `comment` if you set them.")
-    require_alike(ledger.manifest["inputs"])
-    absent = check_after_reading(job.plan, (tally for outcome in outcomes for tally in outcome.tallies), job.files)
-    try:
-        require_few_rejects(reasons, rows["read"], job.plan.spec.rejects.max_fraction)
-    except DataError as error:
-        raise DataError("\n".join([str(error), *absent])) from None
-    yield replace(ledger, warnings=(*ledger.warnings, *absent))
+    yield ledger
+    yield Addition(warnings=tuple(absent), topic="absent column")
     origin = {"params": dict(job.params), "fingerprint": job.fingerprint}
     yield Addition(manifest={key: value for key, value in origin.items() if value})
 
     accepted = {split: sum(part.rows for part in parts if part.given_split == split) for split in job.plan.splits.given}
     yield beam.pvalue.TaggedOutput("totals", Totals(rows, accepted, sum(part.size for part in parts), len(parts)))
     yield from (beam.pvalue.TaggedOutput("parts", part) for part in parts if part.rows)
-    with_rejects = [(outcome.rejects, offset) for outcome, offset in offsets if outcome.rejects]
     yield from (beam.pvalue.TaggedOutput("rejects", (index, *staged)) for index, staged in enumerate(with_rejects))
+
+
+def _failure(job: Job, rows: dict[str, int], reasons: list[Reason], absent: list[str]) -> str | None:
+    """Returns why the build can't go on: too many rejects, or rows too few for the gate and even to fill the splits.
+
+    Any other lack of rows is left to the gate at the end, which has the statistics to show.
+    """
+    spec, rule = job.plan.spec, job.plan.splits.rule
+    try:
+        require_few_rejects(reasons, rows["read"], spec.rejects.max_fraction)
+    except DataError as error:
+        return "\n".join([str(error), *absent])
+    if spec.gate and not (rows["accepted"] and fills_every_split(rule.sizes if rule else None, rows["accepted"])):
+        return failure_message(check_rows(spec.gate, rows["accepted"]))
+    return None
 
 
 def _numbered(outcomes: list[Outcome]) -> Iterator[NumberedPart]:
@@ -122,7 +142,7 @@ def _ledger(outcomes: list[Outcome], reasons: list[Reason]) -> Addition:
             facts["footer"] = list(tally.footer)
     rejects = [{key: value for key, value in asdict(reason).items() if key != "cure"} for reason in reasons]
     sections = {"inputs": list(inputs.values()), "rejects": rejects}
-    return Addition(manifest=sections, warnings=tuple(_input_warnings(list(inputs.values()))))
+    return Addition(manifest=sections, warnings=tuple(_input_warnings(list(inputs.values()))), topic="input")
 
 
 def _input_warnings(inputs: list[dict[str, Any]]) -> Iterator[str]:
@@ -144,5 +164,12 @@ def row_counts(totals: Totals, sampled_out: Iterable[int]) -> Addition:
 
 def _write_rejects(staged: tuple[int, str, int], job: Job) -> Addition:
     index, path, record_offset = staged
-    lines = json_lines(from_ipc(FILES.read(path)), record_offset)
-    return Addition({f"rejects/rejects-{index:05}.jsonl": job.stager.write_for_dataset([lines])})
+    return Addition({_rejects_name(index): job.stager.write_for_dataset([_reject_lines(path, record_offset)])})
+
+
+def _rejects_name(index: int) -> str:
+    return f"rejects/rejects-{index:05}.jsonl"
+
+
+def _reject_lines(path: str, record_offset: int) -> bytes:
+    return json_lines(from_ipc(FILES.read(path)), record_offset).tobytes()

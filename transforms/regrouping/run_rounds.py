@@ -91,7 +91,7 @@ def _report(findings: Iterable[Finding], job: Job) -> Iterator[Addition]:
         else:
             counts += finding
     for report in plan.rounds.reports(counts):
-        yield Addition(manifest=report.manifest, warnings=report.warnings)
+        yield Addition(manifest=report.manifest, warnings=report.warnings, topic=report.topic)
     joined = []
     for name, one in ({join.name: join for join in plan.joins.values()} | plan.rounds.by_name).items():
         if isinstance(one, SmallJoin):
@@ -99,4 +99,6 @@ def _report(findings: Iterable[Finding], job: Job) -> Iterator[Addition]:
         elif name in plan.rounds.tables:
             joined += table_facts(name, [tally for tally in tallies if tally.file.split == name])
     if joined:
-        yield Addition(manifest={"joined": joined}, warnings=tuple(totals_warnings(joined, "joined file")))
+        yield Addition(
+            manifest={"joined": joined}, warnings=tuple(totals_warnings(joined, "joined file")), topic="input"
+        )

@@ -63,7 +63,7 @@ def _warn(of_parts: list[_Keys], job: Job) -> Iterator[Addition]:
     for keys in of_parts:
         largest.update(keys.largest)
     if largest:
-        yield Addition(warnings=(imbalance_warning(_rule(job), of_parts[0].rows, largest),))
+        yield Addition(warnings=(imbalance_warning(_rule(job), of_parts[0].rows, largest),), topic="split")
 
 
 def _rule(job: Job) -> Rule:

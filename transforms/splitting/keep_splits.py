@@ -115,12 +115,12 @@ def _decide(job: Job, stretches: list[_Stretch]) -> tuple[dict[str, Placement], 
         if not is_same_rule(split, earlier.plan.splits.rule) or earlier.plan.spec.seed != plan.spec.seed:
             rounds = []
         rounds, placements = place_files(rounds, files, paths, rows, split)
-        return placements, Addition(manifest=manifest_section(rounds), warnings=warnings)
+        return placements, Addition(manifest=manifest_section(rounds), warnings=warnings, topic="split")
     if paths and split.stratify_by:
         require_same_rows(rounds, files, paths, rows)
     elif paths and split.goes_by_rank:
         _require_train_kept(job, rounds[-1], set(paths.values()), stretches)
-    return {}, Addition(warnings=warnings)
+    return {}, Addition(warnings=warnings, topic="split")
 
 
 def _require_train_kept(job: Job, round: Round, old_paths: set[str], stretches: list[_Stretch]) -> None:

@@ -54,4 +54,4 @@ def _add_up(counts: list[np.ndarray], job: Job) -> Addition:
     }
     absent = [name for name, facts in classes.items() if not facts["rows"]]
     warning = f"`sample.rates` lists {listing(absent)}, which no row of train has as its raw {show(sampler.key.name)}."
-    return Addition(manifest={"sample": classes}, warnings=(warning,) if absent else ())
+    return Addition(manifest={"sample": classes}, warnings=(warning,) if absent else (), topic="split")

@@ -93,4 +93,4 @@ def _warn(short: list[_ShortGroups], job: Job) -> Addition:
     if not short:
         return Addition()
     first, groups = min(short, key=lambda found: found.part), sum(found.groups for found in short)
-    return Addition(warnings=(ranked_rule(job).short_warning(groups, first.example, first.rows),))
+    return Addition(warnings=(ranked_rule(job).short_warning(groups, first.example, first.rows),), topic="split")

@@ -1,13 +1,17 @@
-"""Merges the batches' profiles, and adds the statistics, their warnings and the report to the data set."""
+"""Merges the batches' profiles, and adds the statistics, their warnings and the report, if the gate lets it."""
 
+import json
 from collections.abc import Iterable, Iterator
 from dataclasses import asdict, dataclass
+from functools import partial
 from itertools import chain, islice
 from typing import Any
 
 import apache_beam as beam
 
+from featmill.errors import GateError
 from featmill.manifest.contents import Manifest
+from featmill.publishing.failed_build import keep_failure
 from featmill.staging.additions import Addition
 from featmill.staging.blocks import Block, Group, Key, pack, unpack
 from featmill.staging.job import Job
@@ -15,6 +19,7 @@ from featmill.staging.observer import ENCODED, HASHES, OWN, RAW
 from featmill.staging.parts import NumberedPart
 from featmill.staging.stager import read_value
 from featmill.staging.worker_processes import heavy
+from featmill.statistics import SUMMARY
 from featmill.statistics.describe import (
     Description,
     Descriptions,
@@ -23,7 +28,8 @@ from featmill.statistics.describe import (
     describe_raw,
     vocabulary_lookups,
 )
-from featmill.statistics.findings import Twins, find_all, warnings_of
+from featmill.statistics.findings import Finding, Twins, find_all, heeded_warnings, warnings_of
+from featmill.statistics.gate import NOT_COMPARED, check_gate, failure_message
 from featmill.statistics.observe import TRAIN
 from featmill.statistics.oov import Lookups
 from featmill.statistics.overlap import Overlap, find_overlaps, merge_overlaps
@@ -35,6 +41,8 @@ from featmill.transforms.exchange.gather import Gather
 from featmill.transforms.exchange.stage import Stage
 from featmill.transforms.fitting.fit_parts import earlier_build
 from featmill.transforms.writing.publish import make_manifest
+
+_OF_A_FAILURE = ("gate", "params", "rows", "inputs", "joins", "rejects", "warnings")
 
 
 @dataclass(frozen=True)
@@ -98,7 +106,9 @@ def _describe(group: Group, job: Job) -> Iterator[Any]:
 def _write(additions: list[Addition], job: Job, merged: list[Any], parts: Iterable[NumberedPart]) -> Iterator[Addition]:
     from featmill.statistics.storage import statistics_files
 
-    plan = job.plan
+    plan, gate = job.plan, job.plan.spec.gate
+    if gate and gate.against == "":
+        additions = [*additions, Addition(warnings=(NOT_COMPARED,), topic="gate")]
     files = {name: file for addition in additions for name, file in addition.files.items()}
     manifest = make_manifest(job, additions, files)
     rows, records = ({name: split[unit] for name, split in manifest["splits"].items()} for unit in ("rows", "records"))
@@ -112,24 +122,42 @@ def _write(additions: list[Addition], job: Job, merged: list[Any], parts: Iterab
     earlier = earlier_build(job)
     reused = ReusedFits.of(plan, earlier.manifest if earlier else None)
     findings = find_all(plan, described, twins, rows, reused)
-    warnings = warnings_of(findings)
 
     contents = statistics_files(plan, described, findings, rows, records)
-    sections = {
+    sections: dict[str, Any] = {
         "also_in_train": {found.split: _without_split(found) for found in twins},
         "vocabularies": _oov_facts(manifest, described, reused),
     }
+    every_finding = [*findings, *_findings_in(additions)]
+    sections["findings"] = [
+        asdict(one) | {"ignored": plan.spec.warnings.ignores(one.topic, one.feature)} for one in every_finding
+    ]
+    verdicts = check_gate(plan, manifest, described.raw, json.loads(contents[SUMMARY]), every_finding) if gate else []
+    if gate:
+        sections["gate"] = [{key: value for key, value in asdict(one).items() if key != "found"} for one in verdicts]
+    failure = failure_message(verdicts)
+    shown = make_manifest(job, [*additions, Addition(manifest=sections)], files)
+    shown["warnings"] = heeded_warnings(shown)
     if plan.spec.output.report:
         from featmill.report.page import REPORT, render
 
-        shown = make_manifest(job, [*additions, Addition(manifest=sections)], files)
-        shown["warnings"] = [*warnings, *manifest["warnings"]]
+        heeded = [one for one in findings if not plan.spec.warnings.ignores(one.topic, one.feature)]
         contents[REPORT] = render(
-            plan, shown, described.raw, described.encoded, findings, lambda name: FILES.open(files[name].path)
+            plan, shown, described.raw, described.encoded, heeded, lambda name: FILES.open(files[name].path), failure
         )
+    if failure:
+        kept = {name: partial(bytes, content) for name, content in contents.items()}
+        kept |= {name: partial(FILES.read, files[name].path) for name in sorted(files) if name.startswith("rejects/")}
+        raise GateError(keep_failure(job, failure, {key: shown[key] for key in _OF_A_FAILURE if key in shown}, kept))
     yield from additions
     staged = {name: job.stager.write_for_dataset([content]) for name, content in contents.items()}
-    yield Addition(staged, sections, tuple(warnings))
+    yield Addition(staged, sections, tuple(warnings_of(findings)))
+
+
+def _findings_in(additions: list[Addition]) -> list[Finding]:
+    """Returns the other stages' warnings, in an order that doesn't depend on that in which they arrived."""
+    found = (Finding(one.topic, one.feature, message) for one in additions for message in one.warnings)
+    return sorted(found, key=lambda finding: finding.message)
 
 
 def _oov_facts(manifest: Manifest, described: Descriptions, reused: ReusedFits) -> dict[str, Any]:

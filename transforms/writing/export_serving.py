@@ -106,7 +106,7 @@ def _finish(order: _Order, job: Job, _after: object) -> Addition:
     else:
         exported = export_here(_request(order, job))
     files = {path: job.stager.write_for_dataset([content]) for path, content in exported.files.items()}
-    return Addition(files, {"serving": exported.facts}, tuple(GraphFeatures.of(job.plan).warnings()))
+    return Addition(files, {"serving": exported.facts}, tuple(GraphFeatures.of(job.plan).warnings()), "serving")
 
 
 def _request(order: _Order, job: Job) -> Request:

@@ -1,16 +1,20 @@
 """Writes what describes the records: the fits and their vocabularies, the schema and the resolved spec."""
 
+from dataclasses import replace
 from typing import Any
 
 import apache_beam as beam
 
-from featmill.manifest.contents import SCHEMA, SPEC, kind_facts
+from featmill.manifest.contents import DEFINITIONS, SCHEMA, SPEC, kind_facts
 from featmill.manifest.versions import versions
 from featmill.plan.folded_input import FOLDED, FoldedInput
 from featmill.plan.folds import has_folds
 from featmill.shards.schema import make_schema, schema_text
+from featmill.spec.definitions import definitions_digest
+from featmill.spec.warnings import Topic
 from featmill.staging.additions import Addition
 from featmill.staging.job import Job
+from featmill.steps.base import Fit
 from featmill.transforms.exchange.stage import Stage
 from featmill.transforms.fitting.fit_parts import Fitted, earlier_build
 from featmill.transforms.writing.encode_parts import RecordKinds
@@ -23,21 +27,27 @@ class WriteMetadata(Stage):
         self.kinds = kinds
 
     def expand(self, fitted: beam.PCollection[Fitted]) -> beam.PCollection[Addition]:
-        fits = fitted | "Fits" >> beam.Map(_write_fit, self.job)
+        fits = fitted | "Fits" >> beam.Map(_describe_fit, self.job)
         schema = self.kinds | "Schema" >> beam.Map(_write_schema, self.job)
         return (fits, schema) | beam.Flatten()
 
 
-def _write_fit(fitted: Fitted, job: Job) -> Addition:
+def _describe_fit(fitted: Fitted, job: Job) -> Addition:
     fit = fitted.load(job)
+    topic: Topic = "vocabulary" if fit.vocabulary else "leak" if fitted.for_train else "fit"
+    feature = job.plan.learners[fitted.key].name
+    return replace(_write_fit(fitted, fit, job), warnings=fit.warnings, topic=topic, feature=feature)
+
+
+def _write_fit(fitted: Fitted, fit: Fit, job: Job) -> Addition:
     vocabulary = fit.vocabulary
     if fit.table:
         path = f"vocab/by_key/{fit.table.stem}.parquet"
         values = fit.values | {"table": {"keys": fit.table.size, "parquet": path}}
         staged = job.stager.write_for_dataset([fit.table.parquet_bytes()])
-        return Addition({path: staged}, {"fitted": {fitted.key: values}}, fit.warnings)
+        return Addition({path: staged}, {"fitted": {fitted.key: values}})
     if vocabulary is None:
-        return Addition(manifest={"fitted": {fitted.key: fit.values}}, warnings=fit.warnings)
+        return Addition(manifest={"fitted": {fitted.key: fit.values}})
     stem = f"vocab/{storage.file_stem(vocabulary.name)}"
     paths = {"text": f"{stem}.txt", "parquet": f"{stem}.parquet"}
     files = {
@@ -50,7 +60,7 @@ def _write_fit(fitted: Fitted, job: Job) -> Addition:
         "fitted": {fitted.key: fit.values | {"vocabulary": vocabulary.name}},
         "vocabularies": {vocabulary.name: vocabulary.facts() | counts | paths},
     }
-    return Addition(files, sections, fit.warnings)
+    return Addition(files, sections)
 
 
 def _write_schema(kinds: RecordKinds, job: Job) -> Addition:
@@ -66,6 +76,7 @@ def _write_schema(kinds: RecordKinds, job: Job) -> Addition:
         "unlabeled": spec.unlabeled,
         "compression": {"type": "GZIP", "level": spec.output.compression_level},
         "seed": spec.seed,
+        DEFINITIONS: definitions_digest(spec),
         "versions": versions(),
     }
     if plugins := spec.used_plugins():

@@ -1,0 +1,175 @@
+"""Holds a build's figures against the spec's `gate`."""
+
+from collections.abc import Container, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+
+from featmill.dataset.dataset import Dataset
+from featmill.errors import DataError, counted, show, suggest
+from featmill.manifest.contents import Manifest
+from featmill.options import expand_range
+from featmill.plan.feature import PlannedFeature
+from featmill.plan.plan import Plan
+from featmill.spec.gate import FeatureLimits, Gate
+from featmill.spec.model import spec_error
+from featmill.statistics.build_drift import JENSEN_SHANNON, Summary, distances_between
+from featmill.statistics.comparison import size_changes
+from featmill.statistics.describe import Description
+from featmill.statistics.figures import Figures
+from featmill.statistics.findings import Finding
+from featmill.statistics.observe import TRAIN
+from featmill.statistics.oov import summed
+
+_HAVE_VOCABULARIES = ("vocabulary", "wordpiece", "subsample")
+_SHOWN_FAILURES = 20
+NOT_COMPARED = "`gate.against` is empty, so this build is compared with no earlier one."
+
+
+@dataclass(frozen=True)
+class Verdict:
+    """One check, by its key in the gate. `of` is a feature, a join or a split, and `found` a phrase on the `value`."""
+
+    check: str
+    of: str | None
+    value: float | None
+    limit: float | None
+    failed: bool
+    found: str
+
+
+def require_checkable(plan: Plan) -> None:
+    """Raises `SpecError` for a limit that would check nothing, and for an `against` that can't be read."""
+    if (gate := plan.spec.gate) is None:
+        return
+    features = {feature.name: feature for feature in plan.features}
+    _require_subjects(plan, ("gate",), gate, plan.features, bool(plan.spec.input.join))
+    for pattern, limits in gate.features.items():
+        where = ("gate", "features", pattern)
+        for name in expand_range(pattern):
+            if name not in features:
+                raise spec_error(plan.spec, where, f"there is no feature {show(name)}. {suggest(name, features)}")
+            if isinstance(limits, FeatureLimits):
+                is_joined = any(name in readers for readers in _readers_of_joins(plan).values())
+                _require_subjects(plan, where, limits, [features[name]], is_joined)
+    if gate.against:
+        try:
+            _earlier_summary(Dataset(gate.against))
+        except DataError as error:
+            raise spec_error(plan.spec, ("gate", "against"), str(error)) from None
+
+
+def _require_subjects(
+    plan: Plan, where: tuple[str, ...], limits: FeatureLimits, features: Sequence[PlannedFeature], is_joined: bool
+) -> None:
+    keywords = {planned.step.keyword for feature in features for planned in feature.steps}
+    if limits.max_oov is not None and keywords.isdisjoint(_HAVE_VOCABULARIES):
+        raise spec_error(plan.spec, (*where, "max_oov"), "no step here has a vocabulary. Remove this limit.")
+    if limits.min_match_rate is not None and not is_joined:
+        raise spec_error(plan.spec, (*where, "min_match_rate"), "no column here is joined. Remove this limit.")
+
+
+def check_rows(gate: Gate, accepted: int) -> list[Verdict]:
+    if gate.min_rows is None:
+        return []
+    found = f"there {'is' if accepted == 1 else 'are'} only {counted(accepted, 'row')}"
+    return [Verdict("min_rows", None, accepted, gate.min_rows, accepted < gate.min_rows, found)]
+
+
+def check_gate(
+    plan: Plan, manifest: Manifest, raw: Mapping[str, Description], summary: Figures, findings: Iterable[Finding]
+) -> list[Verdict]:
+    """Returns the verdict of every check. `summary` is the content of the build's `stats/summary.json`."""
+    if (gate := plan.spec.gate) is None:
+        return []
+    limits = gate.limits_by_feature([feature.name for feature in plan.features])
+    verdicts = check_rows(gate, manifest["rows"]["accepted"])
+    for name in filter(raw.__contains__, limits):
+        verdicts += _of_feature(raw[name], limits[name], manifest["vocabularies"])
+    verdicts += _of_joins(plan, gate, limits, manifest)
+    if gate.against:
+        verdicts += _of_comparison(Dataset(gate.against), gate, limits, manifest, summary)
+    exempt = {feature.name for feature in plan.features} - limits.keys()
+    for finding in findings:
+        is_known = finding.feature in exempt or plan.spec.warnings.ignores(finding.topic, finding.feature)
+        if finding.topic in gate.fail_on and not is_known:
+            verdicts.append(
+                Verdict("fail_on", finding.feature, None, None, True, f"{finding.topic}: {finding.message}")
+            )
+    return verdicts
+
+
+def failure_message(verdicts: Iterable[Verdict]) -> str | None:
+    """Returns a line for each check that failed, under a heading; or None if none did."""
+    lines = [
+        f"  {one.check}: {one.found}" if one.limit is None else f"  {one.check} is {one.limit:,.10g}, but {one.found}."
+        for one in verdicts
+        if one.failed
+    ]
+    if len(lines) > _SHOWN_FAILURES:
+        lines[_SHOWN_FAILURES:] = [f"  and {len(lines) - _SHOWN_FAILURES:,} more, which failure.json lists."]
+    return "\n".join(["The data failed the gate, so nothing is published:", *lines]) if lines else None
+
+
+def _share(check: str, of: str, part: int, whole: int, limit: float, what: str, unit: str) -> Verdict:
+    share = part / whole if whole else 0.0
+    return Verdict(
+        check, of, share, limit, share > limit, f"{show(of)} {what} {part:,} of {counted(whole, unit)} ({share:.2%})"
+    )
+
+
+def _of_feature(raw: Description, limits: FeatureLimits, vocabularies: Container[str]) -> Iterator[Verdict]:
+    """Counts all splits together, since in a small one a few rows would decide."""
+    if limits.max_missing is not None:
+        missing, rows = (sum(figures[key] for figures in raw.splits.values()) for key in ("missing", "rows"))
+        yield _share("max_missing", raw.name, missing, rows, limits.max_missing, "is missing in", "row")
+    if limits.max_oov is not None:
+        for lookups in (found for key, found in summed(raw.lookups.values()).items() if key in vocabularies):
+            what = "was out of vocabulary, before --extend, in" if lookups.added else "is out of vocabulary in"
+            yield _share(
+                "max_oov", raw.name, lookups.unseen + lookups.added, lookups.tokens, limits.max_oov, what, "value"
+            )
+
+
+def _readers_of_joins(plan: Plan) -> dict[str, set[str]]:
+    """Returns, by each join's name in the manifest, the features that read one of its columns."""
+    joins = plan.joins.values()
+    columns = {feature.name: {column.name for column in feature.columns()} for feature in plan.features}
+    return {join.label: {name for name, read in columns.items() if not read.isdisjoint(join.gives)} for join in joins}
+
+
+def _of_joins(plan: Plan, gate: Gate, limits: Mapping[str, FeatureLimits], manifest: Manifest) -> Iterator[Verdict]:
+    """A join must meet the highest limit of the features that read it, or with no such feature the gate's."""
+    for label, readers in _readers_of_joins(plan).items():
+        asked = [limits[name].min_match_rate for name in readers & limits.keys()] if readers else [gate.min_match_rate]
+        if (limit := max((one for one in asked if one is not None), default=None)) is not None:
+            facts = manifest["joins"][label]
+            rate = facts["match_rate"]
+            found = f"the join {label} matches {facts['matched']:,} of {counted(facts['keys'], 'key')} ({rate:.2%})"
+            yield Verdict("min_match_rate", label, rate, limit, rate < limit, found)
+
+
+def _compared_split(splits: Iterable[str]) -> str:
+    return min(splits, key=lambda name: name != TRAIN)
+
+
+def _earlier_summary(earlier: Dataset) -> Summary:
+    return Summary.of(earlier, _compared_split(earlier.splits))
+
+
+def _of_comparison(
+    earlier: Dataset, gate: Gate, limits: Mapping[str, FeatureLimits], manifest: Manifest, summary: Figures
+) -> Iterator[Verdict]:
+    """Measures as `featmill compare` does."""
+    sizes = {name: split["records"] for name, split in manifest["splits"].items()}
+    if gate.max_size_change is not None:
+        for entry in size_changes(earlier.splits, sizes, gate.max_size_change):
+            found = f"{show(entry['split'])} went from {entry['old'] or 0:,} to {counted(entry['new'] or 0, 'record')}"
+            yield Verdict(
+                "max_size_change", entry["split"], entry["change"], gate.max_size_change, entry["failed"], found
+            )
+    new = Summary(summary["raw"], summary["own"], _compared_split(sizes), "fitted_from" in manifest)
+    for one in distances_between(_earlier_summary(earlier), new):
+        check = "max_js" if one.measure == JENSEN_SHANNON else "max_linf"
+        if one.feature in limits and not one.is_expected and (limit := getattr(limits[one.feature], check)) is not None:
+            part = "" if one.part == "values" else f" in its {one.part}"
+            found = f"{show(one.feature)} has moved by {one.distance:.4f}{part} ({one.detail})"
+            yield Verdict(check, one.feature, one.distance, limit, one.distance > limit, found)
