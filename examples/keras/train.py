@@ -33,30 +33,21 @@ def make_model(data: featmill.Dataset, label: str) -> keras.Model:
     return model
 
 
-def export(model: keras.Model, data: featmill.Dataset, label: str, folder: Path) -> None:
-    encode = data.serving_fn()
-
-    def predict(columns: dict[str, tf.Tensor]) -> dict[str, tf.Tensor]:
-        scores = model(encode(columns))
-        return {"class": tf.gather(data.classes(label), tf.argmax(scores, axis=1)), "scores": scores}
-
-    archive = keras.export.ExportArchive()
-    archive.track(model)
-    archive.track(encode)  # Its tables, and the files that fill them.
-    archive.add_endpoint("predict", predict, input_signature=[encode.input_signature])
-    archive.write_out(str(folder), verbose=False)
-
-
 def train(spec: str, out: Path) -> float:
     """Returns the accuracy on `test`."""
     data = featmill.build(spec, out / "data", overwrite=True)
     (label,) = data.manifest["labels"]
     keras.utils.set_random_seed(0)
     model = make_model(data, label)
-    batches = featmill.load(data.path, "train", BATCH_SIZE, shuffle=True, seed=0, epochs=None, label=label)
+    batches = data.load("train", BATCH_SIZE, shuffle=True, seed=0, epochs=None, label=label)
     model.fit(batches, steps_per_epoch=STEPS, shuffle=False, verbose=0)
-    export(model, data, label, out / "model")
-    return model.evaluate(featmill.load(data.path, "test", 1024, label=label), verbose=0, return_dict=True)["accuracy"]
+
+    def predict(features: dict[str, tf.Tensor]) -> dict[str, tf.Tensor]:
+        scores = model(features)
+        return {"class": tf.gather(data.classes(label), tf.argmax(scores, axis=1)), "scores": scores}
+
+    data.export(predict, out / "model", overwrite=True)
+    return model.evaluate(data.load("test", 1024, label=label), verbose=0, return_dict=True)["accuracy"]
 
 
 if __name__ == "__main__":

@@ -1,6 +1,6 @@
 """`featmill.open`, and the data set that it gives."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
@@ -14,6 +14,7 @@ from featmill.vocabulary.vocabulary import Vocabulary
 
 if TYPE_CHECKING:
     from featmill.serving.inverse.function import Inverse
+    from featmill.serving.model.signature import DenseInput
 
 
 class Dataset:
@@ -85,6 +86,46 @@ class Dataset:
         from featmill.serving.function import load
 
         return load(self.stored, decode=decode, lists=lists, pad_value=pad_value, nested=nested)
+
+    def export(
+        self,
+        model: Callable[[dict[str, Any]], Any] | None,
+        path: Path,
+        *,
+        overwrite: bool = False,
+        features: str | list[str] | None = None,
+        decode: bool = True,
+        lists: str = "ragged",
+        pad_value: Any = None,
+        nested: bool = False,
+    ) -> None:
+        """Writes one SavedModel with the preprocessing and a model, whose inputs and outputs are dense and named.
+
+        Args:
+            model: a Keras 3 model, or any function of the features. None gives the preprocessing alone.
+            path: a new or empty folder; with `overwrite`, also one that holds a SavedModel.
+            features, decode, lists, pad_value, nested: as they were given to `load` for training.
+        """
+        from featmill.serving.model.export import export_model
+        from featmill.serving.model.folder import ModelFolder
+
+        form = {"features": features, "decode": decode, "lists": lists, "pad_value": pad_value, "nested": nested}
+        export_model(self.stored, model, ModelFolder(path, overwrite), **form)
+
+    def request(self, rows: Any) -> dict[str, Any]:
+        """The NumPy arrays that an exported model's `serving_default` takes for these raw rows, by name.
+
+        `rows` is a list of dicts, a dict of columns, a pandas frame or an Arrow table. It needs no TensorFlow.
+        """
+        from featmill.serving.model.request import make_request
+
+        return make_request(self._dense_inputs, rows)
+
+    @cached_property
+    def _dense_inputs(self) -> list["DenseInput"]:
+        from featmill.serving.model.signature import dense_inputs
+
+        return dense_inputs(self.stored)
 
     def inverse(self, feature: str) -> "Inverse":
         """A function that takes the feature's values back to raw numbers, or its ids to classes or tokens."""

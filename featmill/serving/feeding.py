@@ -57,7 +57,7 @@ def from_tensor(value: Tensor, column: ServingInput, checked: bool = True) -> Te
         count, _ = tf.unstack(value.dense_shape, 2)
         if not column.shape:
             if checked:
-                _require(tf.size(tf.unique(rows).y) == tf.size(rows), column, "has a row with several values")
+                require(tf.size(tf.unique(rows).y) == tf.size(rows), column, "has a row with several values")
             return _typed(_single_from_sparse(value.values, rows, count), column, checked)
         value = tf.RaggedTensor.from_value_rowids(value.values, rows, count, validate=False)
     if not isinstance(value, tf.RaggedTensor):
@@ -99,7 +99,7 @@ def _from_ragged_or_gaps(value: Tensor, column: ServingInput, checked: bool) -> 
     counts = value.row_lengths()
     present = counts > 0
     if checked:
-        _require(~present | tf.equal(counts, size), column, f"has a row with neither {size} values nor none")
+        require(~present | tf.equal(counts, size), column, f"has a row with neither {size} values nor none")
     dense = value.to_tensor(blank(value.dtype), shape=[None, size])
     whole = _from_dense(tf.reshape(dense, [-1, *column.shape]), column.shape)
     return replace(whole, known=tf.reshape(tf.sequence_mask(counts, size), [-1]), present=present)
@@ -112,7 +112,7 @@ def _from_ragged_lists(value: Tensor, column: ServingInput, checked: bool) -> Te
     lists = Tensors.from_ragged(value, _all(value.nrows(), True))
     for size, lengths in zip(column.shape, lists.lengths, strict=True):
         if checked and size is not None:
-            _require(tf.equal(lengths, size), column, f"has a list whose length is not {size}")
+            require(tf.equal(lengths, size), column, f"has a list whose length is not {size}")
     return lists
 
 
@@ -133,10 +133,10 @@ def _typed(values: Tensors, column: ServingInput, checked: bool) -> Tensors:
         values = _missing_if_all_are(without(values, is_marker), column)
     leaves = tf.cast(values.leaves, due)
     if checked and due not in (given, tf.float64):
-        _require(tf.equal(tf.cast(leaves, given), values.leaves), column, f"has a value that is no {column.type}")
+        require(tf.equal(tf.cast(leaves, given), values.leaves), column, f"has a value that is no {column.type}")
     if column.type == "timestamp":
         complaint = "has a time that cannot be seconds since 1970, which is how a tensor must hold it"
-        _require(~are_not_seconds(leaves, column.conventions), column, complaint)
+        require(~are_not_seconds(leaves, column.conventions), column, complaint)
     return replace(values, leaves=leaves)
 
 
@@ -153,7 +153,7 @@ def _widened(values: Tensors, column: ServingInput) -> Tensors:
 
 def _from_text(values: Tensors, column: ServingInput) -> Tensors:
     """Returns the numbers in a column that the spec also reads as text. Any but plain digits fail the graph."""
-    texts = _trimmed(values.leaves)
+    texts = trimmed(values.leaves)
     markers = sorted({"", *(marker for of_file in column.conventions for marker in of_file.missing)})
     values = without(values, tf.reduce_any(tf.equal(texts[:, None], markers), axis=1))
     texts = tf.where(values.known, texts, "0")
@@ -163,7 +163,8 @@ def _from_text(values: Tensors, column: ServingInput) -> Tensors:
     return replace(values, leaves=tf.strings.to_number(texts, TF_TYPES[column.type]))
 
 
-def _require(holds: Tensor, column: ServingInput, complaint: str) -> None:
+def require(holds: Tensor, column: ServingInput, complaint: str) -> None:
+    """Makes the graph fail, naming the column, unless all of `holds` is true."""
     tf.Assert(holds if holds.shape.rank == 0 else tf.reduce_all(holds), [f"The column {column.column!r} {complaint}."])
 
 
@@ -178,7 +179,7 @@ def as_read(values: Tensors, column: ServingInput) -> Tensors:
     """Trimmed, and with gaps for NaNs and markers, as the build's reader left the column."""
     leaves = values.leaves
     if column.trim:
-        leaves = _trimmed(leaves)
+        leaves = trimmed(leaves)
     markers = () if column.type in _MARKED_BY_NUMBERS else column.markers
     tests = [tf.equal(leaves, tf.constant(marker, leaves.dtype)) for marker in markers]
     if leaves.dtype.is_floating:
@@ -189,7 +190,7 @@ def as_read(values: Tensors, column: ServingInput) -> Tensors:
     return _missing_if_all_are(without(values, reduce(tf.logical_or, tests)), column)
 
 
-def _trimmed(texts: Tensor) -> Tensor:
+def trimmed(texts: Tensor) -> Tensor:
     return tf.strings.regex_replace(texts, r"\A[ \t\xa0]+|[ \t\xa0]+\z", "")
 
 

@@ -1,24 +1,21 @@
 """What `Dataset.serving_fn` gives. It needs TensorFlow, but neither Beam nor tf.Transform."""
 
-import difflib
 import shutil
 import tempfile
-import warnings
 import weakref
 from collections.abc import Callable, Mapping
 from typing import Any
 
-import pyarrow as pa
 import tensorflow as tf
 
-from featmill.errors import DataError, OptionError, SpecError, listing, show
+from featmill.errors import DataError
 from featmill.loading.options import Reading
 from featmill.manifest.contents import Manifest, kinds_of
 from featmill.manifest.stored import DatasetFiles
 from featmill.serving import feeding
-from featmill.serving.inputs import ServingInput, saved_inputs
+from featmill.serving.inputs import ServingInput, require_graph, saved_inputs
 from featmill.serving.loaded_form import as_loaded
-from featmill.serving.raw_columns import GivenColumn, find_given
+from featmill.serving.raw_columns import GivenColumn, explained, given_inputs
 from featmill.serving.raw_values import read_column
 from featmill.values.tensors import TF_TYPES, Tensor, Tensors
 
@@ -56,9 +53,7 @@ class ServingFunction(tf.Module):
 
 def load(stored: DatasetFiles, **options: Any) -> ServingFunction:
     reading, manifest = Reading.of(**options), stored.manifest
-    if "serving" not in manifest:
-        cause = "It was built with `output.serving: false`, or all its features only make training data"
-        raise SpecError(f"{stored.path} has no serving graph. {cause}.")
+    require_graph(stored)
     if manifest["serving"]["text_ops"]:
         from featmill.steps.text_ops import tensorflow_text
 
@@ -100,16 +95,8 @@ def _signature(inputs: list[ServingInput]) -> dict[str, Any]:
 
 def serve(model: Any, inputs: list[ServingInput], labels: Mapping[str, list[str]], batch: Any) -> dict[str, Tensor]:
     """`labels` has the inputs of each label."""
-    columns, names = find_given(batch, {name for column in inputs for name in (column.name, column.column)})
-    given = {
-        column.name: fed(columns.get(column.name, columns.get(column.column)), column)
-        for column in inputs
-        if column.name in columns or column.column in columns
-    }
-    left_out = [one for one in inputs if one.name not in given and not one.label_only]
-    if lacking := [one.name for one in left_out if one.required] or (not given and [one.name for one in left_out]):
-        raise SpecError(f"Serving needs the columns {listing(lacking)}. It was given {listing(names)}.")
-    _warn_of_misspellings(left_out, set(names) - {name for one in inputs for name in (one.name, one.column)})
+    columns = given_inputs(batch, inputs, callers=4)
+    given = {one.name: fed(columns[one.name], one) for one in inputs if one.name in columns}
     rows = _rows(given)
     flat = {one.name: feeding.flattened(given.get(one.name) or feeding.all_gaps(rows, one)) for one in inputs}
     absent = {label for label, needs in labels.items() if not given.keys() >= set(needs)}
@@ -123,13 +110,12 @@ def serve(model: Any, inputs: list[ServingInput], labels: Mapping[str, list[str]
 
 def fed(value: GivenColumn, column: ServingInput) -> Tensors:
     """Returns a caller's column, be it a tensor or not, as the graph takes it."""
-    try:
+    if isinstance(value, Tensors):
+        return value
+    with explained(column):
         if tf.is_tensor(value) or isinstance(value, tf.RaggedTensor | tf.SparseTensor):
             return feeding.from_tensor(value, column)
         return feeding.from_arrow(read_column(value, column), column)
-    except (OptionError, pa.ArrowException, TypeError, OverflowError) as error:
-        found = str(error) if isinstance(error, OptionError) else f"can't be read ({error})"
-        raise SpecError(f"The column {show(column.name)} {found}. Give a batch of {column.kind} values.") from None
 
 
 def _rows(given: Mapping[str, Tensors]) -> Tensor:
@@ -139,12 +125,3 @@ def _rows(given: Mapping[str, Tensors]) -> Tensor:
     counts = tf.strings.join([list(given), tf.strings.as_string(sizes)], ": ")
     tf.Assert(tf.reduce_min(sizes) == rows, ["The columns differ in their numbers of rows:", counts], summarize=50)
     return rows
-
-
-def _warn_of_misspellings(left_out: list[ServingInput], unused: set[Any]) -> None:
-    """A column that is left out is a gap, so a slip in its name would go unseen."""
-    by_folded = {str(name).casefold(): name for name in unused}
-    for one in left_out:
-        for near in difflib.get_close_matches(one.name.casefold(), by_folded, n=1, cutoff=0.9):
-            found = f"The column {show(one.name)} is left out, and so missing in every row"
-            warnings.warn(f"{found}. Is {show(by_folded[near])} meant to be it?", stacklevel=6)

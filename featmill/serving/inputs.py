@@ -5,6 +5,8 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import asdict, dataclass, field, replace
 from typing import TYPE_CHECKING, Any, Self
 
+from featmill.errors import SpecError
+from featmill.manifest.stored import DatasetFiles
 from featmill.serving.markers import Marker, common_markers, is_trimmed
 from featmill.serving.seconds import telling_seconds
 from featmill.values.convert import Conventions
@@ -75,6 +77,12 @@ def _changed_fields(conventions: Conventions) -> dict[str, Any]:
 
 def _with_tuples(facts: Mapping[str, Any]) -> dict[str, Any]:
     return {key: tuple(value) if isinstance(value, list) else value for key, value in facts.items()}
+
+
+def require_graph(stored: DatasetFiles) -> None:
+    if "serving" not in stored.manifest:
+        cause = "It was built with `output.serving: false`, or all its features only make training data"
+        raise SpecError(f"{stored.path} has no serving graph. {cause}.")
 
 
 def saved_inputs(manifest: Mapping[str, Any]) -> list[ServingInput]:

@@ -31,6 +31,11 @@ def unportable_ops(graph: GraphDef) -> Iterator[UnportableOp]:
             yield UnportableOp(node, f"{found}. Write it with their ops, {_OR_NO_GRAPH}")
 
 
+def python_calls(graph: GraphDef) -> list[str]:
+    """Returns the functions of TensorFlow by which the graph calls Python code."""
+    return [_PYTHON_OPS[op] for _, op in _ops(graph) if op in _PYTHON_OPS]
+
+
 def has_text_ops(graph: GraphDef) -> bool:
     """Returns whether `tensorflow_text` must be imported before the graph is loaded."""
     return any(not _is_built_in(op) and _is_text_op(op) for _, op in _ops(graph))

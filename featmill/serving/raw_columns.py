@@ -1,20 +1,58 @@
 """Finds each input's column in what a caller gives: a dict of columns, a frame, an Arrow table or a list of rows."""
 
-from collections.abc import Collection, Iterable, Mapping, Sequence
-from contextlib import suppress
+import difflib
+import warnings
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
 from typing import Any
 
 import pyarrow as pa
 
-from featmill.errors import DataError, SpecError, show
+from featmill.errors import DataError, OptionError, SpecError, listing, show
 from featmill.readers.base import find_columns
 from featmill.readers.given_rows import as_row_or_table
 from featmill.readers.nested import pick, reach
+from featmill.serving.inputs import ServingInput
 
 # A tensor, a list, or a column of NumPy, pandas or Arrow.
 GivenColumn = Any
 
 _FORMS = "a dict of columns by name, a pandas frame, an Arrow table or a list of dicts"
+
+
+def given_inputs(batch: Any, inputs: Sequence[ServingInput], callers: int) -> dict[str, GivenColumn]:
+    """Returns the batch's column for each input that it has. Raises `SpecError` if it lacks one that is required.
+
+    `callers` is the number of calls between the user's and this one, so that a warning names the user's line.
+    """
+    wanted = {name for one in inputs for name in (one.name, one.column)}
+    columns, names = find_given(batch, wanted)
+    given = {one.name: columns.get(one.name, columns.get(one.column)) for one in inputs}
+    given = {name: column for name, column in given.items() if column is not None}
+    left_out = [one for one in inputs if one.name not in given and not one.label_only]
+    if lacking := [one.name for one in left_out if one.required] or (not given and [one.name for one in left_out]):
+        raise SpecError(f"Serving needs the columns {listing(lacking)}. It was given {listing(names)}.")
+    _warn_of_misspellings(left_out, set(names) - wanted, callers + 3)
+    return given
+
+
+def _warn_of_misspellings(left_out: list[ServingInput], unused: set[Any], stacklevel: int) -> None:
+    """A column that is left out is a gap, so a slip in its name would go unseen."""
+    by_folded = {str(name).casefold(): name for name in unused}
+    for one in left_out:
+        for near in difflib.get_close_matches(one.name.casefold(), by_folded, n=1, cutoff=0.9):
+            found = f"The column {show(one.name)} is left out, and so missing in every row"
+            warnings.warn(f"{found}. Is {show(by_folded[near])} meant to be it?", stacklevel=stacklevel)
+
+
+@contextmanager
+def explained(column: ServingInput) -> Iterator[None]:
+    """Turns a failure to read a caller's column into a `SpecError` that names it."""
+    try:
+        yield
+    except (OptionError, pa.ArrowException, TypeError, OverflowError) as error:
+        found = str(error) if isinstance(error, OptionError) else f"can't be read ({error})"
+        raise SpecError(f"The column {show(column.name)} {found}. Give a batch of {column.kind} values.") from None
 
 
 def find_given(batch: Any, names: Collection[str]) -> tuple[dict[str, GivenColumn], list[Any]]:

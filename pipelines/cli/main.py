@@ -9,6 +9,7 @@ import featmill
 from featmill.errors import DataError, FeatmillError, system_failure
 from featmill.pipelines.cli.build import build
 from featmill.pipelines.cli.compare import compare
+from featmill.pipelines.cli.export import export
 from featmill.pipelines.cli.head import head
 from featmill.pipelines.cli.init import init
 from featmill.pipelines.cli.runner import runner
@@ -35,7 +36,7 @@ class _Commands(click.Group):
 
 @click.group(
     cls=_Commands,
-    commands=[init, build, head, verify, compare, schema, runner],
+    commands=[init, build, head, verify, compare, export, schema, runner],
     context_settings={"help_option_names": ["-h", "--help"]},
 )
 @click.version_option(featmill.__version__, prog_name="featmill", message="%(prog)s %(version)s")
