@@ -20,6 +20,7 @@ from featmill.transforms.splitting.keep_splits import KeepSplits
 from featmill.transforms.splitting.sample_train import SampleTrain
 from featmill.transforms.splitting.size_splits import SizedSplits, SizeSplits
 from featmill.transforms.splitting.split_parts import AssignedParts, SplitParts
+from featmill.transforms.splitting.trim_edges import TrimEdges
 from featmill.transforms.writing.compress_shards import CompressShards
 from featmill.transforms.writing.describe_dataset import DescribeDataset
 from featmill.transforms.writing.encode_parts import Encoded, EncodeParts, RecordKinds, Run
@@ -62,9 +63,12 @@ class SplitStage(Stage):
         if job.plan.spec.fitted and rule and len(rule.names) > 1:
             split = split.parts | KeepSplits(job)
             additions.append(split.additions)
-        sized: SizedSplits = split.parts | SizeSplits(job)
         if rule and rule.kept_together:
-            additions.append(sized.parts | CheckBalance(job))
+            additions.append(split.parts | CheckBalance(job))
+        if job.plan.edges.windows:
+            split = split.parts | TrimEdges(job)
+            additions.append(split.additions)
+        sized: SizedSplits = split.parts | SizeSplits(job)
         return SplitResult(sized.parts, sized.sizes, rows.totals, additions)
 
 

@@ -18,8 +18,10 @@ from featmill.plan.balance import Balance, plan_balance
 from featmill.plan.dedup import PlannedDedup
 from featmill.plan.feature import Derived, PlannedFeature
 from featmill.plan.filters import PlannedFilter
+from featmill.plan.future import plan_edges, require_future_in_labels
 from featmill.plan.joins import Embedded, graph_columns, join_rounds
 from featmill.plan.learners import Learner, plan_learners
+from featmill.plan.lineage import Lineage
 from featmill.plan.planner import Planner
 from featmill.plan.rounds import plan_rounds
 from featmill.plan.windows import PlannedWindow, behind, columns_of, untyped_in_table
@@ -29,6 +31,7 @@ from featmill.rounds.passes import Rounds
 from featmill.rounds.typed_batch import TypedBatch
 from featmill.spec.model import Spec, spec_error
 from featmill.spec.yaml_text import Where
+from featmill.splitting.edges import LabelWindow, SplitEdges
 from featmill.splitting.plan import SplitPlan, plan_splits
 from featmill.steps.vocabulary import Vocabulary
 from featmill.storage.base import Files
@@ -88,6 +91,7 @@ class Plan:
             )
             raise spec_error(spec, where, "this step learns from the split named train, but there is none. Add one.")
         _ = plan.rounds
+        require_future_in_labels(plan)
         return plan
 
     @cached_property
@@ -119,7 +123,7 @@ class Plan:
         for feature in self.features_of(given_split):
             for column in self._staged_for(feature):
                 uses.setdefault(column, ColumnUse(column, feature.name, feature.where))
-        for source, where in self.splits.sources_of(given_split):
+        for source, where in (*self.splits.sources_of(given_split), *self.edge_sources(given_split)):
             for column in source.columns():
                 uses.setdefault(column, ColumnUse(column, column.name, where))
         return list(uses.values())
@@ -128,6 +132,26 @@ class Plan:
         """The skew check gives the graph the keys of embedded joins, so those are staged too."""
         columns = feature.columns()
         return [*columns, *graph_columns(columns, self.embedded)] if self.embedded else columns
+
+    @cached_property
+    def lineage(self) -> Lineage:
+        return Lineage.of(self.windows.values(), self.spec.input.join, self.join_keys)
+
+    @cached_property
+    def edges(self) -> SplitEdges:
+        return plan_edges(self)
+
+    def timed_windows(self, given_split: str) -> list[LabelWindow]:
+        """The windows of `edges` whose times are staged for the files of this split."""
+        is_labeled = given_split not in self.spec.unlabeled
+        windows = self.edges.windows if self.edges.needs_times else ()
+        return [window for window in windows if is_labeled or not self.reads_labels(window.time.source)]
+
+    def edge_sources(self, given_split: str) -> Iterator[tuple[Source, Where]]:
+        """What `edges` reads in the files of this split."""
+        for window in self.timed_windows(given_split):
+            reaches = () if given_split in self.spec.unlabeled else window.reaches
+            yield from ((source, window.time.where) for source in (*window.time.sources, *reaches))
 
     @cached_property
     def label_columns(self) -> set[Column]:

@@ -123,7 +123,11 @@ class WindowRound(ExchangedRound[np.ndarray]):
         yield Answers(results.rename_columns({ORDER: POSITION}), {_CHECKED: checked})
 
     def report(self, counts: Mapping[str, int]) -> Report:
-        return Report({"windows": {window.name: {_CHECKED: counts[_CHECKED]} for window in self.windows}})
+        facts = {}
+        for window in self.windows:
+            columns = {name: column.describe() for name, column in window.spec.columns.items()}
+            facts[window.name] = {"events": window.spec.describe(), "columns": columns, _CHECKED: counts[_CHECKED]}
+        return Report({"windows": facts})
 
     def add(self, batch: TypedBatch, answers: pa.Table | None) -> Iterator[Added]:
         if answers is None:

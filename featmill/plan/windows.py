@@ -1,8 +1,8 @@
 """Finds the columns behind each window of a spec."""
 
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Container, Iterable, Iterator, Mapping
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Self
 
 from featmill.columns.rows import Column
 from featmill.columns.sources import InputColumn, Source
@@ -60,7 +60,7 @@ class PlannedWindow:
         return InputColumn(name, replace(kind, optional=False))
 
     def reach(self, name: str) -> InputColumn:
-        """Returns the latest time that a `next` column looks at, as a number; for timestamps in whole seconds."""
+        """Returns the latest time that a `next` column looks at, as a number; for timestamps as `time_ordinals`."""
         return InputColumn(reach_name(name), Kind("float" if self.resolved.time_type == "float" else "int"))
 
     def results(self) -> list[InputColumn]:
@@ -78,9 +78,20 @@ class PlannedWindow:
             return [*self.keys, self.time]
         if name is None:
             return [*self.keys, self.time, *events.all()]
+        return [*self.keys, self.time, events.time, *self.values_read(name)]
+
+    def values_read(self, name: str) -> list[Key]:
+        """Returns what the column of that name reads of each event, beside its key and its time."""
+        events = self.events
         source = next(column.source for column in self.resolved.columns if column.name == name)
-        own = (events.where, events.conditions.get(name), events.values.get(source or ""))
-        return [*self.keys, self.time, events.time, *filter(None, own)]
+        return list(filter(None, [events.where, events.conditions.get(name), events.values.get(source or "")]))
+
+    def only(self, names: Container[str]) -> Self:
+        """Returns the window with just the columns of these names."""
+        resolved = replace(self.resolved, columns=tuple(one for one in self.resolved.columns if one.name in names))
+        values = {name: key for name, key in self.events.values.items() if name in resolved.sources}
+        conditions = {name: key for name, key in self.events.conditions.items() if name in names}
+        return replace(self, resolved=resolved, events=replace(self.events, values=values, conditions=conditions))
 
     @property
     def table(self) -> Table | None:

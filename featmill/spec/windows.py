@@ -1,5 +1,6 @@
 """The `windows` section."""
 
+import posixpath
 from collections.abc import Iterator
 from typing import Annotated, Any, Literal, Self, get_args
 
@@ -118,6 +119,14 @@ class WindowColumn(Options):
         given = self.next or self.last
         return None if given == ALL else given
 
+    def describe(self) -> str:
+        """Returns a few words on what it works out."""
+        side = f"next {self.next}" if self.looks_ahead else self.nearest and f"last {self.last}"
+        limits = {"within": self.within, "where": self.where, "if at least": self.min_count}
+        what = f"{self.aggregate} of {self.source}" if self.source else self.aggregate
+        given = (f"{word} {limit}" for word, limit in limits.items() if limit)
+        return ", ".join(map(str, filter(None, [what, side, *given, self.known_ahead and "known ahead"])))
+
     def _aggregates(self) -> tuple[Aggregate, ...]:
         return tuple(key for key in AGGREGATES if getattr(self, key) is not None)
 
@@ -207,6 +216,13 @@ class Window(ReaderOptions):
     def event_time(self) -> str:
         """The events' column that holds their time, before `delay`."""
         return self.known_at or self.order_by
+
+    def describe(self) -> str:
+        """Returns a few words on its events."""
+        table = f"rows of {', '.join(map(posixpath.basename, self.files))}" if self.files else "rows"
+        time = f"{self.event_time} + {self.delay}" if self.delay else self.event_time
+        limits = {"per": ", ".join(self.keys), "by": time, "every": self.every, "where": self.where}
+        return " ".join([table, *(f"{word} {limit}" for word, limit in limits.items() if limit)])
 
     @field_validator("columns", mode="before")
     @classmethod

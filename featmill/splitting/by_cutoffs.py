@@ -40,6 +40,11 @@ class ByCutoffs(LocalRule):
         """The first cutoff, as one of `Key.ordinals`."""
         return int(self._starts[0])
 
+    @property
+    def starts(self) -> dict[int, int]:
+        """The cutoffs as `Key.ordinals`, by the indices of their splits."""
+        return dict(enumerate(self._starts.tolist(), 1))
+
     def assign(self, rows: Rows) -> np.ndarray:
         return np.searchsorted(self._starts, self.keys[0].ordinals(rows), side="right")
 

@@ -67,7 +67,8 @@ def rounds_of(manifest: Manifest, names: Sequence[str]) -> list[Round]:
         return [
             Round(tuple(RoundFile(**file) for file in facts["files"]), facts["counts"]) for facts in manifest[ROUNDS]
         ]
-    counts = {name: manifest["splits"].get(name, {"rows": 0})["rows"] for name in names}
+    at_edges = manifest.get("split_edges", {})
+    counts = {name: manifest["splits"].get(name, {"rows": 0})["rows"] + at_edges.get(name, 0) for name in names}
     sampled_out = sum(facts["rows"] - facts["kept"] for facts in manifest.get("sample", {}).values())
     if sampled_out:
         counts["train"] += sampled_out

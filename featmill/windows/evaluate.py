@@ -30,7 +30,7 @@ def evaluate(window: ResolvedWindow, table: pa.Table, carry: Carry | None = None
     """Returns the results of the entries that are rows, in the entries' order.
 
     The table has their `order`, each column under its name, and for each `next` column its reach: the latest time that
-    it looks at, rounded down for timestamps, or null. That is the end of `within`, or else the last event or the start
+    it looks at, by `Times.as_numbers`, or null. That is the end of `within`, or else the last event or the start
     of the last slot, whichever is later.
 
     Args:
@@ -94,13 +94,13 @@ class _Column:
     def reach(self) -> pa.Array:
         column, window, timeline = self._column, self._window, self._timeline
         if column.within:
-            return pa.array(timeline.row_times.plus(column.within).whole[self._places])
+            return pa.array(timeline.row_times.plus(column.within).as_numbers(window.time_type)[self._places])
         last = self._spans.end(is_newest=True)[self._places]
-        times = self._entries.event_times.whole[last]
+        times = self._entries.event_times[last].as_numbers(window.time_type)
         if not (window.every and column.nearest):
             return pa.array(times, mask=last == NO_EVENT)
         last_slots = Times(timeline.row_slots[self._places]).plus(column.nearest).whole
-        starts = slot_starts(last_slots, window.every, window.time_type)
+        starts = slot_starts(last_slots, window.every, window.time_type).as_numbers(window.time_type)
         return pa.array(np.where(last == NO_EVENT, starts, np.maximum(starts, times)))
 
     @cached_property

@@ -79,7 +79,8 @@ def _rows_by_pass(sample: Entries, keys: np.ndarray, passes: int) -> list[np.nda
     events_then = np.bincount(moments[1, sample.is_event], minlength=len(times))[moments[0]]
     has_tie = events_then > (sample.is_event & (moments[0] == moments[1]))
     waiting = np.flatnonzero(sample.is_row)
-    waiting, chosen = waiting[np.argsort(mix(sample.order[waiting] + 1))], []
+    waiting = waiting[np.argsort(mix(sample.order[waiting] + 1))]
+    chosen: list[np.ndarray] = []
     while len(waiting) and len(chosen) < passes:
         queue = waiting if len(chosen) % 2 else waiting[np.argsort(~has_tie[waiting], kind="stable")]
         chosen.append(queue[np.unique(keys[queue], return_index=True)[1]])

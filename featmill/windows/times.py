@@ -8,6 +8,7 @@ import numpy as np
 import pyarrow as pa
 
 from featmill.values.arrays import flags, numbers
+from featmill.values.fractions import time_ordinals
 from featmill.values.kinds import INT64_RANGE
 from featmill.windows.ordering import sortable
 
@@ -80,6 +81,10 @@ class Times:
         borrowed, nanos = np.divmod(self.nanos_or_zeros - earlier.nanos_or_zeros, NANOS)
         return (whole + borrowed.view(np.uint64)) + nanos / NANOS
 
+    def as_numbers(self, type: TimeType) -> np.ndarray:
+        """Returns one number for each: a timestamp's `time_ordinals`, or else the time, an integer rounded down."""
+        return time_ordinals(self.whole, self.nanos_or_zeros) if type == "timestamp" else self.whole
+
     def slots(self, step: Fraction, type: TimeType) -> np.ndarray:
         """Returns the number of the slot that each time lies in. Slot 0 starts at time 0."""
         if type == "int":
@@ -91,12 +96,13 @@ class Times:
         return np.floor(slots + np.maximum(1e-9, 4 * EPSILON * np.abs(slots))).astype(np.int64)
 
 
-def slot_starts(slots: np.ndarray, step: Fraction, type: TimeType) -> np.ndarray:
-    """Returns the time at which each slot starts, in whole seconds for timestamps."""
+def slot_starts(slots: np.ndarray, step: Fraction, type: TimeType) -> Times:
+    """Returns the time at which each slot starts."""
     if type == "float":
-        return slots * float(step)
+        return Times(slots * float(step))
     unit = MICROS if type == "timestamp" else 1
-    return np.minimum(slots, _GREATEST // int(step * unit)) * int(step * unit) // unit
+    whole, rest = np.divmod(np.minimum(slots, _GREATEST // int(step * unit)) * int(step * unit), unit)
+    return Times(whole, rest * (NANOS // unit))
 
 
 def sort_columns(*times: Times) -> list[np.ndarray]:

@@ -7,6 +7,7 @@ from random import Random
 import numpy as np
 import pytest
 
+from featmill.values.fractions import time_ordinals
 from featmill.values.kinds import Kind
 from featmill.windows import placement
 from featmill.windows.failures import WindowFailure
@@ -98,6 +99,13 @@ def _plain(value):
     return value + 0.0 if isinstance(value, float) else value
 
 
+def as_number(time, time_type):
+    if time is None or time_type == "float":
+        return time
+    whole, nanos = divmod(int(time * 10**9), 10**9)
+    return time_ordinals(np.array([whole]), np.array([nanos]))[0] if time_type == "timestamp" else whole
+
+
 def check(seed):
     random = Random(seed)
     window, kinds, rows, table = random_case(random)
@@ -113,8 +121,7 @@ def check(seed):
     for name, column in window["columns"].items():
         assert_same(found[name], expected[name], column)
     for name, reaches in brute_force.reaches(window, rows, table).items():
-        whole = [reach if reach is None or kinds["time"] == "float" else math.floor(reach) for reach in reaches]
-        assert found[f"{name} reach"] == whole
+        assert found[f"{name} reach"] == [as_number(reach, kinds["time"]) for reach in reaches]
     assert repr(run(window, kinds, rows, table, **cuts)) == repr(found)  # To the last bit.
 
 
