@@ -6,13 +6,16 @@ from typing import TYPE_CHECKING, Any
 
 from featmill.dataset.agreement import require_agreement
 from featmill.errors import SpecError, show, suggest
-from featmill.manifest.contents import SCHEMA, Manifest, kind_from_facts, shards_of, split_sizes
+from featmill.manifest.contents import SCHEMA, SPEC, Manifest, kind_from_facts, shards_of, split_sizes
 from featmill.manifest.finding import Path, find_builds
 from featmill.manifest.stored import DatasetFiles
 from featmill.vocabulary.storage import read_token_ids
 from featmill.vocabulary.vocabulary import Vocabulary
 
 if TYPE_CHECKING:
+    import pyarrow as pa
+
+    from featmill.dataset.windows import Windows
     from featmill.serving.inverse.function import Inverse
     from featmill.serving.model.signature import DenseInput
 
@@ -132,6 +135,21 @@ class Dataset:
         from featmill.serving.inverse.function import Inverse
 
         return Inverse(self.stored, feature)
+
+    def windows(self, rows: Any, events: Any) -> "pa.Table":
+        """New rows with their window columns added, as `serving_fn` takes them. It needs no Beam or TensorFlow.
+
+        `rows` is a dict of columns, an Arrow table, a pandas frame or a list of dicts. `events` is one such table, or
+        a mapping from each window's name to one. Columns that look at the future are left out.
+        """
+        return self._windows.add(rows, events)
+
+    @cached_property
+    def _windows(self) -> "Windows":
+        from featmill.dataset.windows import Windows
+        from featmill.spec.model import Spec
+
+        return Windows(Spec.stored(self.stored.read(SPEC)), self._manifest)
 
     def load(self, split: str | Sequence[str] = "train", *arguments: Any, **options: Any) -> Any:
         """The same as `featmill.load` on this data set."""

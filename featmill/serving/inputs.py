@@ -139,7 +139,7 @@ class Interface:
                 column.kind.shape,
                 required=column.key in required,
                 label_only=column.key not in needed,
-                **_reading(column, conventions),
+                **reading_of(column, conventions),
             )
             for column in own
         }
@@ -189,7 +189,7 @@ def _required(features: Iterable["PlannedFeature"]) -> set[str]:
     return {column.key for part in parts if isinstance(part, InputColumn) for column in part.columns()}
 
 
-def _reading(column: "Column", conventions: Sequence[Conventions]) -> dict[str, Any]:
+def reading_of(column: "Column", conventions: Sequence[Conventions]) -> dict[str, Any]:
     """Returns the fields of `ServingInput` that say how the build read the column."""
     kind = column.kind
     if kind.type in MEDIA:
