@@ -13,6 +13,7 @@ from featmill.plan.plan import Plan
 from featmill.report.cards import cards
 from featmill.report.coverage import coverage
 from featmill.report.examples import reject_examples
+from featmill.report.other_rows import filtered_by_cause, join_matches, window_columns
 from featmill.statistics.describe import Description
 from featmill.statistics.findings import Finding
 
@@ -49,6 +50,9 @@ def render(
         failure=failure,
         most_listed=_MOST_LISTED,
         cards=cards(plan, raw, encoded, findings),
+        filtered=filtered_by_cause(manifest),
+        windows=window_columns(manifest),
+        joins=join_matches(manifest),
         vocabularies=coverage(manifest, open_file),
         examples=reject_examples(manifest, open_file),
         spec=plan.spec.to_yaml(),

@@ -9,10 +9,9 @@ from featmill.errors import counted
 from featmill.pipelines.cli.tables import SHOWN_ROWS, show_table
 from featmill.pipelines.terminal import notice, result
 from featmill.readers.listing.units import list_files
+from featmill.report.other_rows import filtered_by_cause, join_matches, window_columns
 from featmill.staging.job import Job
 from featmill.statistics.findings import heeded_warnings
-
-_FILTERED = {"copies": "copies (dedup)"}
 
 
 def show_plan(job: Job, where: str) -> None:
@@ -46,11 +45,9 @@ def show_summary(dataset: Dataset, seconds: float) -> None:
         for name, split in manifest["splits"].items()
     )
     show_table(["split", "records", "shards", "size"], splits)
-    joins = manifest.get("joins", {}).items()
-    matches = ([name, one["keys"], one["matched"], _match_rate(one["match_rate"])] for name, one in joins)
-    show_table(["join", "keys", "matched", "match rate"], matches)
-    filtered = ([_FILTERED.get(why, why), rows] for why, rows in manifest.get("filtered", {}).items())
-    show_table(["among the filtered", "rows"], filtered)
+    show_table(["among the filtered", "rows"], filtered_by_cause(manifest))
+    show_table(["window column", "is", "over"], window_columns(manifest), text_columns=3)
+    show_table(["join", "keys", "matched", "match rate"], join_matches(manifest))
     vocabularies = (
         [name, facts["size"], facts["num_ids"], _oov_share(facts)] for name, facts in manifest["vocabularies"].items()
     )
@@ -67,11 +64,6 @@ def show_summary(dataset: Dataset, seconds: float) -> None:
         notice("Warning", warning, "yellow")
     if (more := len(warnings) - SHOWN_ROWS) > 0:
         notice("Warning", f"manifest.json lists {more:,} more.", "yellow")
-
-
-def _match_rate(rate: float) -> str:
-    """Only all keys are 100%, and only none are 0%."""
-    return f"{min(max(rate, 0.001), 0.999) if 0 < rate < 1 else rate:.1%}"
 
 
 def _oov_share(facts: dict[str, Any]) -> str:
