@@ -202,7 +202,7 @@ def test_rows_that_are_not_in_the_order_of_time_draw_one_and_none_is_left_out(tm
     rows = Random(0).sample(purchases(), 120)
     data = build(spec_with(files=write_csv(tmp_path / "rows.csv", rows), split={"in_order": True}), tmp_path / "out")
     assert data.manifest["rows"]["filtered"] == 0
-    assert [warning for warning in data.manifest["warnings"] if "their labels can leak into train" in warning]
+    assert [one["topic"] for one in data.manifest["findings"] if "can leak into train" in one["message"]] == ["leak"]
 
 
 def test_an_off_by_one_in_a_window_fails_the_build(tmp_path, monkeypatch):

@@ -77,7 +77,7 @@ def _find_edges(found: list[tuple[AssignedPart, dict[str, Spans]]], job: Job) ->
     edges = job.plan.edges
     spans = [merged_spans([of_part.get(window.name, {}) for _, of_part in found]) for window in edges.windows]
     warnings = (warning for pair in zip(edges.windows, spans, strict=True) for warning in edges.warnings(*pair))
-    yield beam.pvalue.TaggedOutput("warnings", Addition(warnings=tuple(warnings)))
+    yield beam.pvalue.TaggedOutput("warnings", Addition(warnings=tuple(warnings), topic="leak"))
     of_splits = list(map(edges.of_splits, edges.windows, spans))
     buckets = math.ceil(sum(part.rows for part, _ in found) * _BYTES_FOR_EACH_KEY / job.tuning.bucket_bytes)
     yield from (_Surveyed(part, of_splits, buckets) for part, _ in found)
@@ -146,5 +146,5 @@ def _add_up(trimmed: list[_Trimmed], job: Job) -> Iterator[Any]:
             warnings.append(f"{show(name)} lost {lost:,} of its {lost + kept:,} rows, {_WHY}. {_ADVICE}")
     by_split = {name: lost for name, lost in zip(names, all_lost, strict=True) if lost}
     manifest = {"filtered": {"split_edge": sum(all_lost)}, "split_edges": by_split}
-    yield beam.pvalue.TaggedOutput("counts", Addition(manifest=manifest, warnings=tuple(warnings)))
+    yield beam.pvalue.TaggedOutput("counts", Addition(manifest=manifest, warnings=tuple(warnings), topic="split"))
     yield from (part for part, _ in trimmed)
