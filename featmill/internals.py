@@ -7,8 +7,10 @@ import argparse
 import functools
 import json
 from collections.abc import Callable, Mapping
+from datetime import datetime
 from typing import TYPE_CHECKING, Any, NamedTuple
 
+from apache_beam import GroupByKey
 from apache_beam.io.filesystems import FileSystems
 from apache_beam.options.pipeline_options import GoogleCloudOptions, PipelineOptions, S3Options
 from apache_beam.options.value_provider import RuntimeValueProvider
@@ -27,7 +29,7 @@ class PatientFnApiRunner(FnApiRunner):
     """Beam's in-process engine, with a fix for one way in which its scheduler stalls.
 
     Beam lets a Flatten start only once every reader of its producers' inputs has run. Where such a reader needs the
-    Flatten's result, as in tf.Transform's later phases, the job ends with "watermark-pending bundles did not execute".
+    Flatten's result, the job ends with "watermark-pending bundles did not execute".
     At that point, and no earlier, this counts each stage that has run and has no bundle left as finished.
     """
 
@@ -52,6 +54,10 @@ class PatientFnApiRunner(FnApiRunner):
         for stage in self._have_run - waiting:
             context.watermark_manager.get_stage_node(stage).output_watermark = lambda: MAX_TIMESTAMP
         super()._schedule_ready_bundles(context)
+
+
+class CopiedGroupByKey(GroupByKey):
+    """A `GroupByKey` that tf.Transform copies for each phase of analysis. Its copying stops at Beam's own class."""
 
 
 def add_flags(section: type[PipelineOptions], parser: argparse.ArgumentParser) -> list[argparse.Action]:
@@ -108,17 +114,19 @@ def cancel_dataflow_job(runner: "DataflowRunner", job_id: str) -> bool:
 class JobMessage(NamedTuple):
     text: str
     is_error: bool
+    time: datetime
 
 
-def dataflow_messages(runner: "DataflowRunner", job_id: str) -> list[JobMessage]:
-    """Returns the warnings and errors that the service has listed for a job so far, the oldest first."""
+def dataflow_messages(runner: "DataflowRunner", job_id: str, since: datetime | None = None) -> list[JobMessage]:
+    """Returns the warnings and errors that the service has listed for a job from that time on, the oldest first."""
     found, page = [], None
     while True:
         messages, page = runner.dataflow_client.list_messages(
-            job_id, page_token=page, minimum_importance="JOB_MESSAGE_WARNING"
+            job_id, start_time=since, page_token=page, minimum_importance="JOB_MESSAGE_WARNING"
         )
         for message in messages:
-            found.append(JobMessage(message.message_text, message.message_importance.name == "JOB_MESSAGE_ERROR"))
+            is_error = message.message_importance.name == "JOB_MESSAGE_ERROR"
+            found.append(JobMessage(message.message_text, is_error, message.time))
         if not page:
             return found
 

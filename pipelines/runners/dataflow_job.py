@@ -3,6 +3,7 @@
 import math
 import re
 from collections.abc import Callable, Iterator
+from datetime import datetime, timedelta
 from typing import TYPE_CHECKING, TypeVar
 
 from featmill import internals
@@ -22,6 +23,8 @@ _MOST_SECONDS_BETWEEN_POLLS = 15
 _MOST_SECONDS_REFUSED = 30 * 60
 # A job's errors may be listed after it has failed. Beam waits as long.
 _SECONDS_FOR_ERRORS = 50
+# A worker's message may be listed after one that is newer, so each poll looks back this far from the newest.
+_LOOK_BACK = timedelta(minutes=2)
 # What the service adds after the error that failed a job.
 _SUMMARY = re.compile(r"\AWorkflow failed\.\s*\Z|work item (has failed|was attempted)")
 
@@ -34,6 +37,7 @@ class DataflowJob:
         self._result = result
         self._link = link
         self._shown: set[str] = set()
+        self._shown_before: datetime | None = None
         self._refusal = ""
 
     def wait(self) -> None:
@@ -82,11 +86,12 @@ class DataflowJob:
     def _state(self) -> str | None:
         return self._ask(lambda: self._result.state)
 
-    def _messages(self) -> list[internals.JobMessage]:
-        return self._ask(lambda: internals.dataflow_messages(self._runner, self._result.job_id())) or []
+    def _messages(self, since: datetime | None = None) -> list[internals.JobMessage]:
+        return self._ask(lambda: internals.dataflow_messages(self._runner, self._result.job_id(), since)) or []
 
     def _show_messages(self, has_ended: bool) -> None:
-        for message in self._messages():
+        for message in self._messages(self._shown_before):
+            self._shown_before = message.time - _LOOK_BACK
             reason = reason_in(message.text)[:MOST_SHOWN_CHARACTERS]
             if reason not in self._shown and not (has_ended and message.is_error):
                 self._shown.add(reason)

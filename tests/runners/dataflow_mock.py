@@ -1,19 +1,17 @@
-"""Dataflow's REST API on loopback. It runs the staged graph on Beam's local engine, and reports as the service does."""
+"""Dataflow's REST API on loopback. It runs each bundle of the staged graph twice, and reports as the service does."""
 
 import json
 import threading
 import traceback
 from collections import Counter
 from contextlib import contextmanager
+from datetime import UTC, datetime, timedelta
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
-from urllib.parse import urlsplit
+from urllib.parse import parse_qsl, urlsplit
 
 JOB_ID = "2030-01-01_00_00_00-1"
-
-
-def _messages(texts, importance):
-    return [{"messageText": text, "messageImportance": f"JOB_MESSAGE_{importance}"} for text in texts]
+START = datetime(2030, 1, 1, tzinfo=UTC)
 
 
 class Service:
@@ -21,12 +19,14 @@ class Service:
     Attributes:
         ending: `run` the graph, stay `running` until cancelled, `refuse` the request, or the text of an error.
         refusals: how many more requests of each kind (`poll`, `cancel`, `messages`) get a 429.
+        listed: how often each message has been listed. Each is a minute newer than the one before.
+        machine: where the graph runs, as a `dataflow_worker.Machine`. By default the workers are threads.
     """
 
     def __init__(self, folder):
         self.ending, self.state, self.errors = "run", "JOB_STATE_PENDING", []
-        self.warnings, self.refusals = [], Counter()
-        self.path = self.body = None
+        self.warnings, self.refusals, self.listed = [], Counter(), Counter()
+        self.path = self.body = self.machine = None
         self.folder = folder
         self.polled = threading.Event()
 
@@ -40,7 +40,8 @@ class Service:
         staged = self.request["environment"]["sdkPipelineOptions"]["options"]["pipelineUrl"]
         return beam_runner_api_pb2.Pipeline.FromString(Path(staged).read_bytes())
 
-    def answer(self, method, path, body):
+    def answer(self, method, url, body):
+        path, query = urlsplit(url).path, dict(parse_qsl(urlsplit(url).query))
         kind = {"POST": "submit", "PUT": "cancel"}.get(method, "messages" if path.endswith("/messages") else "poll")
         if self.refusals[kind]:
             self.refusals[kind] -= 1
@@ -53,10 +54,17 @@ class Service:
             assert json.loads(body)["requestedState"] in ("JOB_STATE_CANCELLED", 5)
             self.state = "JOB_STATE_CANCELLED"
         elif kind == "messages":
-            return 200, {"jobMessages": _messages(self.warnings, "WARNING") + _messages(self.errors, "ERROR")}
+            return 200, {"jobMessages": list(self._messages(query.get("startTime", START.isoformat())))}
         else:
             self._advance()
         return 200, {"id": JOB_ID, "name": self.request["name"], "currentState": self.state}
+
+    def _messages(self, since):
+        messages = [(text, "WARNING") for text in self.warnings] + [(text, "ERROR") for text in self.errors]
+        for minute, (text, importance) in enumerate(messages):
+            if (time := START + timedelta(minutes=minute)) >= datetime.fromisoformat(since):
+                self.listed[text] += 1
+                yield {"messageText": text, "messageImportance": f"JOB_MESSAGE_{importance}", "time": time.isoformat()}
 
     def _advance(self):
         if self.state == "JOB_STATE_PENDING":
@@ -69,14 +77,16 @@ class Service:
 
     def _run(self):
         from apache_beam.options.pipeline_options import PipelineOptions
-        from apache_beam.runners.portability.fn_api_runner import FnApiRunner
         from apache_beam.transforms.environments import EmbeddedPythonEnvironment
 
-        graph = self.graph()
-        for environment in graph.components.environments.values():
-            environment.CopyFrom(EmbeddedPythonEnvironment.default().to_runner_api(None))
+        from tests.runners.backup_bundles import BackupRunner
+
         try:
-            FnApiRunner().run_via_runner_api(graph, PipelineOptions([]))
+            graph, sent = self.graph(), self.request["environment"]
+            workers = self.machine.boot(sent) if self.machine else EmbeddedPythonEnvironment.default()
+            for environment in graph.components.environments.values():
+                environment.CopyFrom(workers.to_runner_api(None))
+            BackupRunner().run_via_runner_api(graph, PipelineOptions([]))
         except Exception:
             return f"Error message from worker: generic::unknown: {traceback.format_exc()}"
 
@@ -89,7 +99,7 @@ def dataflow_mock(folder):
     class Handler(BaseHTTPRequestHandler):
         def answer(self):
             body = self.rfile.read(int(self.headers.get("Content-Length", 0)))
-            status, answer = service.answer(self.command, urlsplit(self.path).path, body)
+            status, answer = service.answer(self.command, self.path, body)
             self.send_response(status)
             self.end_headers()
             self.wfile.write(json.dumps(answer).encode())
@@ -121,3 +131,14 @@ def submit(service, *flags):
     pipeline = beam.Pipeline(DataflowRunner(), options)
     _ = pipeline | beam.Impulse() | beam.Map(len)
     return pipeline.runner, pipeline.run()
+
+
+def build_on_mock(service, spec, output, *flags, **tuning):
+    """`featmill.build` on the mock, with the sizes of `Tuning` open to the test."""
+    from featmill import Spec
+    from featmill.pipelines.run import prepare_for, run_job
+    from featmill.pipelines.runners.config import choose_runner
+    from featmill.staging.job import Tuning
+
+    runner = choose_runner("dataflow", None, [*service.flags, *flags])
+    return run_job(prepare_for(runner, Spec.load(spec), output, False, Tuning(**tuning)), runner)

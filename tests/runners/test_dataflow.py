@@ -70,7 +70,7 @@ def test_a_workers_mistake_reads_as_it_does_locally(service, bad_rows, tmp_path)
     assert here.exit_code == there.exit_code == 1
     assert "zwölf" in here.stderr
     assert there.stderr.partition("Error: ")[2] == here.stderr.partition("Error: ")[2]
-    assert not (tmp_path / "out").exists()
+    assert not (tmp_path / "out/manifest.json").exists()
 
 
 @pytest.mark.parametrize(

@@ -82,6 +82,18 @@ def test_warnings_are_shown_once_and_while_the_job_runs(service, wait, capsys):
     assert "Dataflow says" not in capsys.readouterr().err
 
 
+def test_a_poll_leaves_out_the_old_warnings(service, wait, capsys):
+    service.ending = "running"
+
+    def meanwhile(_):
+        service.warnings.append(f"Warning {len(service.warnings)}.")
+        service.ending = "run" if len(service.warnings) == 12 else "running"
+
+    wait(meanwhile)
+    assert capsys.readouterr().err.count("Dataflow says") == 12
+    assert max(service.listed.values()) <= 4
+
+
 def test_the_reason_is_not_an_error_that_was_retried(service, wait):
     service.errors, service.ending = [RETRIED], "The workers' disks are full."
     with pytest.raises(DataError, match="job failed: The workers' disks are full"):

@@ -35,6 +35,17 @@ def test_phases_that_stall_beams_engine_run():
     run_phases(internals.PatientFnApiRunner())
 
 
+def test_tf_transform_copies_the_steps_before_a_copied_group_by_key():
+    from tensorflow_transform.beam.deep_copy import deep_copy
+
+    def shares_its_input(group):
+        keyed = beam.Pipeline(FnApiRunner()) | beam.Impulse() | beam.Map(lambda _: (0, 0))
+        return deep_copy(keyed | group | beam.Map(len)).producer.inputs[0].producer.inputs[0] is keyed
+
+    assert shares_its_input(beam.GroupByKey())
+    assert not shares_its_input(internals.CopiedGroupByKey())
+
+
 def test_add_flags_gives_only_the_sections_own():
     parser = argparse.ArgumentParser()
     internals.add_flags(S3Options, parser)
@@ -78,7 +89,9 @@ def test_a_jobs_messages(service):
     runner, _ = submit(service)
     assert internals.dataflow_messages(runner, JOB_ID) == []
     service.warnings, service.errors = ["slow"], ["first", "second"]
-    assert internals.dataflow_messages(runner, JOB_ID) == [("slow", False), ("first", True), ("second", True)]
+    messages = internals.dataflow_messages(runner, JOB_ID)
+    assert [message[:2] for message in messages] == [("slow", False), ("first", True), ("second", True)]
+    assert internals.dataflow_messages(runner, JOB_ID, since=messages[1].time) == messages[1:]
 
 
 def test_a_cancel_needs_no_poll(service):

@@ -5,7 +5,7 @@ import re
 import shutil
 import tempfile
 import uuid
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
 from typing import Any
@@ -16,6 +16,7 @@ import pyarrow as pa
 import tensorflow_transform.beam as tft_beam
 
 from featmill.errors import FeatmillError, SpecError, show
+from featmill.internals import CopiedGroupByKey
 from featmill.loading.tensor_records import tensorflow_opens
 from featmill.manifest.stored import DatasetFiles
 from featmill.plan.execution import bounded_batches, encode, weights, written
@@ -68,11 +69,16 @@ class AnalyzeFunction(Stage):
                 raise spec_error(job.plan.spec, ("preprocessing_fn",), message)
             once = parts.pipeline | beam.Impulse()
             return once | "Describe" >> beam.Map(_describe_earlier, job, stored, kept, _scratch(job))
-        # With a copy of its own, one phase of analysis doesn't stall Beam's local runner; see PatientFnApiRunner.
+        # Each phase of analysis gets its own copy of these steps, and reads train again. Were the batches shared,
+        # a runner would keep them all between the phases, and Beam's local engine would stall.
         batches = (
-            parts | beam.Reshuffle() | "Train" >> beam.FlatMap(_train_batches, job, beam.pvalue.AsList(self.fitted))
+            parts.pipeline
+            | beam.Impulse()
+            | "Parts" >> beam.FlatMap(_by_index, beam.pvalue.AsIter(parts))
+            | "Spread" >> CopiedGroupByKey()
+            | "Train" >> beam.FlatMap(_train_batches, job, beam.pvalue.AsList(self.fitted))
         )
-        with _explained(function), tft_beam.Context(_scratch(job)):
+        with _explained(function), tft_beam.Context(_scratch(job), use_deep_copy_optimization=True):
             folder, metadata = (batches, adapter_config(input_kinds(job.plan))) | tft_beam.AnalyzeDataset(function)
         analyzed = beam.pvalue.AsSingleton(metadata.deferred_metadata)
         known = FittedFunction("", "", dict(metadata.asset_map or {}), function.digest, traced.digest)
@@ -141,7 +147,14 @@ def loaded_function(job: Job, function: FittedFunction) -> LoadedFunction:
     return job.cache.get("function", lambda: LoadedFunction(function, job.plan))
 
 
-def _train_batches(part: AssignedPart, job: Job, fitted: list[Fitted]) -> Iterator[pa.RecordBatch]:
+def _by_index(_: bytes, parts: Iterable[AssignedPart]) -> Iterator[tuple[int, AssignedPart]]:
+    return ((part.index, part) for part in parts)
+
+
+def _train_batches(
+    group: tuple[int, Iterable[AssignedPart]], job: Job, fitted: list[Fitted]
+) -> Iterator[pa.RecordBatch]:
+    _, (part,) = group
     plan, fits, kinds = job.plan, load_fits(job, fitted), input_kinds(job.plan)
     train = part.load(job).take(np.flatnonzero(part.load_assignment() == plan.splits.names.index("train")))
     schema = adapter_config(kinds).arrow_schema
