@@ -12,8 +12,10 @@ from featmill.plan.declarations import columns_without_a_type, declared, source_
 from featmill.plan.feature import PlannedFeature, PlannedStep
 from featmill.plan.plan import Plan
 from featmill.plan.planner import Planner
+from featmill.plan.windows import names_in_input, window_columns
 from featmill.spec.features import Feature
 from featmill.spec.inputs import Join, ReaderOptions
+from featmill.spec.windows import Window
 from featmill.spec.yaml_text import Where
 from featmill.steps.base import Step
 from featmill.steps.plugin import WITH, PluginStep
@@ -33,6 +35,7 @@ class Comparison:
         self._new, self._old = new, old
         self._derive = declared(new.spec, "derive", new.spec.derive)
         self._old_derive = declared(old.spec, "derive", old.spec.derive)
+        self._windows, self._old_windows = window_columns(new.spec), window_columns(old.spec)
         self._compared: set[str] = set()
 
     def changes(self) -> Iterator[Change]:
@@ -56,11 +59,16 @@ class Comparison:
                 yield from self.of_column(name, (*join.where, "key"))
 
     def of_column(self, name: str, where: Where) -> Iterator[Change]:
-        """The changes to a derived column and to those that it is made from. Each is reported once."""
+        """The changes to a derived column or a window's, and to those that it is made from. Each is reported once."""
         if name in self._compared:
             return
         self._compared.add(name)
-        if name in self._derive and name in self._old_derive:
+        if name in self._windows and name in self._old_windows:
+            yield from self._of_window_column(name)
+        elif name in self._windows or name in self._old_windows:
+            found = "is a window's here, but was not" if name in self._windows else "is no window's here, but was one"
+            yield Change(where, f"the column {show(name)} {found}")
+        elif name in self._derive and name in self._old_derive:
             derived, old_derived = self._new.derived[name].feature, self._old.derived[name].feature
             yield from self._of_feature(derived, old_derived, self._derive[name][0], self._old_derive[name][0])
         elif name in self._derive:
@@ -69,6 +77,20 @@ class Comparison:
             yield Change(where, f"{show(name)} is an input column here, but was derived")
         elif name == PI and len({PI in Planner(plan.spec).kinds for plan in (self._new, self._old)}) > 1:
             yield Change(where, "`pi` is a column in one build and the constant in the other")
+
+    def _of_window_column(self, column: str) -> Iterator[Change]:
+        """The events may change, and other columns may come and go."""
+        name, old_name = self._windows[column], self._old_windows[column]
+        key, where = column.removeprefix(f"{name}."), ("windows", name)
+        window, old = self._new.spec.windows[name], self._old.spec.windows[old_name]
+        own, old_own = window.columns[key], old.columns[column.removeprefix(f"{old_name}.")]
+        for difference in _of_options(_choice_of_events(window), _choice_of_events(old)):
+            yield Change(where, f"this {difference}")
+        for difference in _of_options(*(one.model_dump(exclude={"known_ahead"}) for one in (own, old_own))):
+            yield Change((*where, "columns", key), f"this {difference}")
+        yield from _of_reader(where, window, old)
+        for read, place in names_in_input(name, window.model_copy(update={"columns": {key: own}})).items():
+            yield from self.of_column(read, place)
 
     def _of_feature(
         self, new: PlannedFeature, old: PlannedFeature, definition: Feature, old_definition: Feature
@@ -110,6 +132,11 @@ def _origin(feature: Feature, name: str) -> str:
         return f"`value` {show(feature.value)}"
     columns = ", ".join(map(repr, source_names(feature, name)))
     return f"`from` {columns}{' with `read`' if feature.read else ''}"
+
+
+def _choice_of_events(window: Window) -> dict[str, object]:
+    options = window.model_dump(include={"order_by", "known_at", "delay", "ties", "where", "every"})
+    return options | {"per": window.keys, "files": "given" if window.files else None}
 
 
 def _of_step(new: PlannedStep | None, old: PlannedStep | None) -> Iterator[str]:

@@ -10,12 +10,11 @@ class WindowFailure(DataError):
 
     Attributes:
         orders: the `order` of each one's entry.
-        of_events: they are events, so rows of the window's `files` if it has any.
     """
 
-    def __init__(self, problem: str, cure: str, orders: Sequence[int], of_events: bool = False) -> None:
-        super().__init__(problem, cure, orders, of_events)
-        self.problem, self.cure, self.orders, self.of_events = problem, cure, tuple(map(int, orders)), of_events
+    def __init__(self, problem: str, cure: str, orders: Sequence[int]) -> None:
+        super().__init__(problem, cure, orders)
+        self.problem, self.cure, self.orders = problem, cure, tuple(map(int, orders))
 
     def naming(self, places: Sequence[str]) -> DataError:
         """Returns the error for users, given the place of each of `orders`."""

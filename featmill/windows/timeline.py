@@ -161,7 +161,6 @@ class Timeline:
                 "Remove one, leave it out with the window's `where`, add to `per` what tells them apart, or shorten "
                 "`every`.",
                 self.entries.order[self.events[first : first + 2]].tolist(),
-                of_events=True,
             )
 
 

@@ -25,6 +25,11 @@ def show_plan(job: Job, where: str) -> None:
         for one in plan.joins.values()
     )
     show_table(["join", "key", "table"], joins, text_columns=3)
+    windows = (
+        [name, ", ".join(one.keys), one.order_by, ", ".join(one.files or ["the input"])]
+        for name, one in spec.windows.items()
+    )
+    show_table(["window", "per", "order by", "events"], windows, text_columns=4)
     rows = (
         [one.name, str(one.kind), ", ".join(planned.step.keyword for planned in one.steps), str(one.kinds({})[-1])]
         for one in plan.features

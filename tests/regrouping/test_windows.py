@@ -3,6 +3,7 @@
 import json
 from fractions import Fraction
 from itertools import pairwise
+from pathlib import Path
 from random import Random
 
 import apache_beam as beam
@@ -19,6 +20,7 @@ from featmill.transforms.reading.order_rows import job_for_rows
 from tests.building import SHARED, build, column, needs_shared, records, rejects, serialized
 from tests.in_pipelines.running import QUICK, plain_pipeline
 from tests.regrouping.tables import TINY, as_written, by_id, spec_of, spelled, write_csv
+from tests.runners.flink import build_on_flink
 from tests.windows import brute_force
 
 TYPES = {"user": "int", "site": "string", "time": "timestamp", "known": "timestamp", "price": "float", "shop": "string"}
@@ -71,29 +73,32 @@ def in_files(folder, random, rows):
     return str(folder / "*.csv")
 
 
-def assert_as_loop(data, windows, rows, table):
+def assert_as_loop(data, windows, rows, table, is_kept=bool):
     for name, window in windows.items():
         for key, expected in brute_force.window_columns(window, rows, table if "files" in window else None).items():
             found = by_id(data, f"{name}.{key}")
-            assert found == {row["id"]: as_written(value) for row, value in zip(rows, expected, strict=True)}, window
-
-
-def check(seed, tmp_path):
-    random = Random(seed)
-    rows, table = random_rows(random, 70), random_rows(random, 40)
-    windows = {name: random_window(random) for name in "abc"}
-    windows["t"] = random_window(random, in_files(tmp_path / "table", random, table))
-    spec = spec_of(in_files(tmp_path / "rows", random, rows), windows, TYPES)
-    levels = {"direct_fanout": 1} if seed % 2 else {}
-    data = build(spec, tmp_path / "out", **TINY, **levels, by_reference=seed % 4 < 2)
-    assert_as_loop(data, windows, rows, table)
-    assert column(data, "id") == list(range(len(rows)))
-    assert sum(file["rows"] for file in data.manifest["joined"]) == len(table)
+            pairs = zip(rows, expected, strict=True)
+            assert found == {row["id"]: as_written(value) for row, value in pairs if is_kept(row)}, window
 
 
 @pytest.mark.parametrize("seed", [0, 3, *(pytest.param(seed, marks=pytest.mark.slow) for seed in range(4, 24))])
 def test_a_build_gives_what_a_loop_does(seed, tmp_path):
-    check(seed, tmp_path)
+    """Rows that are filtered, or rejected for their `fate`, are events all the same."""
+    random = Random(seed)
+    rows, table = random_rows(random, 70), random_rows(random, 40)
+    rows = [row | {"fate": random.choice([1, 1, 1, 1, 0, "bad"])} for row in rows]
+    windows = {name: random_window(random) for name in "abc"}
+    windows["t"] = random_window(random, in_files(tmp_path / "table", random, table))
+    spec = spec_of(in_files(tmp_path / "rows", random, rows), windows, TYPES | {"fate": "int"})
+    spec |= {"filter": {"fate": {"min": 1}}, "rejects": {"max_fraction": 0.5}}
+    levels = {"direct_fanout": 1} if seed % 2 else {}
+    data = build(spec, tmp_path / "out", **TINY, **levels, by_reference=seed % 4 < 2)
+    assert_as_loop(data, windows, rows, table, lambda row: row["fate"] == 1)
+    assert column(data, "id") == [row["id"] for row in rows if row["fate"] == 1]
+    lines = [Path(reject["file"]).read_text().splitlines()[reject["record"]] for reject in rejects(data)]
+    assert lines == [reject["raw"] for reject in rejects(data)]
+    assert [int(line.split(",")[0]) for line in lines] == [row["id"] for row in rows if row["fate"] == "bad"]
+    assert sum(file["rows"] for file in data.manifest["joined"]) == len(table)
 
 
 def test_given_rows_get_the_same_records_in_any_order_and_form(tmp_path):
@@ -171,3 +176,16 @@ def test_viewers_have_their_last_ten_movies(tmp_path):
     data = build(shared_job("next_movie.yaml", {"viewer.seen": {}}), tmp_path)
     assert (data.manifest["rows"]["filtered"], sizes(data)) == (610, {"train": 99_006, "val": 610, "test": 610})
     assert sum(len(record["viewer.seen"]) for split in sizes(data) for record in records(data, split)) == 974_810
+
+
+@pytest.mark.services
+def test_flink_gives_the_records_of_the_direct_runner(tmp_path):
+    random = Random(2)
+    rows, table = random_rows(random, 70), random_rows(random, 40)
+    windows = {name: random_window(random) for name in "ab"}
+    windows["t"] = random_window(random, in_files(tmp_path / "table", random, table))
+    second = {"second": {"per": ["shop"], "order_by": "time", "columns": {"values": {"distinct": "t.c0"}}}}
+    spec = spec_of(in_files(tmp_path / "rows", random, rows), windows | second, TYPES)
+    on_flink = build_on_flink(spec, tmp_path / "flink", unit_bytes=1500, bucket_bytes=6000)
+    assert_as_loop(on_flink, windows, rows, table)
+    assert list(serialized(on_flink)) == list(serialized(build(spec, tmp_path / "direct")))
