@@ -82,4 +82,4 @@ def rows_to_check(rows: Rows, kept: np.ndarray) -> np.ndarray:
         if pa.types.is_integer(values.type) or pa.types.is_floating(values.type):
             notable.extend(pc.index(values, extreme).as_py() for extreme in pc.min_max(values).values())
     spread = candidates[np.linspace(0, len(candidates) - 1, count).astype(np.int64)]
-    return np.union1d(np.intersect1d(np.array(notable, np.int64), candidates)[:count], spread)
+    return np.union1d(np.unique([row for row in notable if row >= 0 and kept[row]]).astype(np.int64)[:count], spread)

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from featmill.values.arrays import flags, map_distinct, with_gaps_of
 from featmill.values.hashing import fingerprint64
@@ -70,8 +71,13 @@ class TokenIds:
 
     def ids(self, tokens: pa.Array) -> pa.Array:
         """The id of each token, and a null for a null."""
-        # Text comes with a dictionary. Integers are given one, since each must be spelled to be looked up.
-        return map_distinct(tokens.dictionary_encode(), self._ids) if self.type == "int" else self._ids(tokens)
+        if not pa.types.is_integer(tokens.type) or tokens.null_count == len(tokens):
+            return self._ids(tokens)
+        # An integer must be spelled to be looked up, so that is done once for each. Text comes with a dictionary.
+        least, greatest = pc.min_max(tokens).as_py().values()
+        if greatest - least < len(tokens) // 4:
+            return self._ids(pa.array(np.arange(greatest - least + 1) + least)).take(pc.subtract(tokens, least))
+        return map_distinct(tokens.dictionary_encode(), self._ids)
 
     def _ids(self, tokens: pa.Array) -> pa.Array:
         as_bytes = token_bytes(tokens)

@@ -46,6 +46,14 @@ def test_tokens_are_ranked_as_python_sorts_them(counts):
     assert selection.ranked(table)["value"].to_pylist() == expected
 
 
+@pytest.mark.parametrize("first", [-3, 2**63 - 4, -(2**63)])
+@pytest.mark.parametrize("repeats", [1, 10])
+def test_integers_get_their_ids_whether_or_not_they_lie_close(first, repeats):
+    vocabulary = TokenIds("x", "int", pa.array([first + 3, first]), np.ones(2, np.int64), 2, 1, None)
+    tokens = pa.array([first, None, first + 1, first + 3] * repeats)
+    assert vocabulary.ids(tokens).to_pylist() == [1, None, 2, 0] * repeats
+
+
 def test_a_vocabulary_is_the_same_in_slices(monkeypatch):
     monkeypatch.setattr(storage, "_TOKENS_AT_ONCE", 2)
     monkeypatch.setattr("featmill.vocabulary.index._TOKENS_AT_ONCE", 2)

@@ -16,6 +16,8 @@ _PERHAPS_DATES = {4: "%Y", 6: "%Y%m", 10: "%Y%m%d%H"}
 _YEARS_1900_TO_2100 = (-2_208_988_800, 4_133_980_800)
 _LAST_DAY = (253_402_214_400, 253_402_300_800)  # 9999-12-31, which stands for "never" in any unit.
 _BEYOND_EVERY_UNIT = USUAL_SECONDS[1] * 10**9
+# Seconds have ten digits too, and a few of them show that they are no dates.
+_CELLS_TO_TRY = 1000
 _SMALL, _BETWEEN = "small", "between"
 
 
@@ -40,7 +42,8 @@ class Counts:
         if self._values.min() >= 20_000 and self._values.max() < 60_000:
             return EXCEL
         pattern = _PERHAPS_DATES.get(self._digits())
-        return pattern if pattern and self._share_of_dates(pattern) == 1 else None
+        may_fit = pattern and not times.parse_by_pattern(self._text[:_CELLS_TO_TRY], pattern).null_count
+        return pattern if pattern and may_fit and self._share_of_dates(pattern) == 1 else None
 
     def votes(self) -> Counter[str]:
         """Returns how many are usual times in each unit, and how many are too small for any or lie between two."""
