@@ -71,6 +71,41 @@ class Report:
     topic: Topic = "other"
 
 
+class Regrouping(ABC, Generic[Borders]):
+    """Cuts the entries of all batches into ranges, and answers each range alone.
+
+    The methods are called in the order in which they stand here. What they return must be fit for `staging.codec`.
+    """
+
+    @abstractmethod
+    def sample(self, entries: pa.Table, range_bytes: int) -> Any:
+        """Returns the little that `borders` must know of one batch's entries."""
+
+    @abstractmethod
+    def borders(self, samples: list[Any], range_bytes: int) -> Borders:
+        """Returns where to cut, so that a range takes about `range_bytes`."""
+
+    @abstractmethod
+    def cut(self, entries: pa.Table, borders: Borders) -> Iterable[tuple[int, pa.Table]]:
+        """Yields the index of each range that gets some of one batch's entries, rising, with those."""
+
+    def needs_survey(self, borders: Borders) -> bool:
+        """Returns whether ranges must know of each other. Only then are `outline` and `survey` called."""
+        return False
+
+    def outline(self, entries: Range[Borders]) -> Any:
+        """Returns what other ranges must know of this one."""
+        raise NotImplementedError
+
+    def survey(self, outlines: Iterable[Any], borders: Borders) -> Iterable[tuple[int, Any]]:
+        """Takes the outlines in the order of their ranges, and yields each range's index and surroundings."""
+        raise NotImplementedError
+
+    @abstractmethod
+    def answer(self, entries: Range[Borders]) -> Iterator[Answers]:
+        """Yields the range's answers, in several tables of one schema if they are large."""
+
+
 class Round(ABC):
     """
     Attributes:
@@ -107,10 +142,8 @@ class LocalRound(Round):
         """Yields the batch's rows in order, in several batches if they have become large."""
 
 
-class ExchangedRound(Round, Generic[Borders]):
-    """Turns each batch into entries, cuts those of all batches into ranges, and answers each range alone.
-
-    The methods are called in the order in which they stand here. What they return must be fit for `staging.codec`.
+class ExchangedRound(Round, Regrouping[Borders]):
+    """Turns each batch into entries, which are regrouped, and adds their answers to it.
 
     Attributes:
         table: other files whose rows are sent too.
@@ -129,34 +162,6 @@ class ExchangedRound(Round, Generic[Borders]):
     def send_table(self, batch: TypedBatch) -> pa.Table:
         """Like `send`, for a batch of `table`. Raises `DataError` for a bad cell."""
         raise NotImplementedError
-
-    @abstractmethod
-    def sample(self, entries: pa.Table, range_bytes: int) -> Any:
-        """Returns the little that `borders` must know of one batch's entries."""
-
-    @abstractmethod
-    def borders(self, samples: list[Any], range_bytes: int) -> Borders:
-        """Returns where to cut, so that a range takes about `range_bytes`."""
-
-    @abstractmethod
-    def cut(self, entries: pa.Table, borders: Borders) -> Iterable[tuple[int, pa.Table]]:
-        """Yields the index of each range that gets some of one batch's entries, rising, with those."""
-
-    def needs_survey(self, borders: Borders) -> bool:
-        """Returns whether ranges must know of each other. Only then are `outline` and `survey` called."""
-        return False
-
-    def outline(self, entries: Range[Borders]) -> Any:
-        """Returns what other ranges must know of this one."""
-        raise NotImplementedError
-
-    def survey(self, outlines: Iterable[Any], borders: Borders) -> Iterable[tuple[int, Any]]:
-        """Takes the outlines in the order of their ranges, and yields each range's index and surroundings."""
-        raise NotImplementedError
-
-    @abstractmethod
-    def answer(self, entries: Range[Borders]) -> Iterator[Answers]:
-        """Yields the range's answers, in several tables of one schema if they are large."""
 
     @abstractmethod
     def add(self, batch: TypedBatch, answers: pa.Table | None) -> Iterator[Added]:

@@ -113,14 +113,14 @@ class Rounds:
             elif isinstance(one, LocalRound):
                 results = one.apply(given)
         for added in results:
-            own = counts_of(one, added.counts)
+            own = counts_of(one.name, added.counts)
             for later, counts in self.apply(rounds[1:], added.batch, typed, answers):
                 yield later, own + counts
                 own = Counts()
 
 
-def counts_of(one: Round, counts: Mapping[str, int]) -> Counts:
-    return Counts({(one.name, figure): int(count) for figure, count in counts.items()})
+def counts_of(name: str, counts: Mapping[str, int]) -> Counts:
+    return Counts({(name, figure): int(count) for figure, count in counts.items()})
 
 
 def _place(one: Round, ready_after: int, passes: list[Pass]) -> int:

@@ -1,28 +1,44 @@
 """Ranks every row within its group, while no process holds more than a bounded share of the rows.
 
-Each batch tallies its distinct (group, value) pairs. A sample of the rows cuts those into ranges of about equal
-weight, so that one huge group spreads over many ranges and many small groups share one. A range is sorted alone;
+Each batch tallies its distinct (group, value) pairs. A sample cuts those into ranges of about equal
+size, so that one huge group spreads over many ranges and many small groups share one. A range is sorted alone;
 then only the groups at its two ends need word from its neighbours.
 """
 
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
+import pyarrow as pa
 
+from featmill.rounds.base import POSITION, Answers, Range, Regrouping
+from featmill.rounds.typed_batch import PART_BITS
 from featmill.values.arrays import offsets_of
+from featmill.values.hashing import mix
 
 # Two of n groups share a hash, and count as one, with a chance of n * n / 2**65: 1 in 3,700 for 100 million.
 SORT_KEY = np.dtype([("group", np.uint64), ("value", np.int64)])
-_RANKED = np.dtype([(name, np.int64) for name in ("rank", "middle", "size", "peer")])
+_RANKED = ("rank", "middle", "size", "peer")
+# Sorting and answering take about 150 bytes a key, so a range takes a few times the memory of a bucket of records.
+_RANGE_BYTES_FOR_EACH_KEY = 32
 _SAMPLES_IN_RANGE = 64
 
 
 def _starts(sorted_values: np.ndarray) -> np.ndarray:
     """Where each run of equal values starts, and where the last one ends."""
     return np.flatnonzero(np.concatenate([[True], sorted_values[1:] != sorted_values[:-1], [True]]))
+
+
+def _keys(groups: np.ndarray, values: np.ndarray) -> np.ndarray:
+    keys = np.empty(len(groups), SORT_KEY)
+    keys["group"], keys["value"] = groups, values
+    return keys
+
+
+def _keys_of(entries: pa.Table) -> np.ndarray:
+    return _keys(entries["group"].to_numpy(), entries["value"].to_numpy())
 
 
 def _sort_order(keys: np.ndarray) -> np.ndarray:
@@ -54,6 +70,12 @@ class Census:
     sizes: np.ndarray
     groups: np.ndarray
 
+    @classmethod
+    def of(cls, counts: Mapping[str, int]) -> Self:
+        """Takes the sum of the counts that came with `Ranking.answer`."""
+        pairs = sorted((int(size), groups) for size, groups in counts.items())
+        return cls(*np.array(pairs, np.int64).reshape(-1, 2).T)
+
 
 @dataclass(frozen=True, eq=False)
 class Tally:
@@ -65,49 +87,34 @@ class Tally:
 
     @classmethod
     def of(cls, groups: np.ndarray, values: np.ndarray) -> Self:
-        keys = np.empty(len(groups), SORT_KEY)
-        keys["group"], keys["value"] = groups, values
+        keys = _keys(groups, values)
         order = _sort_order(keys)
         starts = _starts(keys[order])
         return cls(keys[order[starts[:-1]]], np.diff(starts), order)
 
-    def sample(self, tickets: np.ndarray, range_rows: int) -> np.ndarray:
-        """The keys of a few rows, for `range_borders`."""
-        chosen = np.flatnonzero(tickets % np.uint64(_rows_for_each_sample(range_rows)) == 0)
-        return self.keys[np.searchsorted(np.cumsum(self.counts), chosen, side="right")]
+    def entries(self, part: int) -> pa.Table:
+        """Returns an entry for each key, given the batch's place among all."""
+        positions = np.arange(len(self.keys)) << PART_BITS | part
+        return pa.table(
+            {name: self.keys[name] for name in ("group", "value")} | {"rows": self.counts, POSITION: positions}
+        )
 
-    def cut(self, borders: np.ndarray) -> Iterator[tuple[int, np.ndarray, np.ndarray]]:
-        """The index, keys and counts of each range that has any."""
-        starts = np.concatenate([[0], np.searchsorted(self.keys, borders), [len(self.keys)]])
-        for index in np.flatnonzero(np.diff(starts)).tolist():
-            within = slice(starts[index], starts[index + 1])
-            yield index, self.keys[within], self.counts[within]
-
-    def ranks(self, answers: Iterable[np.ndarray]) -> Ranks:
-        """Takes what `Range.answers` gave for each of `cut`, in that order."""
-        ranked = np.repeat(np.concatenate(list(answers)), self.counts)
-        ranked["rank"] += np.arange(len(ranked)) - np.repeat(offsets_of(self.counts)[:-1], self.counts)
+    def ranks(self, answers: pa.Table) -> Ranks:
+        """Takes the answers to its entries, in any order."""
+        of_keys = np.empty(len(answers), np.int64)
+        of_keys[answers[POSITION].to_numpy() >> PART_BITS] = np.arange(len(answers))
         place = np.empty_like(self.order)
         place[self.order] = np.arange(len(place))
-        groups = np.repeat(self.keys["group"], self.counts)
-        return Ranks(groups[place], *(ranked[name][place] for name in ("rank", "middle", "size", "peer")))
-
-
-def _rows_for_each_sample(range_rows: int) -> int:
-    return max(1, range_rows // _SAMPLES_IN_RANGE)
-
-
-def range_borders(samples: list[np.ndarray], range_rows: int) -> np.ndarray:
-    """The keys at which the second and later ranges start."""
-    keys = np.concatenate([np.zeros(0, SORT_KEY), *samples])
-    step = max(1, range_rows // _rows_for_each_sample(range_rows))
-    return keys[_sort_order(keys)[step::step]]
+        key = np.repeat(np.arange(len(self.keys)), self.counts)[place]
+        rank, *others = (answers[name].to_numpy()[of_keys[key]] for name in _RANKED)
+        return Ranks(self.keys["group"][key], rank + place - offsets_of(self.counts)[key], *others)
 
 
 @dataclass(frozen=True)
 class Outline:
     """What other ranges need to know of one: the (hash, rows) of its groups at both `ends`, and the others' sizes."""
 
+    index: int
     ends: tuple[tuple[int, int], ...]
     inner_sizes: dict[int, int]
 
@@ -127,64 +134,82 @@ class Surroundings:
     peers_before: dict[int, int]
 
 
-def survey(outlines: list[Outline]) -> tuple[list[Surroundings], Census]:
-    """Takes the outlines in the order of the ranges."""
-    sizes: Counter[int] = Counter()
-    for group, rows in (end for outline in outlines for end in outline.ends):
-        sizes[group] += rows
-    found: list[Surroundings] = []
-    seen: Counter[int] = Counter()
-    census: Counter[int] = Counter()
-    for outline in outlines:
-        first, last = outline.ends[0][0], outline.ends[-1][0]
-        peers = {size: census[size] for size in (sizes[first], sizes[last], *outline.inner_sizes)}
-        found.append(Surroundings(seen[first], (sizes[first], sizes[last]), peers))
-        census.update(outline.inner_sizes)
-        census.update(sizes[group] for group, _ in outline.ends if not seen[group])
-        seen.update(dict(outline.ends))
-    return found, Census(*np.array(sorted(census.items()), np.int64).reshape(-1, 2).T)
+class Ranking(Regrouping[np.ndarray]):
+    """Answers each entry of a `Tally` with the `Ranks` of its first row. The borders are the keys that start ranges."""
 
+    def sample(self, entries: pa.Table, range_bytes: int) -> np.ndarray:
+        return _keys_of(entries.filter(mix(entries[POSITION].to_numpy() + 1) % _keys_for_each_sample(range_bytes) == 0))
 
-@dataclass(frozen=True, eq=False)
-class Range:
-    """The `keys` and `counts` that all batches have in one range, sorted; `order` is what sorted them."""
+    def borders(self, samples: list[np.ndarray], range_bytes: int) -> np.ndarray:
+        keys = np.concatenate(samples)
+        step = max(1, range_bytes // _RANGE_BYTES_FOR_EACH_KEY // _keys_for_each_sample(range_bytes))
+        return keys[_sort_order(keys)[step::step]]
 
-    keys: np.ndarray
-    counts: np.ndarray
-    order: np.ndarray
+    def cut(self, entries: pa.Table, borders: np.ndarray) -> Iterator[tuple[int, pa.Table]]:
+        starts = np.concatenate([[0], np.searchsorted(_keys_of(entries), borders), [len(entries)]])
+        for index in np.flatnonzero(np.diff(starts)).tolist():
+            yield index, entries[starts[index] : starts[index + 1]]
 
-    @classmethod
-    def of(cls, keys: list[np.ndarray], counts: list[np.ndarray]) -> Self:
-        """Takes each batch's share in the order of the input."""
-        joined = np.concatenate(keys)
-        order = _sort_order(joined)
-        return cls(joined[order], np.concatenate(counts)[order], order)
+    def needs_survey(self, borders: np.ndarray) -> bool:
+        return len(borders) > 0
 
-    def outline(self) -> Outline:
-        starts = _starts(self.keys["group"])
-        groups, sizes = self.keys["group"][starts[:-1]], np.add.reduceat(self.counts, starts[:-1])
+    def outline(self, entries: Range[np.ndarray]) -> Outline:
+        totals = entries.of_input.group_by("group", use_threads=False).aggregate([("rows", "sum")]).sort_by("group")
+        groups, sizes = totals["group"].to_numpy(), totals["rows_sum"].to_numpy()
         ends = tuple((int(groups[at]), int(sizes[at])) for at in sorted({0, len(groups) - 1}))
-        inner, number = np.unique(sizes[1:-1], return_counts=True)
-        return Outline(ends, dict(zip(inner.tolist(), number.tolist(), strict=True)))
+        return Outline(entries.index, ends, _frequencies(sizes[1:-1]))
 
-    def answers(self, around: Surroundings) -> np.ndarray:
-        """For each key in the order that they were given, the `Ranks` of its first row."""
-        rows_before = offsets_of(self.counts)
-        group_starts, tie_starts = _starts(self.keys["group"]), _starts(self.keys)
-        sizes = np.diff(rows_before[group_starts])
-        sizes[0], sizes[-1] = around.end_sizes
-        origins = rows_before[group_starts[:-1]]
-        origins[0] -= around.before
-        middles = (rows_before[tie_starts[:-1]] + rows_before[tie_starts[1:]] - 1) // 2
+    def survey(self, outlines: Iterable[Outline], borders: np.ndarray) -> Iterator[tuple[int, Surroundings]]:
+        outlines = list(outlines)
+        sizes: Counter[int] = Counter()
+        for group, rows in (end for outline in outlines for end in outline.ends):
+            sizes[group] += rows
+        seen: Counter[int] = Counter()
+        earlier: Counter[int] = Counter()
+        for outline in outlines:
+            first, last = outline.ends[0][0], outline.ends[-1][0]
+            peers = {size: earlier[size] for size in (sizes[first], sizes[last], *outline.inner_sizes)}
+            yield outline.index, Surroundings(seen[first], (sizes[first], sizes[last]), peers)
+            earlier.update(outline.inner_sizes)
+            earlier.update(sizes[group] for group, _ in outline.ends if not seen[group])
+            seen.update(dict(outline.ends))
 
-        keys_in_group = np.diff(group_starts)
-        origins = np.repeat(origins, keys_in_group)
-        answers = np.empty(len(self.keys), _RANKED)
-        answers["rank"][self.order] = rows_before[:-1] - origins
-        answers["middle"][self.order] = np.repeat(middles, np.diff(tie_starts)) - origins
-        answers["size"][self.order] = np.repeat(sizes, keys_in_group)
-        answers["peer"][self.order] = np.repeat(_peers(sizes, around.peers_before), keys_in_group)
-        return answers
+    def answer(self, entries: Range[np.ndarray]) -> Iterator[Answers]:
+        """The counts say how many groups of each size start in this range."""
+        around = entries.surroundings or next(self.survey([self.outline(entries)], entries.borders))[1]
+        keys, positions = _keys_of(entries.of_input), entries.of_input[POSITION].to_numpy()
+        order = np.lexsort((positions % (1 << PART_BITS), keys["value"], keys["group"]))
+        ranked = _ranked(keys[order], entries.of_input["rows"].to_numpy()[order], around)
+        census = _frequencies(ranked["size"][ranked["rank"] == 0])
+        yield Answers(pa.table(ranked | {POSITION: positions[order]}), {str(size): census[size] for size in census})
+
+
+def _keys_for_each_sample(range_bytes: int) -> int:
+    return max(1, range_bytes // _RANGE_BYTES_FOR_EACH_KEY // _SAMPLES_IN_RANGE)
+
+
+def _frequencies(values: np.ndarray) -> dict[int, int]:
+    return dict(zip(*(part.tolist() for part in np.unique(values, return_counts=True)), strict=True))
+
+
+def _ranked(keys: np.ndarray, counts: np.ndarray, around: Surroundings) -> dict[str, np.ndarray]:
+    """Returns for each of a range's sorted keys the `Ranks` of its first row."""
+    rows_before = offsets_of(counts)
+    group_starts, tie_starts = _starts(keys["group"]), _starts(keys)
+    sizes = np.diff(rows_before[group_starts])
+    sizes[0], sizes[-1] = around.end_sizes
+    origins = rows_before[group_starts[:-1]]
+    origins[0] -= around.before
+    middles = (rows_before[tie_starts[:-1]] + rows_before[tie_starts[1:]] - 1) // 2
+
+    keys_in_group = np.diff(group_starts)
+    origins = np.repeat(origins, keys_in_group)
+    return {
+        "rank": rows_before[:-1] - origins,
+        "middle": np.repeat(middles, np.diff(tie_starts)) - origins,
+        "size": np.repeat(sizes, keys_in_group),
+        "peer": np.repeat(_peers(sizes, around.peers_before), keys_in_group),
+    }
 
 
 def _peers(sizes: np.ndarray, peers_before: dict[int, int]) -> np.ndarray:

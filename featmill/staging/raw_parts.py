@@ -7,10 +7,9 @@ from typing import Self
 
 import pyarrow.compute as pc
 
-from featmill.errors import DataError
 from featmill.readers.base import FileTally, RawBatch
 from featmill.rounds.passes import Counts
-from featmill.rounds.typed_batch import PART_BITS, TypedBatch
+from featmill.rounds.typed_batch import TypedBatch
 from featmill.staging.job import Job
 from featmill.staging.stager import read_value
 from featmill.storage.base import Files
@@ -80,8 +79,6 @@ def indexed(job: Job, parts: Iterable[RawPart]) -> Iterator[IndexedPart]:
     unit, offset, number = None, 0, 0
     for index, part in enumerate(sorted(parts, key=lambda part: (table_of(part), part.order, part.path))):
         table = table_of(part)
-        if index >> PART_BITS:
-            raise DataError(f"The input makes over {1 << PART_BITS:,} batches, the most that can be regrouped.")
         if (table, part.order[:2]) != unit:
             unit, offset = (table, part.order[:2]), read[table, part.order[0]]
         yield IndexedPart(part, bool(table), index, number, offset)

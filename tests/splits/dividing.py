@@ -1,5 +1,7 @@
 """Runs a split rule over batches of rows with the plain functions, as the transforms do."""
 
+from collections import Counter
+from dataclasses import replace
 from itertools import pairwise
 
 import numpy as np
@@ -8,8 +10,10 @@ import pyarrow as pa
 from featmill import Spec
 from featmill.columns.rows import RECORD, Rows
 from featmill.plan.plan import Plan
+from featmill.rounds.base import POSITION, Range
+from featmill.rounds.typed_batch import PART_BITS
 from featmill.splitting.base import LocalRule, RankedRule
-from featmill.splitting.ranks import Range, Tally, range_borders, survey
+from featmill.splitting.ranks import Census, Ranking, Tally
 
 _TYPES = {int: "int", float: "float", str: "string", bool: "bool"}
 
@@ -31,7 +35,7 @@ def divide(split, columns, batch_rows=10**9, range_rows=10**9, seed=0):
     rule, total = plan.splits.divider, len(next(iter(columns.values())))
     batches = [rows_of(plan, columns, *ends) for ends in pairwise([*range(0, total, batch_rows), total])]
     if isinstance(rule, RankedRule):
-        ranks, census, _ = rank([(*rule.sort_keys(rows), rows.tickets()) for rows in batches], range_rows)
+        ranks, census, _ = rank(list(map(rule.sort_keys, batches)), range_rows)
         prepared = rule.prepare(census)
         found = [rule.assign(one, prepared).assignment for one in ranks]
     elif isinstance(rule, LocalRule):
@@ -42,20 +46,18 @@ def divide(split, columns, batch_rows=10**9, range_rows=10**9, seed=0):
 
 
 def rank(batches, range_rows):
-    """Takes each batch's groups, values and tickets. Gives their ranks, the census, and each range's count of keys."""
-    tallies = [Tally.of(groups, values) for groups, values, _ in batches]
-    samples = [tally.sample(batch[2], range_rows) for tally, batch in zip(tallies, batches, strict=True)]
-    borders, sent = range_borders(samples, range_rows), {}
-    for sender, tally in enumerate(tallies):
-        for index, keys, counts in tally.cut(borders):
-            sent.setdefault(index, []).append((sender, keys, counts))
-    blocks = [list(zip(*sent[index], strict=True)) for index in sorted(sent)]
-    ranges = [Range.of(keys, counts) for _, keys, counts in blocks]
-    surroundings, census = survey([one.outline() for one in ranges])
-    answers = [[] for _ in tallies]
-    for (senders, keys, _), one, around in zip(blocks, ranges, surroundings, strict=True):
-        shares = np.split(one.answers(around), np.cumsum(list(map(len, keys)))[:-1])
-        for sender, share in zip(senders, shares, strict=True):
-            answers[sender].append(share)
-    ranks = [tally.ranks(its) for tally, its in zip(tallies, answers, strict=True)]
-    return ranks, census, [len(one.keys) for one in ranges]
+    """Takes each batch's groups and values. Gives their ranks, the census, and each range's count of keys."""
+    ranking, range_bytes, sent = Ranking(), 32 * range_rows, {}
+    tallies = [Tally.of(*batch) for batch in batches]
+    entries = [tally.entries(part) for part, tally in enumerate(tallies)]
+    borders = ranking.borders([ranking.sample(table, range_bytes) for table in entries], range_bytes)
+    for index, piece in (cut for table in entries[::-1] for cut in ranking.cut(table, borders)):
+        sent.setdefault(index, []).append(piece)
+    ranges = [Range(index, borders, pa.concat_tables(sent[index]), None, str) for index in sorted(sent)]
+    around = dict(ranking.survey(map(ranking.outline, ranges), borders)) if ranking.needs_survey(borders) else {}
+    found = [answers for one in ranges for answers in ranking.answer(replace(one, surroundings=around.get(one.index)))]
+    answers = pa.concat_tables(one.rows for one in found)
+    parts = answers[POSITION].to_numpy() % (1 << PART_BITS)
+    ranks = [tally.ranks(answers.filter(parts == part)) for part, tally in enumerate(tallies)]
+    census = Census.of(sum((Counter(one.counts) for one in found), Counter()))
+    return ranks, census, [len(one.of_input) for one in ranges]

@@ -9,7 +9,7 @@ from tests.splits.dividing import rank
 
 
 def batches_of(groups, values, batch_rows):
-    columns = (mix(np.array(groups)), np.array(values, np.int64), mix(np.arange(len(groups)) + 99))
+    columns = (mix(np.array(groups)), np.array(values, np.int64))
     return [tuple(one[start : start + batch_rows] for one in columns) for start in range(0, len(groups), batch_rows)]
 
 

@@ -25,7 +25,7 @@ from featmill.staging.worker_processes import heavy
 from featmill.storage.changes import unchanged
 from featmill.storage.files import FILES
 from featmill.transforms.exchange.stage import Stage
-from featmill.transforms.regrouping.regroup import Finish
+from featmill.transforms.regrouping.run_pass import Finish
 from featmill.transforms.regrouping.run_rounds import ReportRounds, RunRounds, stage_raw
 
 # Parsed cells take about one and a half times the bytes of their text, so that a unit is most often one batch.

@@ -1,1 +1,1 @@
-"""Gives raw parts what only other rows can tell. `featmill.rounds` says what a round is."""
+"""Gives rows what only other rows can tell. `featmill.rounds` says what a regrouping and a round are."""

@@ -1,7 +1,8 @@
-"""One pass: every part's entries go to their ranges, are answered there, and the answers return to their parts."""
+"""Every part's entries go to their ranges, are answered there, and the answers return to their parts."""
 
+from abc import ABC, abstractmethod
 from collections import defaultdict
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, NamedTuple
@@ -10,36 +11,55 @@ import apache_beam as beam
 import numpy as np
 import pyarrow as pa
 
-from featmill.errors import show
-from featmill.readers.base import RawBatch
-from featmill.rounds.base import POSITION, ExchangedRound, Range
-from featmill.rounds.passes import Counts, Pass, counts_of
+from featmill.errors import DataError
+from featmill.rounds.base import POSITION, Range, Regrouping
+from featmill.rounds.passes import Counts, counts_of
 from featmill.rounds.typed_batch import PART_BITS
 from featmill.staging.blocks import Group
 from featmill.staging.job import Job
 from featmill.staging.parcels import ParcelOrder, empty_parcel, opened, parcel
-from featmill.staging.raw_parts import IndexedPart, RawPart, indexed
 from featmill.staging.stager import StagedTable, read_value
-from featmill.staging.watched_files import watching
 from featmill.staging.worker_processes import heavy
 from featmill.transforms.exchange.exchange_rows import ExchangeRows, SortedTables
 from featmill.transforms.exchange.gather import Gather
 from featmill.transforms.exchange.stage import Stage
 
-# Takes the job, a batch with what the pass has added, its given split, its order and its counts.
-Finish = Callable[[Job, RawBatch, str, tuple[int, ...], Counts], Iterator[Any]]
-# Gives a pass from the job, so that only its name has to travel.
-FindPass = Callable[[Job], Pass]
-
 _INPUT, _TABLE = "input", "table"
 _PART_MASK = (1 << PART_BITS) - 1
 
 
+class Work(ABC):
+    """What is regrouped, and how. It travels with the graph, so it finds all that is large from the job."""
+
+    @abstractmethod
+    def in_order(self, job: Job, parts: list[Any]) -> tuple[Sequence[Any], Sequence[Any]]:
+        """Returns the input's parts, which get answers, and those of tables. A part's index counts through both."""
+
+    @abstractmethod
+    def entries(self, job: Job, part: Any, index: int) -> Iterator[tuple[str, pa.Table]]:
+        """Yields the name of each regrouping that the part takes part in, and its entries for it."""
+
+    @abstractmethod
+    def regrouping(self, job: Job, name: str) -> Regrouping[Any]: ...
+
+    def place(self, job: Job, part: Any, position: int) -> str:
+        """Returns where one of the part's rows is. Only a regrouping that names rows in a message needs this."""
+        raise NotImplementedError
+
+
+@dataclass(frozen=True)
+class _Ledger:
+    """All parts by their indices. The first `of_input` are the input's."""
+
+    parts: list[Any]
+    of_input: int
+
+
 @dataclass(frozen=True)
 class _Sent:
-    """The staged entries of one part for one round. `sample` is staged with an empty table of their schema."""
+    """The staged entries of one part for one regrouping. `sample` is staged with an empty table of their schema."""
 
-    round: str
+    name: str
     side: str
     part: int
     entries: StagedTable
@@ -49,14 +69,14 @@ class _Sent:
 
 @dataclass(frozen=True)
 class _Layout:
-    """What every range of a round must know. It is staged, and its path is the name of the round's ranges.
+    """What every range of a regrouping must know. It is staged, and its path is the name of those ranges.
 
     Attributes:
-        ledger: the path of the list of all the pass's parts.
+        ledger: the path of the `_Ledger`.
         empty: a table with no entries, for each side that there is.
     """
 
-    round: str
+    name: str
     ledger: str
     borders: Any
     empty: dict[str, pa.Table]
@@ -79,46 +99,45 @@ class _Answered:
 
 
 class Regrouped(NamedTuple):
-    """`results` are those of `finish`. `counts` are the figures that came with answers."""
+    """`answers` has for each of the input's parts an element for `open_answers`. `counts` has one, their figures."""
 
-    results: beam.PCollection[Any]
+    answers: beam.PCollection[Group]
     counts: beam.PCollection[Counts]
 
 
 class Regroup(Stage):
-    """Takes the raw parts of the input and of all tables, and calls `finish` for each batch that the pass gives."""
+    """Takes parts of any kind that `work` knows. The graph is the same for any number of regroupings."""
 
-    def __init__(self, job: Job, find: FindPass, finish: Finish) -> None:
+    def __init__(self, job: Job, work: Work) -> None:
         super().__init__(job)
-        self.find = find
-        self.finish = finish
+        self.work = work
 
-    def expand(self, parts: beam.PCollection[RawPart]) -> Regrouped:
-        job, find = self.job, self.find
+    def expand(self, parts: beam.PCollection[Any]) -> Regrouped:
+        job, work = self.job, self.work
         listed = (
             parts
             | "Parts" >> Gather()
-            | "Index" >> beam.FlatMap(_index, job, find).with_outputs("ledger", main="parts")
+            | "Index" >> beam.FlatMap(_index, job, work).with_outputs("ledger", main="parts")
         )
         ranges = (
             listed.parts
             | "Spread parts" >> beam.Reshuffle()
-            | "Send" >> beam.FlatMap(_send, job, find)
+            | "Send" >> beam.FlatMap(_send, job, work)
             | "Samples" >> Gather()
-            | "Borders" >> beam.FlatMap(_borders, job, find)
+            | "Borders" >> beam.FlatMap(_borders, job, work)
             | "Spread entries" >> beam.Reshuffle()
-            | "Cut" >> beam.FlatMap(_cut, job, find)
+            | "Cut" >> beam.FlatMap(_cut, job, work)
             | "Cuts" >> Gather()
-            | "By round" >> beam.FlatMap(_by_round)
+            | "By name" >> beam.FlatMap(_by_name)
             | "To ranges" >> ExchangeRows(job)
-            | "Answer" >> beam.FlatMap(_answer_or_outline, job, find).with_outputs("waiting", main="answered")
+            | "Answer" >> beam.FlatMap(_answer_or_outline, job, work).with_outputs("waiting", main="answered")
         )
         late = (
             ranges.waiting
             | "Outlines" >> Gather()
-            | "Survey" >> beam.FlatMap(_survey, job, find)
+            | "Survey" >> beam.FlatMap(_survey, job, work)
             | "Spread ranges" >> beam.Reshuffle()
-            | "Answer surveyed" >> beam.FlatMap(_answer_surveyed, job, find)
+            | "Answer surveyed" >> beam.FlatMap(_answer_surveyed, job, work)
         )
         returning = (
             (listed.ledger, ranges.answered, late)
@@ -126,14 +145,13 @@ class Regroup(Stage):
             | "Answers" >> Gather()
             | "Address" >> beam.FlatMap(_address, job).with_outputs("counts", main="answers")
         )
-        results = (
-            returning.answers | "To parts" >> ExchangeRows(job) | "Add" >> beam.FlatMap(_add, job, find, self.finish)
-        )
-        return Regrouped(results, returning.counts)
+        return Regrouped(returning.answers | "To parts" >> ExchangeRows(job), returning.counts)
 
 
-def _round(job: Job, find: FindPass, name: str) -> ExchangedRound[Any]:
-    return next(one for one in find(job).exchanged if one.name == name)
+def open_answers(received: Group, job: Job) -> tuple[Any, dict[str, pa.Table]]:
+    """Returns a part, and its answers by the names of the regroupings that have any."""
+    (ledger, index, _), blocks = received
+    return _shared(job, ledger).parts[index], opened(blocks)
 
 
 def _shared(job: Job, path: str) -> Any:
@@ -141,52 +159,50 @@ def _shared(job: Job, path: str) -> Any:
     return job.cache.get(path, partial(read_value, path))
 
 
-def _index(parts: list[RawPart], job: Job, find: FindPass) -> Iterator[Any]:
-    of_other_passes = job.plan.rounds.tables.keys() - {one.name for one in find(job).exchanged}
-    listed = list(indexed(job, (part for part in parts if part.origin not in of_other_passes)))
-    ledger = job.stager.write_value("rounds", listed)
-    yield beam.pvalue.TaggedOutput("ledger", ledger)
-    yield from ((ledger, part) for part in listed)
+def _index(parts: list[Any], job: Job, work: Work) -> Iterator[Any]:
+    of_input, of_tables = work.in_order(job, parts)
+    ledger = _Ledger([*of_input, *of_tables], len(of_input))
+    if len(ledger.parts) > _PART_MASK:
+        raise DataError(f"The input makes over {_PART_MASK:,} batches, the most that can be regrouped.")
+    path = job.stager.write_value("rounds", ledger)
+    yield beam.pvalue.TaggedOutput("ledger", path)
+    yield from ((path, index) for index in range(len(ledger.parts)))
 
 
 @heavy
-def _send(listed: tuple[str, IndexedPart], job: Job, find: FindPass) -> Iterator[_Sent]:
-    ledger, part = listed
-    origin, side = part.part.origin, _TABLE if part.is_of_table else _INPUT
-    with watching(job) as files:
-        batch = part.typed(job, part.with_true_records(), files)
-        for one in find(job).exchanged:
-            if one.name == origin if part.is_of_table else job.plan.rounds.runs_on(one, origin):
-                entries = one.send_table(batch) if part.is_of_table else one.send(batch)
-                sample = one.sample(entries, job.tuning.bucket_bytes), entries.schema.empty_table()
-                staged = job.stager.write_table("rounds", entries), job.stager.write_value("rounds", sample)
-                yield _Sent(one.name, side, part.index, *staged, ledger)
+def _send(listed: tuple[str, int], job: Job, work: Work) -> Iterator[_Sent]:
+    path, index = listed
+    ledger: _Ledger = _shared(job, path)
+    for name, entries in work.entries(job, ledger.parts[index], index):
+        sample = work.regrouping(job, name).sample(entries, job.tuning.bucket_bytes), entries.schema.empty_table()
+        staged = job.stager.write_table("rounds", entries), job.stager.write_value("rounds", sample)
+        yield _Sent(name, _INPUT if index < ledger.of_input else _TABLE, index, *staged, path)
 
 
-def _borders(all_sent: list[_Sent], job: Job, find: FindPass) -> Iterator[tuple[str, _Sent]]:
-    by_round = defaultdict(list)
+def _borders(all_sent: list[_Sent], job: Job, work: Work) -> Iterator[tuple[str, _Sent]]:
+    by_name = defaultdict(list)
     for sent in sorted(all_sent, key=lambda sent: sent.part):
-        by_round[sent.round].append(sent)
-    for name, its_sent in by_round.items():
+        by_name[sent.name].append(sent)
+    for name, its_sent in by_name.items():
         samples, empty = zip(*(read_value(sent.sample) for sent in its_sent), strict=True)
-        borders = _round(job, find, name).borders(list(samples), job.tuning.bucket_bytes)
+        borders = work.regrouping(job, name).borders(list(samples), job.tuning.bucket_bytes)
         sides = dict(zip((sent.side for sent in its_sent), empty, strict=True))
         layout = job.stager.write_value("rounds", _Layout(name, its_sent[0].ledger, borders, sides))
         yield from ((layout, sent) for sent in its_sent)
 
 
 @heavy
-def _cut(to_cut: tuple[str, _Sent], job: Job, find: FindPass) -> Iterator[tuple[str, int, StagedTable]]:
+def _cut(to_cut: tuple[str, _Sent], job: Job, work: Work) -> Iterator[tuple[str, int, StagedTable]]:
     """Yields the layout's path, the last range that the entries reach, and the entries in the order of their ranges."""
     layout, sent = to_cut
-    pieces = list(_round(job, find, sent.round).cut(sent.entries.load(), _shared(job, layout).borders))
+    pieces = list(work.regrouping(job, sent.name).cut(sent.entries.load(), _shared(job, layout).borders))
     if pieces:
         ranges = np.repeat([index for index, _ in pieces], [len(entries) for _, entries in pieces])
         entries = pa.concat_tables([entries for _, entries in pieces])
         yield layout, int(ranges.max()), job.stager.write_table("rounds", parcel(sent.side, sent.part, ranges, entries))
 
 
-def _by_round(cuts: list[tuple[str, int, StagedTable]]) -> Iterator[SortedTables]:
+def _by_name(cuts: list[tuple[str, int, StagedTable]]) -> Iterator[SortedTables]:
     for layout in {layout for layout, _, _ in cuts}:
         its_cuts = [cut for cut in cuts if cut[0] == layout]
         yield SortedTables(
@@ -194,71 +210,54 @@ def _by_round(cuts: list[tuple[str, int, StagedTable]]) -> Iterator[SortedTables
         )
 
 
-def _range(job: Job, layout: _Layout, index: int, received: dict[str, pa.Table]) -> Range[Any]:
+def _range(job: Job, work: Work, layout: _Layout, index: int, received: dict[str, pa.Table]) -> Range[Any]:
+    def place(position: int) -> str:
+        return work.place(job, _shared(job, layout.ledger).parts[position & _PART_MASK], position)
+
     sides = layout.empty | received
-    return Range(index, layout.borders, sides[_INPUT], sides.get(_TABLE), partial(_place, job, layout.ledger))
-
-
-def _place(job: Job, ledger: str, position: int) -> str:
-    part: IndexedPart = _shared(job, ledger)[position & _PART_MASK]
-    batch = part.typed(job, part.with_true_records())
-    row = int(batch.rows_at(np.array([position]))[0])
-    is_given = not part.part.tallies  # The rows of a PCollection have no file, and their records mean nothing.
-    return f"the row {show(str(batch.raw.places['raw'][row].as_py()))}" if is_given else batch.rows.place(row)
+    return Range(index, layout.borders, sides[_INPUT], sides.get(_TABLE), place)
 
 
 @heavy
-def _answer_or_outline(received: Group, job: Job, find: FindPass) -> Iterator[Any]:
+def _answer_or_outline(received: Group, job: Job, work: Work) -> Iterator[Any]:
     (path, index, _), blocks = received
     layout, sides = _shared(job, path), opened(blocks)
-    one, entries = _round(job, find, layout.round), _range(job, layout, index, sides)
+    one, entries = work.regrouping(job, layout.name), _range(job, work, layout, index, sides)
     if one.needs_survey(layout.borders):
         staged = (job.stager.write_value("rounds", value) for value in (sides, one.outline(entries)))
         yield beam.pvalue.TaggedOutput("waiting", _Waiting(path, index, *staged))
     else:
-        yield from _answer(job, one, entries)
+        yield from _answer(job, work, layout.name, entries)
 
 
-def _survey(waiting: list[_Waiting], job: Job, find: FindPass) -> Iterator[_Waiting]:
+def _survey(waiting: list[_Waiting], job: Job, work: Work) -> Iterator[_Waiting]:
     for path in {one.layout for one in waiting}:
         layout = _shared(job, path)
         ranges = {one.index: one for one in waiting if one.layout == path}
         outlines = (read_value(ranges[index].note) for index in sorted(ranges))
-        for index, surroundings in _round(job, find, layout.round).survey(outlines, layout.borders):
+        for index, surroundings in work.regrouping(job, layout.name).survey(outlines, layout.borders):
             if index in ranges:
                 yield replace(ranges[index], note=job.stager.write_value("rounds", surroundings))
 
 
 @heavy
-def _answer_surveyed(waiting: _Waiting, job: Job, find: FindPass) -> Iterator[_Answered]:
+def _answer_surveyed(waiting: _Waiting, job: Job, work: Work) -> Iterator[_Answered]:
     layout = _shared(job, waiting.layout)
-    entries = _range(job, layout, waiting.index, read_value(waiting.sides))
-    yield from _answer(job, _round(job, find, layout.round), replace(entries, surroundings=read_value(waiting.note)))
+    entries = _range(job, work, layout, waiting.index, read_value(waiting.sides))
+    yield from _answer(job, work, layout.name, replace(entries, surroundings=read_value(waiting.note)))
 
 
-def _answer(job: Job, one: ExchangedRound[Any], entries: Range[Any]) -> Iterator[_Answered]:
-    for answers, counts in one.answer(entries):
-        addressed = parcel(one.name, entries.index, answers[POSITION].to_numpy() & _PART_MASK, answers)
-        yield _Answered(job.stager.write_table("rounds", addressed), counts_of(one, counts))
+def _answer(job: Job, work: Work, name: str, entries: Range[Any]) -> Iterator[_Answered]:
+    for answers, counts in work.regrouping(job, name).answer(entries):
+        addressed = parcel(name, entries.index, answers[POSITION].to_numpy() & _PART_MASK, answers)
+        yield _Answered(job.stager.write_table("rounds", addressed), counts_of(name, counts))
 
 
 def _address(gathered: list[str | _Answered], job: Job) -> Iterator[Any]:
     """Takes the ledger's path and all answers. A part that gets no answer must come through all the same."""
     ledger = next(one for one in gathered if isinstance(one, str))
     answered = [one for one in gathered if isinstance(one, _Answered)]
-    parts = sum(not part.is_of_table for part in _shared(job, ledger))
+    parts = _shared(job, ledger).of_input
     tables = [job.stager.write_table("rounds", empty_parcel(parts)), *(one.answers for one in answered)]
     yield SortedTables(ledger, tables, ParcelOrder(parts))
     yield beam.pvalue.TaggedOutput("counts", sum((one.counts for one in answered), Counts()))
-
-
-@heavy
-def _add(received: Group, job: Job, find: FindPass, finish: Finish) -> Iterator[Any]:
-    (ledger, index, _), blocks = received
-    listed: IndexedPart = _shared(job, ledger)[index]
-    part, in_pass = listed.part, find(job)
-    with watching(job) as files:
-        typed = partial(listed.typed, job, files=files)
-        batches = job.plan.rounds.apply([*in_pass.exchanged, *in_pass.local], part.load(), typed, opened(blocks))
-        for at, (batch, counts) in enumerate(batches):
-            yield from finish(job, batch, part.origin, (*part.order, at), counts if at else counts + part.counts)

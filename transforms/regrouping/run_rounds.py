@@ -17,10 +17,10 @@ from featmill.staging.job import Job
 from featmill.staging.raw_parts import RawPart
 from featmill.transforms.exchange.gather import Gather
 from featmill.transforms.exchange.stage import Stage
-from featmill.transforms.regrouping.regroup import FindPass, Finish, Regroup
+from featmill.transforms.regrouping.run_pass import FindPass, Finish, RunPass
 
-# What the answers for one batch may take, in units of work.
-_ANSWERS_TO_UNIT = 4
+# What the answers for one batch may take, in units of work. Adding them takes about three times that.
+_ANSWERS_TO_UNIT = 2
 # What `ReportRounds` takes: some figures, or some of the files of a round's table.
 Finding = Counts | tuple[FileTally, ...]
 
@@ -45,7 +45,7 @@ class RunRounds(Stage):
         for number, find in enumerate(finders, 1):
             both = (results, read.tables) | f"Parts {number}" >> beam.Flatten()
             finish = self.finish if number == len(finders) else stage_raw
-            results, counts = both | f"Pass {number}" >> Regroup(job, find, finish)
+            results, counts = both | f"Pass {number}" >> RunPass(job, find, finish)
             findings.append(counts)
         return results, findings
 

@@ -77,7 +77,7 @@ def _assign(part: NumberedPart, job: Job, totals: Totals) -> AssignedPart:
 
 def _place(answered: Group, job: Job, census: Census) -> Iterator[Any]:
     rule = ranked_rule(job)
-    part, ranks = open_ranks(answered)
+    part, ranks = open_ranks(answered, job)
     placed = rule.assign(ranks, job.cache.get("split rule", lambda: rule.prepare(census)))
     yield part.assigned(job, placed.assignment)
     firsts = np.flatnonzero(placed.short & (ranks.rank == 0))
