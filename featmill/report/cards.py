@@ -106,8 +106,8 @@ def _cells(one: Description, figures: Figures) -> Iterator[tuple[str, str]]:
     for token, count in figures.get("top", [])[:1]:
         shown = f"{token[:_LONGEST_SHOWN]}…" if len(token) > _LONGEST_SHOWN else token or '""'
         yield "commonest", f"{shown} ({about}{_percent(count, figures['values'])})"
-    if "oov" in figures:
-        yield "OOV", _percent(figures["oov"]["unseen"], figures["oov"]["tokens"])
+    if lookups := figures.get("oov") or next(iter(figures.get("vocabularies", {}).values()), None):
+        yield "OOV", _percent(lookups["unseen"], lookups["tokens"])
     for part, heading in _PARTS.items():
         if part != "values" and "min" in (detail := figures.get(part, {})):
             least, greatest, mean = (number_text(detail[key]) for key in ("min", "max", "mean"))

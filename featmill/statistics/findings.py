@@ -62,7 +62,7 @@ def find_all(
         own, encoded = described.own.get(feature.name), described.encoded.get(feature.name)
         is_needed = feature.name in reused.features
         new_tokens = list(_new_tokens(raw, reused))
-        found += [*new_tokens, *(_always_missing(raw) if is_needed else ())]
+        found += [*new_tokens, *_unseen_keys(feature, raw), *(_always_missing(raw) if is_needed else ())]
         if TRAIN not in raw.splits:
             continue
         if not any(isinstance(planned.step, Negatives) for planned in feature.steps):  # Those are other values.
@@ -217,6 +217,19 @@ def _new_tokens(raw: Description, reused: ReusedFits) -> Iterator[Finding]:
             found = f"Many values of {show(raw.name)} are out of vocabulary: {rates}"
             advice = "Check the column, add the new tokens with --extend, or fit anew."
             yield Finding("high OOV", raw.name, f"{found}, against {before:.0%} where it was fitted. {advice}")
+            return
+
+
+def _unseen_keys(feature: PlannedFeature, raw: Description) -> Iterator[Finding]:
+    """Warns of the first of the feature's tables by key that lacks many of some split's keys."""
+    for planned in (planned for planned in feature.steps if planned.fit_keys):
+        key = planned.fit_keys[0]
+        of_splits = {split: found[key] for split, found in raw.lookups.items() if key in found}
+        if any(lookups.tokens >= _LEAST_ROWS and least_rate(lookups) > _HIGH_OOV for lookups in of_splits.values()):
+            rates = ", ".join(f"{lookups.rate:.0%} in {split}" for split, lookups in of_splits.items())
+            found = f"`{planned.step.keyword}` has learned nothing for many keys of {show(raw.name)}: {rates}"
+            advice = "They are all encoded alike. Check the key's columns, or use a key with fewer values."
+            yield Finding("high OOV", raw.name, f"{found}. {advice}")
             return
 
 

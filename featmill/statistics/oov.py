@@ -1,4 +1,4 @@
-"""Counts the tokens that a batch gives each vocabulary, and those that it doesn't know."""
+"""Counts the tokens that a batch gives each vocabulary or table by key, and those that it doesn't know."""
 
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
@@ -15,6 +15,7 @@ from featmill.statistics.sampling import Batch
 from featmill.steps.subsample import Subsample
 from featmill.steps.vocabulary import Vocabulary
 from featmill.values.arrays import flags, is_list, leaf_rows, leaves, map_distinct, numbers
+from featmill.vocabulary.key_table import KeyTable, key_bytes
 from featmill.vocabulary.tokens import TokenIds
 
 
@@ -67,13 +68,16 @@ class StepLookups:
 def count_lookups(
     feature: PlannedFeature, rows: Rows, fits: Fits, batch: Batch, result: pa.Array
 ) -> Iterator[StepLookups]:
-    """The counts of each of the feature's steps that has a vocabulary. `result` is its value after all steps."""
+    """The counts of each of the feature's steps that has a vocabulary or a table. `result` is its final value."""
 
     def value(steps: int) -> pa.Array:
         return result if steps == len(feature.steps) else feature.value(rows, fits, Problems(len(rows)), steps)
 
     for index, planned in enumerate(feature.steps):
         vocabularies = [vocabulary for key in planned.fit_keys if (vocabulary := fits[key].vocabulary)]
+        if planned.fit_keys and (table := fits[planned.fit_keys[0]].table):
+            per = [other.evaluate(rows, Problems(len(rows))) for other in planned.others]
+            yield _key_lookups(table, per or [value(index)], batch)
         if not vocabularies:
             continue
         gives_ids = not isinstance(planned.step, Subsample)
@@ -90,6 +94,14 @@ def count_lookups(
             for found, lookups in zip(of_splits, counts, strict=True):
                 found[vocabulary.name] = lookups
         yield StepLookups(gives_ids, of_splits)
+
+
+def _key_lookups(table: KeyTable, columns: list[pa.Array], batch: Batch) -> StepLookups:
+    """`columns` are those of `per`, or else the feature's tokens."""
+    slots = batch.slots[leaf_rows(columns[0])] if is_list(columns[0]) else batch.slots
+    places = map_distinct(key_bytes([leaves(column) for column in columns]), table.keys.ids)
+    of_splits = _by_split(places, numbers(places, -1) == table.size, None, slots, batch)
+    return StepLookups(False, [{table.name: lookups} for lookups in of_splits])
 
 
 def _is_unseen(ids: pa.Array, tokens: pa.Array | None, vocabulary: TokenIds) -> np.ndarray:
