@@ -6,6 +6,7 @@ They are not checked in `Plan.of`, which must also take the spec of any data set
 from featmill.errors import show, suggest
 from featmill.plan.folds import target_means
 from featmill.plan.graph_inputs import GraphFeatures
+from featmill.plan.label_leaks import require_no_label_as_key
 from featmill.plan.padding import require_free_padding_id
 from featmill.plan.plan import Plan
 from featmill.spec.model import spec_error
@@ -15,6 +16,7 @@ def require_no_hazards(plan: Plan) -> None:
     if plan.spec.fitted is None:  # Otherwise the steps have to stay as they were.
         require_free_padding_id(plan.spec, plan.features)
         _require_labels(plan)
+        require_no_label_as_key(plan.spec, plan.features, plan.labels)
     _require_train_first(plan)
     if plan.spec.output.serving:
         GraphFeatures.of(plan)  # Raises if two inputs of the graph would have one name.

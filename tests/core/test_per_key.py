@@ -10,6 +10,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from featmill import Spec, SpecError
+from featmill.plan.hazards import require_no_hazards
 from featmill.plan.plan import Plan
 from featmill.summaries import by_key, exact_sums
 from tests.plain import one, run
@@ -143,6 +144,16 @@ def test_mistakes(steps, message):
     }
     with pytest.raises(SpecError, match=message):
         Plan.of(Spec.load({"features": features, **TYPES}))
+
+
+def test_a_label_is_no_key_unless_its_column_is_a_feature_too():
+    features = {
+        "y": {"from": "k", "type": "string", "steps": ["label"]},
+        "x": {"type": "float", "steps": [{"fill": {"with": "median", "per": "k"}}]},
+    }
+    with pytest.raises(SpecError, match=r"features.x.steps.*`per` has 'k', the column of the label 'y'"):
+        require_no_hazards(Plan.of(Spec(features=features, labels=["y"])))
+    require_no_hazards(Plan.of(Spec(features=features | {"k": {"type": "string"}}, labels=["y"])))
 
 
 def test_frequency_is_the_share_among_the_values_that_are_present():
