@@ -2,11 +2,14 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator
-from typing import Self
+from typing import ClassVar, Self
 
 
 class Summary(ABC):
     """What some rows say about a feature, in a form that merges with what other rows say."""
+
+    # The memory that merging takes for each distinct value, over that of counting it. It gets as many more groups.
+    bulk: ClassVar[int] = 1
 
     @classmethod
     @abstractmethod

@@ -72,6 +72,8 @@ class FiguresByKey(ByKey):
 class SumsByKey(ByKey):
     """The `COUNT` and exact sums of each key; or, where there is such a column, of each of its `FOLD`s or `VALUE`s."""
 
+    bulk = 4  # A sum and its squares have a dozen digits.
+
     @staticmethod
     def regrouped(table: pa.Table) -> pa.Table:
         by = [name for name in table.column_names if name in (KEY, FOLD, VALUE)]

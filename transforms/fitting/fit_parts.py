@@ -21,6 +21,7 @@ from featmill.staging.worker_processes import heavy
 from featmill.steps.base import Fit
 from featmill.storage.files import FILES
 from featmill.storage.paths import is_url
+from featmill.summaries.base import Summary
 from featmill.transforms.exchange.exchange import Exchange
 from featmill.transforms.exchange.stage import Stage
 from featmill.transforms.reading.number_rows import Totals
@@ -109,10 +110,10 @@ def _to_extend(job: Job, key: str) -> TokenIds | None:
     return None if earlier is None else earlier.fit(key).vocabulary
 
 
-def _group_count(job: Job, totals: Totals) -> int:
+def _group_count(job: Job, totals: Totals, summary: Summary) -> int:
     """The fewer the features, the more of the staged bytes can be one feature's distinct tokens."""
     share = min(1, len(job.plan.features) / _FEATURES_FOR_WHOLE_GROUP)
-    return min(math.ceil(totals.size / (share * job.tuning.fit_group_bytes)), _MOST_GROUPS)
+    return min(math.ceil(summary.bulk * totals.size / (share * job.tuning.fit_group_bytes)), _MOST_GROUPS)
 
 
 @heavy
@@ -123,12 +124,13 @@ def _summarize(
     train = plan.splits.names.index("train")
     if not part.counts[train]:
         return
-    groups = _group_count(job, totals)
     learning = (feature for feature in plan.features if feature.first_fit < len(feature.steps))
     rows = part.load(job, {column.key for feature in learning for column in feature.columns()})
     summaries = summarize(plan, phase, rows, part.load_assignment() == train, load_fits(job, known))
     shares = (
-        ((key, group, 0), share) for key, summary in summaries for group, share in summary.divide(groups, part.index)
+        ((key, group, 0), share)
+        for key, summary in summaries
+        for group, share in summary.divide(_group_count(job, totals, summary), part.index)
     )
     yield from pack(job, shares)
     progress.count_rows(job.id, progress.FITTED, part.counts[train])
