@@ -14,7 +14,7 @@ import featmill
 from featmill import DataError, SpecError
 from featmill.pipelines import BuildDataset
 from featmill.transforms import EncodeFeatures, FitFeatures, SplitRecords, ValidateRecords, WriteShards
-from tests.building import build, column, command, records, shard_hashes, write
+from tests.building import ROOT, build, column, command, records, shard_hashes, write
 from tests.in_pipelines.running import QUICK, plain_pipeline
 
 FEATURES = {
@@ -26,7 +26,10 @@ MORE = {
     "kind": {"type": "string", "steps": ["label"]},
     "shares": {"from": "token", "type": "string", "steps": [{"target_mean": "kind"}, "zscore"]},
     "often": {"from": "token", "type": "string", "optional": True, "steps": ["frequency"]},
-    "x": {"type": "float", "steps": [{"fill": {"with": "median", "per": "kind"}}, {"zscore": {"per": ["user", "y"]}}]},
+    "x": {
+        "type": "float",
+        "steps": [{"fill": {"with": "median", "per": "user"}}, {"zscore": {"per": ["user", "shop"]}}],
+    },
 }
 IN_ONE_SPLIT = {"sizes": {"train": 1.0}}
 
@@ -39,6 +42,7 @@ def frame(first, count):
         "token": [f"token number {number}" if number else None for number in random.integers(0, 100, count)],
         "user": random.integers(0, 40, count),
         "kind": random.choice(list("abc"), count),
+        "shop": random.choice(["north", "south"], count),
     }
     return pd.DataFrame(columns | {"x": np.where(random.random(count) < 0.1, np.nan, random.normal(size=count))})
 
@@ -81,6 +85,27 @@ def test_only_train_differs_from_the_graph(whole):
     labels = rows.y[train.index]
     assert abs(train.corr(labels)) < 0.15 < 0.3 < expected[train.index].corr(labels)
     assert [warning for warning in data.manifest["warnings"] if not warning.startswith("'id'")] == []
+
+
+def test_unseen_keys_are_counted(whole):
+    rows, _, data = whole
+    train, val = (rows[rows.id.isin(column(data, "id", split))] for split in ("train", "val"))
+    raw = json.loads(Path(data.path, "stats/summary.json").read_text())["raw"]
+    for name, fit, key in (
+        ("mean", "mean.steps[0].target_mean", ["token"]),
+        ("x", "x.steps[1].zscore", ["user", "shop"]),
+    ):
+        keys = val[key].dropna()
+        unseen = len(keys) - len(keys.merge(train[key].drop_duplicates()))
+        assert raw[name]["splits"]["val"]["vocabularies"][fit] == {"tokens": len(keys), "unseen": unseen}
+
+
+def test_keys_that_are_spelled_anew_draw_a_warning(january, tmp_path):
+    file = saved(tmp_path / "new.csv", frame(300, 50).assign(token=lambda rows: rows.token.str.upper()))
+    [warning] = (
+        text for text in refitted({"new": file}, january[1], tmp_path / "out", split=None).manifest["warnings"]
+    )
+    assert warning.startswith("`target_mean` has learned nothing for many keys of 'mean': 100% in new")
 
 
 def test_the_keys_are_in_files_that_verify_checks(whole, tmp_path):
@@ -130,6 +155,22 @@ def test_new_rows_get_the_served_values_and_old_ones_are_known_two_builds_on(jan
     assert by_id(refitted(appended, second, tmp_path / "third"))[:300].equals(by_id(first))
     with pytest.raises(DataError, match=r"was fitted on rows of .*jan.csv, and these would now see their own labels"):
         refitted(files["jan"], second, tmp_path / "fourth", filter={"id": {"min": 1}})
+
+
+@pytest.mark.slow
+def test_extend_adds_tokens_and_leaves_the_tables(january, tmp_path):
+    files, features = january[0], FEATURES | MORE | {"user": {"type": "int", "steps": [{"vocabulary": {"top_k": 9}}]}}
+    first = build(spec(files["jan"], features), tmp_path / "first")
+    second = build(
+        spec([files["jan"], saved(Path(files["jan"]).with_name("mar.csv"), frame(600, 300))], features)
+        | {"fitted": {"dataset": first.path, "extend": True}},
+        tmp_path / "second",
+    )
+    assert second.vocabulary("user").num_ids > first.vocabulary("user").num_ids
+    for name in ("mean", "x"):
+        for split in ("train", "val"):
+            before = by_id(first, split, name)
+            assert by_id(second, split, name)[before.index].equals(before)
 
 
 @pytest.mark.slow
@@ -208,12 +249,7 @@ def test_tf_transform_loads_the_tables(whole):
     rows, _, data = whole
     rows = rows.dropna()[:20]
     output = tft.TFTransformOutput(data.path)
-    given = {
-        name: tf.constant(rows[name].to_numpy(), tf.as_dtype(kind.dtype))
-        for name, kind in output.raw_feature_spec().items()
-    }
-    ragged = {name for name, kind in output.raw_feature_spec().items() if not isinstance(kind, tf.io.FixedLenFeature)}
-    given |= {name: tf.RaggedTensor.from_row_lengths(given[name], [1] * 20) for name in ragged}
+    given = {"token": tf.sparse.from_dense(tf.constant(rows[["token"]].to_numpy()))}
     np.testing.assert_array_equal(output.transform_raw_features(given)["mean"], data.serving_fn()(rows)["mean"])
 
 
@@ -254,8 +290,19 @@ def test_the_public_stages_refuse_what_could_leak(january):
 
 @pytest.mark.services
 def test_flink_gives_the_same_records_and_tables(whole, tmp_path):
+    """With the other steps that read a file or fit something unusual, and with the graph made on a worker."""
     from tests.runners import flink
 
-    _, given, data = whole
-    there = flink.build_on_flink(given | {"output": QUICK}, tmp_path / "out", unit_bytes=8000, fit_group_bytes=50_000)
-    assert flink.contents(there) == flink.contents(data)
+    catalogue = {"files": write(tmp_path / "catalogue.csv", "kind\nd\na\n"), "column": "kind"}
+    features = whole[1]["features"] | {
+        "rank": {"from": "x", "type": "float", "optional": True, "steps": [{"quantile": "normal"}]},
+        "listed": {"from": "kind", "type": "string", "steps": [{"vocabulary": {"include": catalogue}}]},
+        "far": {"from": "x", "type": "float", "optional": True, "steps": [{"distance": {"with": ["user"]}}]},
+    }
+    given = whole[1] | {"features": features, "plugins": [ROOT / "tests/plugins/steps.py"], "weights": {"balance": "y"}}
+    here = build(given | {"output": QUICK}, tmp_path / "here")
+    there = flink.build_on_flink(given, tmp_path / "there", unit_bytes=8000, fit_group_bytes=50_000)
+    assert flink.contents(there) == flink.contents(here)
+    assert there.manifest["weights"] == here.manifest["weights"]
+    assert "d" in there.vocabulary("listed").tokens
+    assert there.manifest["serving"]["rows_checked"]
