@@ -19,6 +19,8 @@ from featmill.storage.store import STAGING_PREFIX
 
 # Without conditional writes it is three times as long. GCS takes one write a second to an object.
 LEASE_SECONDS = 20.0
+# A request that is sent at the last moment must have ended before the lease does, and is given this long.
+LAST_REQUEST_SECONDS = 15.0
 _PREFIX = f"{STAGING_PREFIX}claim-"
 
 
@@ -30,8 +32,7 @@ class Claim:
         self._is_conditional = FILES.has_versions(output)
         self._lease = LEASE_SECONDS if self._is_conditional else 3 * LEASE_SECONDS
         self._pause = LEASE_SECONDS / 10
-        # A request that is sent at the last moment must have ended before the lease does.
-        self._trusted_seconds = self._lease - 0.75 * LEASE_SECONDS
+        self._trusted_seconds = self._lease - LAST_REQUEST_SECONDS
         self._path, self._content, self._written = "", b"", 0.0
         self._first_seen: dict[FileInfo, float] = {}
         self._released = threading.Event()

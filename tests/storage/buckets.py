@@ -4,9 +4,20 @@ import json
 from pathlib import Path
 from urllib.parse import quote
 
+import pytest
 import requests
 
 from tests.storage.seaweed import BUCKET, client_for
+
+# For what is the same above either client. A request to S3 costs a test three times as much as one to GCS.
+slow_on_s3 = pytest.mark.parametrize(
+    "bucket",
+    [
+        pytest.param("s3", marks=[pytest.mark.services, pytest.mark.slow]),
+        pytest.param("gcs", marks=pytest.mark.services),
+    ],
+    indirect=True,
+)
 
 
 class Bucket:

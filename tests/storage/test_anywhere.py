@@ -21,7 +21,7 @@ from featmill.storage.files import FILES, Storage
 from featmill.storage.store import MissingFile
 from tests.building import build, command, shard_hashes, write
 from tests.faults.harm import make_spec
-from tests.storage.buckets import Disk
+from tests.storage.buckets import Disk, slow_on_s3
 from tests.storage.patterns import FOUND, TREE
 
 PARTS = [
@@ -123,6 +123,7 @@ def test_patterns(anywhere):
         assert [file.name for file in outside if file.name.endswith(".csv")] == ["x.csv"]
 
 
+@pytest.mark.slow
 def test_a_listing_of_more_than_a_page(anywhere):
     names, folder = [f"{number:04}.csv" for number in range(1010)], f"{anywhere.root}/many"
     with ThreadPoolExecutor(4) as threads:
@@ -161,6 +162,7 @@ def test_an_input_that_changes(anywhere):
         require_unchanged(listed)
 
 
+@slow_on_s3
 def test_a_data_set_that_is_replaced_in_the_middle_of_a_shard(bucket, tmp_path, monkeypatch):
     source = write(tmp_path / "in.csv", "text\n" + "".join(f"{os.urandom(500).hex()}\n" for _ in range(3000)))
     spec = {"input": {"files": source}, "features": {"text": {"type": "string"}}, "split": {"sizes": {"train": 1.0}}}

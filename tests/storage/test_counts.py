@@ -3,6 +3,7 @@
 import functools
 import gzip
 import io
+import json
 import re
 import tempfile
 import zipfile
@@ -13,6 +14,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
+from PIL import Image
 
 from featmill import Spec
 from featmill.plan.preflight import preflight
@@ -21,7 +23,7 @@ from featmill.readers.listing.units import WorkUnit
 from featmill.storage import object_store
 from featmill.storage.files import FILES
 from featmill.storage.object_store import CONNECTIONS
-from tests.building import build
+from tests.building import AS_GIVEN, build, write
 from tests.reading.tables import (
     avro_bytes,
     csv_text,
@@ -31,6 +33,7 @@ from tests.reading.tables import (
     tfrecord_bytes,
     workbook,
 )
+from tests.storage.buckets import slow_on_s3
 
 pytestmark = pytest.mark.services
 MOST = 1.3
@@ -66,6 +69,8 @@ FORMATS = {
     "a.csv.gz": lambda: gzip.compress(content_of("a.csv"), 0),
     "a.zip": lambda: written(zipped),
     "a.jsonl": lambda: json_lines(rows()).encode(),
+    "a.json": lambda: json.dumps(rows()).encode(),
+    "a.txt": lambda: "".join(f"{row['text']}\n" for row in rows()).encode(),
     "a.parquet": lambda: parquet_bytes(rows(), row_group_size=100),
     "one group.parquet": lambda: parquet_bytes(rows()),
     "a.avro": lambda: avro_bytes(rows(), {"id": "long", "text": "string"}),
@@ -76,13 +81,17 @@ FORMATS = {
 }
 
 
+def features_of(name):
+    return ARRAY if ".np" in name else {"text": TEXTS["text"]} if name.endswith(".txt") else TEXTS
+
+
 @functools.cache
 def content_of(name):
     return FORMATS[name]()
 
 
-def bytes_read(proxy):
-    return sum(request.bytes_down for request in proxy.requests if request.kind == "read")
+def bytes_read(proxy, prefix=""):
+    return sum(one.bytes_down for one in proxy.requests if one.kind == "read" and one.key.startswith(prefix))
 
 
 def checked(path, features):
@@ -110,22 +119,22 @@ def read_on_separate_workers(proxy, path, features, piece_bytes):
 
 
 @pytest.mark.parametrize("name", FORMATS)
+@slow_on_s3
 def test_a_whole_input_is_read_once(bucket, proxy, name):
     bucket.put(f"counted/{name}", content := content_of(name))
-    reader, file = checked(f"{bucket.root}/counted/{name}", ARRAY if ".np" in name else TEXTS)
+    reader, file = checked(f"{bucket.root}/counted/{name}", features_of(name))
     assert sum(map(len, reader.batches(WorkUnit((file,)), 1 << 20))) == ROWS
     assert len(content) * 0.99 <= bytes_read(proxy) <= len(content) * MOST
 
 
-@pytest.mark.parametrize(
-    ("name", "passes"), [("a.csv", 2), ("a.jsonl", 1), ("a.parquet", 1), ("a.avro", 1), ("a.npy", 1)]
-)
-def test_an_input_in_pieces(bucket, proxy, name, passes):
+@pytest.mark.parametrize("name", ["a.csv", "a.jsonl", "a.txt", "a.parquet", "a.avro", "a.npy"])
+@slow_on_s3
+def test_an_input_in_pieces(bucket, proxy, name):
     """To cut a CSV file takes a pass, since a quote anywhere decides where records start."""
     bucket.put(f"counted/{name}", content := content_of(name))
-    rows = read_on_separate_workers(proxy, f"{bucket.root}/counted/{name}", ARRAY if ".np" in name else TEXTS, 3 << 20)
+    rows = read_on_separate_workers(proxy, f"{bucket.root}/counted/{name}", features_of(name), 3 << 20)
     assert (sum(rows), len(rows)) == (ROWS, 4)
-    assert len(content) * 0.99 <= bytes_read(proxy) <= len(content) * passes * MOST
+    assert len(content) * 0.99 <= bytes_read(proxy) <= len(content) * (2 if name == "a.csv" else 1) * MOST
 
 
 @pytest.mark.parametrize("wanted", [range(16), [0, 1, 2], [3, 9]])
@@ -137,6 +146,35 @@ def test_only_the_wanted_columns_of_a_parquet_file_are_read(bucket, proxy, wante
     groups = map(pq.read_metadata(io.BytesIO(content)).row_group, range(4))
     needed = sum(group.column(column).total_compressed_size for group in groups for column in wanted)
     assert needed <= bytes_read(proxy) <= needed * MOST
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("group_rows", [100_000, 1_000_000])
+def test_a_build_of_a_large_parquet_file(bucket, proxy, tmp_path, group_rows):
+    """About 140 MB, which is more than the first look at it or a process keeps."""
+    table = pa.table({f"c{column}": np.random.default_rng(column).random(1_000_000) for column in range(16)})
+    bucket.put("counted/large.parquet", content := parquet_bytes(table, row_group_size=group_rows))
+    features = {name: {"type": "float"} for name in table.column_names}
+    spec = {"input": {"files": f"{bucket.root}/counted/large.parquet"}, "features": features}
+    assert sum(build(spec, tmp_path).splits.values()) == len(table)
+    print(f"{bytes_read(proxy):,} bytes read of {len(content):,}")
+    assert len(content) * 0.99 <= bytes_read(proxy) <= len(content) * MOST
+
+
+@pytest.mark.parametrize("is_named_in_table", [False, True])
+@slow_on_s3
+def test_photos_are_read_once(bucket, proxy, tmp_path, is_named_in_table):
+    folder, names = f"{bucket.root}/counted/photos", [f"{number}.png" for number in range(12)]
+    pixels = np.random.default_rng(0).integers(0, 256, (200, 200, 3), np.uint8)
+    content = written(lambda sink: Image.fromarray(pixels).save(sink, "png"))
+    for name in names:
+        bucket.put(f"counted/photos/{name}", content)
+    spec = {"input": {"files": folder}, "features": {"content": {"type": "image"}}}
+    if is_named_in_table:
+        table = write(tmp_path / "a.csv", "\n".join(["name", *names]))
+        spec = {"input": {"files": table}, "features": {"name": {"type": "image", "read": folder}}}
+    assert build(spec | AS_GIVEN, tmp_path / "out").splits == {"train": len(names)}
+    assert 1 <= bytes_read(proxy) / (len(names) * len(content)) <= MOST
 
 
 def test_a_range_of_a_staged_file_is_one_request_for_those_bytes(bucket, proxy):
@@ -152,6 +190,7 @@ def test_a_build_of_many_files(bucket, proxy):
     data = build(spec, f"{bucket.root}/counted/out", workers=2, unit_bytes=1 << 20, bucket_bytes=200_000)
 
     assert sum(data.splits.values()) == 300
+    assert 1 <= bytes_read(proxy, "counted/many/") / sum(map(len, bucket.below("counted/many").values())) <= MOST
     written, read = Counter(), Counter()
     for request in proxy.requests:
         if stage := re.search(r"/\.featmill-\w{16}/(\w+)/", request.key):

@@ -15,6 +15,7 @@ from featmill.storage import gcs, object_store, s3
 from featmill.storage.files import FILES
 from tests.building import build, shard_hashes, write
 from tests.faults.harm import make_spec, publish_copy
+from tests.storage.buckets import slow_on_s3
 from tests.storage.proxy import Fault, seeded
 from tests.storage.swaps import NEW, Build, Output, each_once, from_request
 
@@ -43,6 +44,7 @@ def local(tmp_path_factory):
 
 
 @pytest.mark.parametrize("fault", Fault)
+@slow_on_s3
 def test_publishing_when_every_request_fails_once(bucket, proxy, fault):
     output = Output(bucket, True)
     proxy.reset(each_once(fault))
@@ -52,6 +54,7 @@ def test_publishing_when_every_request_fails_once(bucket, proxy, fault):
 
 
 @pytest.mark.parametrize("overwrite", [slow(False), True])
+@slow_on_s3
 def test_a_data_set_is_whole_before_every_request_of_a_swap(bucket, proxy, monkeypatch, overwrite):
     """Which is what a kill at that moment would leave."""
     monkeypatch.setattr("featmill.storage.store.AT_ONCE", 1)
@@ -72,10 +75,12 @@ def test_a_data_set_is_whole_before_every_request_of_a_swap(bucket, proxy, monke
         slow(Fault.UNAVAILABLE, True, False, 1),
     ],
 )
+@slow_on_s3
 def test_publishing_when_a_request_fails_for_good(bucket, proxy, monkeypatch, fault, overwrite, is_total, step):
     """With `is_total`, so do all after it: the store is out of reach, or the build is dead."""
     monkeypatch.setattr(object_store, "PAUSES", ())
     monkeypatch.setattr(claims, "LEASE_SECONDS", 4)
+    monkeypatch.setattr(claims, "LAST_REQUEST_SECONDS", 1)
     outcomes = set()
     for moment in itertools.count(0, step):
         output = Output(bucket, overwrite)
@@ -105,6 +110,7 @@ def test_publishing_when_a_request_fails_for_good(bucket, proxy, monkeypatch, fa
     assert outcomes == {False, True} if step == 1 else False in outcomes
 
 
+@slow_on_s3
 def test_a_swap_whose_copy_is_refused_is_undone(bucket, proxy, one_retry):
     output = Output(bucket, True)
     new = Build(output.path, NEW)
@@ -115,6 +121,7 @@ def test_a_swap_whose_copy_is_refused_is_undone(bucket, proxy, one_retry):
     assert not output.hidden()
 
 
+@slow_on_s3
 def test_a_build_that_has_published_succeeds_though_it_cannot_clear_up(bucket, proxy, one_retry, caplog):
     output = Output(bucket, True)
     new = Build(output.path, NEW)
@@ -151,6 +158,7 @@ def read_back(path):
 
 
 @pytest.mark.parametrize("step", [67, slow(1)])
+@slow_on_s3
 def test_reading_back_is_whole_or_an_error(bucket, proxy, local, monkeypatch, step):
     publish_copy(local.path, path := f"{bucket.root}/{uuid.uuid4().hex}", False)
     expected = read_back(local.path)

@@ -24,6 +24,7 @@ from featmill.storage import object_store
 from featmill.storage.files import FILES
 from tests.building import write
 from tests.faults.harm import make_spec
+from tests.storage.buckets import slow_on_s3
 from tests.storage.proxy import Fault, seeded
 from tests.storage.swaps import NEW, Build, Output, each_once
 from tests.storage.test_registered import SCHEME
@@ -34,6 +35,7 @@ LEASE = 2
 @pytest.fixture(autouse=True)
 def quick(monkeypatch):
     monkeypatch.setattr(claims, "LEASE_SECONDS", LEASE)
+    monkeypatch.setattr(claims, "LAST_REQUEST_SECONDS", 0.1)
     monkeypatch.setattr(object_store, "PAUSES", (0.01,) * 12)
 
 
@@ -103,6 +105,7 @@ def test_of_two_commands_that_race_one_stands(bucket, proxy, tmp_path):
 
 
 @pytest.mark.parametrize("overwrite", [False, True])
+@slow_on_s3
 def test_a_bundle_that_runs_twice_at_once_and_then_again(bucket, overwrite):
     output = Output(bucket, overwrite)
     build = Build(output.path, NEW, overwrite)
@@ -111,6 +114,7 @@ def test_a_bundle_that_runs_twice_at_once_and_then_again(bucket, overwrite):
     assert not output.hidden()
 
 
+@slow_on_s3
 def test_a_late_copy_of_a_bundle_leaves_the_next_data_set_alone(bucket):
     output = Output(bucket, True)
     (first := Build(output.path, NEW)).publish()
@@ -160,6 +164,7 @@ def test_a_claim_that_is_renewed_just_before_it_is_revoked_stands(bucket, proxy)
     assert bucket.get(key) == b"slow."
 
 
+@slow_on_s3
 def test_a_holder_goes_on_after_an_outage_that_nobody_has_used(bucket, proxy):
     output = Output(bucket, False)
     with Claim(output.path) as claim:
