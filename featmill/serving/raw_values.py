@@ -31,7 +31,8 @@ class NoFiles:
     def open(self, path: str) -> NoReturn:
         raise RuntimeError(f"A step's TensorFlow form tried to read {path}. It must take what it needs from its fit.")
 
-    match = open
+    def match(self, pattern: str, choice: object = None) -> NoReturn:
+        self.open(pattern)
 
 
 def read_column(given: GivenColumn, column: ServingInput) -> pa.Array:

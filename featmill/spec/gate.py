@@ -64,8 +64,8 @@ class Gate(FeatureLimits):
 
     @model_validator(mode="after")
     def _check_comparison(self) -> Self:
-        own = [limits for limits in self.features.values() if isinstance(limits, FeatureLimits)]
-        distances = (limit for limits in (self, *own) for limit in (limits.max_js, limits.max_linf))
+        stated = [limits for limits in (self, *self.features.values()) if isinstance(limits, FeatureLimits)]
+        distances = (limit for limits in stated for limit in (limits.max_js, limits.max_linf))
         compares = any(limit is not None for limit in (self.max_size_change, *distances))
         if compares and self.against is None:
             raise ValueError(
