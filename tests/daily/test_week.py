@@ -2,10 +2,14 @@
 
 import json
 import os
+import runpy
 import shutil
 import subprocess
 import sys
+from unittest import mock
 
+import numpy as np
+import pandas as pd
 import pytest
 
 import featmill
@@ -21,21 +25,23 @@ def folder(tmp_path):
     """The example's files and a week of data. The serving graph would take seconds a day."""
     shutil.copy(EXAMPLE / "nightly.sh", tmp_path)
     (tmp_path / "daily.yaml").write_text((EXAMPLE / "daily.yaml").read_text() + "output: {serving: false}\n")
+    shutil.copy(EXAMPLE / "daily.yaml", tmp_path / "with_graph.yaml")
     write_week(tmp_path)
     return tmp_path
 
 
-def build_day(folder, output, _=None):
+def build_day(folder, output, _=None, spec="daily.yaml"):
     """What the script does, in this process."""
     published = sorted(path.parent for path in folder.glob("builds/*/manifest.json") if path.parent < output)
     earlier = [f"--set=previous={published[-1]}", "--fitted", published[-1], "--extend"] if published else []
     flags = ["--if-changed", "--json", "--workers=1", f"--set=day={output.name}", *earlier]
-    return command("build", folder / "daily.yaml", "-o", output, *flags)
+    return command("build", folder / spec, "-o", output, *flags)
 
 
 def test_seven_days_with_a_bad_one_and_a_killed_run(folder):
     days = [folder / f"builds/2024-03-0{day}" for day in range(1, 8)]
-    assert [build_day(folder, day).exit_code for day in days[:2]] == [0, 0]
+    assert build_day(folder, days[0], spec="with_graph.yaml").exit_code == 0
+    assert build_day(folder, days[1]).exit_code == 0
     before = contents(days[1])
     stopped = build_day(folder, days[2])
     assert stopped.exit_code == 3 and "max_js is 0.1, but 'distance' has moved" in stopped.stderr
@@ -59,10 +65,38 @@ def test_seven_days_with_a_bad_one_and_a_killed_run(folder):
     ids = [record["shop"][0] for split in last.splits for record in records(featmill.open(days[6]), split)]
     assert sorted(new.tokens[id] for id in ids) == sorted(shops)
 
-    environment = {name: value for name, value in os.environ.items() if name != "TF_USE_LEGACY_KERAS"}
-    arguments = [sys.executable, EXAMPLE / "train.py", f"{folder}/builds/*", "4"]
-    trained = subprocess.run(arguments, capture_output=True, text=True, env=environment, check=True).stdout
-    assert "Trained on 3600 records" in trained and float(trained.split()[-1]) > 0.85
+    trained = train(f"{folder}/builds/*", 4)
+    assert trained["data"].splits["train"] == 3600 and trained["accuracy"] > 0.85
+
+    assert_day_ones_model_takes_day_seven(folder, first, featmill.open(days[6]))
+
+
+def assert_day_ones_model_takes_day_seven(folder, first, seventh):
+    from tests.serving.server import served  # Here, as the run that is killed imports this module.
+
+    model = train(first.path, 1, folder / "models/1")["model"]
+    assert model.evaluate(seventh.load("all", 128, label="late"), verbose=0)[1] > 0.75
+    rows = pd.read_csv(folder / "events/date=2024-03-07/deliveries.csv")
+    (outputs,) = served([(folder / "models/1", first.request(rows))])
+    ids = {shop: id for id, shop in enumerate(first.vocabulary("shop").tokens)}
+    assert not rows["shop"].isin(ids).all()
+    scale = first.manifest["fitted"]["distance.steps[1].zscore"]
+    features = {
+        "shop": np.array([ids.get(shop, len(ids)) for shop in rows["shop"]]),
+        "distance": ((rows["distance"] - scale["mean"]) / scale["deviation"]).to_numpy(np.float32),
+    }
+    np.testing.assert_allclose(outputs["output_0"], model(features), atol=1e-5)
+
+
+def train(*arguments):
+    """Runs train.py in this process, and returns its variables."""
+    import tensorflow as tf
+
+    with mock.patch.object(sys, "argv", ["train.py", *map(str, arguments)]):
+        try:
+            return runpy.run_path(str(EXAMPLE / "train.py"))
+        finally:
+            tf.random.set_seed(None)  # The script sets it for the whole process.
 
 
 def found_nothing(output):

@@ -158,6 +158,11 @@ def test_builds_that_were_fitted_apart_are_refused(days, tmp_path, words, featur
         featmill.open([days[0].path, other.path])
 
 
+def test_builds_of_the_first_release_are_compared_by_their_specs(days, tmp_path):
+    older = copied(days[0], tmp_path / "older", lambda manifest: manifest.pop("definitions_sha256"))
+    assert featmill.open([older, days[1].path]).splits == {"train": 50, "val": 2}
+
+
 def test_tokens_that_no_text_file_can_hold_are_compared_too(tmp_path):
     one, other = (day(tmp_path / "builds" / word[0], [word, word]) for word in ("a\nb", "c\nd"))
     with pytest.raises(DataError, match=r"at id 0 'a\\nb' in the first, and 'c\\nd' in the second"):
@@ -175,7 +180,7 @@ def test_a_year_of_builds_costs_its_manifests_and_one_vocabulary(days, tmp_path,
         return file
 
     monkeypatch.setattr(Storage, "open", counting_open)
-    for last in (120, 7):
+    for last in (365, 7):
         opened.clear()
         assert len(featmill.open(tmp_path / "*", last=last).builds) == last
         # Each other file that is read is followed by a look at whether its build still stands.

@@ -2,6 +2,8 @@
 
 import json
 import random
+import subprocess
+import sys
 from datetime import UTC, datetime, timedelta, timezone
 
 import numpy as np
@@ -91,6 +93,17 @@ def test_a_request_holds_what_the_docs_say(data):
         "pair__item_present": [[False, False], [False, True], [True, True]],
     }
     assert [safe_name(name) for name in ("a.b/c", "1st", "_id", "größe")] == ["a_b_c", "x1st", "x_id", "gru00f6u00dfe"]
+
+
+def test_a_request_needs_neither_tensorflow_nor_beam(data):
+    script = """
+import json, sys
+sys.modules.update(tensorflow=None, apache_beam=None)
+import featmill
+print(featmill.open(sys.argv[1]).request(json.loads(sys.argv[2]))["ids__length"])
+"""
+    done = subprocess.run([sys.executable, "-c", script, data.path, json.dumps(ROWS)], capture_output=True, text=True)
+    assert done.stdout == "[ 2  0 -1]\n", done.stderr
 
 
 def test_the_signature_does_not_depend_on_the_format(data, tmp_path):
