@@ -3,6 +3,7 @@
 from typing import Any
 
 from featmill.spec.model import Spec
+from featmill.steps.table import STEPS
 
 # The forms of one option may overlap, which `oneOf` forbids. And pydantic leaves a bound that follows a validator
 # under its own name, which JSON Schema doesn't know.
@@ -11,8 +12,15 @@ _HOLD_NAMES = ("properties", "$defs")
 
 
 def spec_schema() -> dict[str, Any]:
-    schema = _standard(Spec.model_json_schema())
+    schema = _standard(Spec.model_json_schema()) | _own_steps_without_plugins()
     return {"$schema": "https://json-schema.org/draft/2020-12/schema", **schema, "title": "featmill spec"}
+
+
+def _own_steps_without_plugins() -> dict[str, Any]:
+    names = {"enum": list(STEPS)}
+    step = {"anyOf": [names, {"type": "object", "propertyNames": names}]}
+    features = {"additionalProperties": {"properties": {"steps": {"anyOf": [step, {"type": "array", "items": step}]}}}}
+    return {"if": {"required": ["plugins"]}, "else": {"properties": {"features": features, "derive": features}}}
 
 
 def _standard(schema: Any) -> Any:

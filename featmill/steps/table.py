@@ -93,7 +93,7 @@ def _parse_in_spec(given: Any, info: ValidationInfo) -> Step:
 
 
 class _StepSchema:
-    """The JSON Schema of the three spellings of each step."""
+    """The JSON Schema of the three spellings of each step. Any other name may be a plugin's."""
 
     def __get_pydantic_json_schema__(self, _: Any, handler: GetJsonSchemaHandler) -> dict[str, Any]:
         with_options = {}
@@ -101,8 +101,8 @@ class _StepSchema:
             schema = handler.resolve_ref_schema(handler(step.__pydantic_core_schema__))
             bare = [schema["properties"][step.shorthand]] if step.shorthand else []
             with_options[keyword] = {"anyOf": [schema, *bare, {"type": "null"}], "description": step.__doc__}
-        one_step = {"type": "object", "properties": with_options, "additionalProperties": False, "maxProperties": 1}
-        return {"anyOf": [{"enum": list(STEPS)}, one_step | {"minProperties": 1}]}
+        one_step = {"type": "object", "properties": with_options, "minProperties": 1, "maxProperties": 1}
+        return {"anyOf": [{"enum": list(STEPS)}, {"type": "string"}, one_step]}
 
 
 AnyStep = Annotated[Step, PlainValidator(_parse_in_spec), PlainSerializer(spell_step), _StepSchema()]

@@ -4,7 +4,7 @@ from typing import Annotated, Any, Self
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
-from pydantic import BeforeValidator, Field, JsonValue, WithJsonSchema, model_validator
+from pydantic import BeforeValidator, Field, JsonValue, model_validator
 
 from featmill.errors import DataError, OptionError, counted, show
 from featmill.options import Count, Glob, Name, Options, Path, PositiveCount, Scalar, as_list
@@ -29,7 +29,7 @@ class Include(Options):
     """The table's files, in any input format."""
     column: Name
     """The column of the tokens. The feature's `lower`, `normalize` and `replace` apply to them too."""
-    options: Annotated[dict[str, JsonValue], WithJsonSchema({"type": "object"})] = {}
+    options: dict[str, JsonValue] = {}
     """How to read the files, by the keys of `input`, such as `encoding`."""
 
 
