@@ -10,7 +10,7 @@ IN_PARALLEL := --dist worksteal -n auto
 unexport PYTHONDONTWRITEBYTECODE
 export PATH := $(abspath $(BIN)):$(PATH)
 
-.PHONY: example test services test-services test-slow lint benchmark docs lock
+.PHONY: example test services test-services test-slow test-prism lint benchmark docs lock
 
 example: $(VENV)/.installed
 	$(BIN)/featmill build examples/penguins/penguins.yaml -o out/penguins --overwrite
@@ -28,11 +28,17 @@ test-services: services
 test-slow: test-services
 	$(PYTEST) -m slow
 
+# Prism takes some minutes to compile, the first time.
+test-prism: $(VENV)/.installed-dev
+	scripts/build_prism
+	$(PYTEST) tests/runners/test_prism.py
+
 lint: $(VENV)/.installed-dev
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+	$(BIN)/hadolint runner_configs/Dockerfile
 
 benchmark: $(VENV)/.installed-dev
 	$(BIN)/python -m benchmarks.reference
