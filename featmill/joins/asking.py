@@ -120,7 +120,8 @@ class Asked:
 
     @classmethod
     def of(cls, batch: TypedBatch, parts: Sequence[KeyPart]) -> Self:
-        values, bad = {}, {}
+        values: dict[str, pa.Array] = {}
+        bad: Bad = {}
         for part in parts:
             values[part.name], unreadable = part.read(batch)
             advice = "`input.types` can give the key another type"

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import TypeAlias
 
 import numpy as np
 import pyarrow as pa
@@ -24,7 +25,7 @@ _WITHOUT_DIGITS = r"^\D*$"
 _NUMBER_OR_DATE = r"^[-+\d\s.,:/TZ]+$"
 _WORD = "?"
 
-Cells = pa.Array | pa.ChunkedArray
+Cells: TypeAlias = pa.Array | pa.ChunkedArray
 
 
 @dataclass(frozen=True)

@@ -86,9 +86,9 @@ class LargeJoin(JoinRound, ExchangedRound[Borders]):
         def place(row: int) -> str:
             return entries.place(of_table[POSITION][row].as_py())
 
-        overfull = np.intersect1d(entries.borders.overfull, asks[HASH]) if len(entries.borders.overfull) else []
-        for row in np.flatnonzero(np.isin(of_table[HASH], overfull))[:1] if len(overfull) else ():
-            raise DataError(too_many(self.joined, of_table, place, row))
+        overfull = entries.borders.overfull
+        if len(overfull) and len(asked := np.intersect1d(overfull, asks[HASH])):
+            raise DataError(too_many(self.joined, of_table, place, int(np.isin(of_table[HASH], asked).argmax())))
         for matches in Index.of(self.joined, of_table, place).matches(whole(asks[_KEY]), _ANSWER_BYTES):
             askers = asks.select([POSITION, KEY_INDEX]).take(matches[KEY_INDEX])
             columns = {name: matches[name] for name in self.joined.value_names}

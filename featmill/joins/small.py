@@ -14,6 +14,7 @@ from featmill.joins.asking import FULL_TIME, Asked
 from featmill.joins.base import JoinRound
 from featmill.joins.index import KEY_INDEX, Index
 from featmill.joins.table import JoinedTable, place
+from featmill.readers.base import FileTally
 from featmill.readers.limits import MAX_EXPANDED_BYTES, mebibytes
 from featmill.rounds.base import Added, LocalRound
 from featmill.rounds.table_facts import table_facts
@@ -68,7 +69,7 @@ class SmallJoin(JoinRound, LocalRound):
             return self._loaded
 
     def _load(self, files: Files) -> Loaded:
-        tallies, with_rows, size = [], [], 0
+        tallies, with_rows, size = list[FileTally](), [], 0
         for batch in self._read(files):
             if (size := size + batch.cells.nbytes) > MAX_EXPANDED_BYTES:
                 found = f"the joined columns are over {mebibytes(MAX_EXPANDED_BYTES)}, the most that a worker holds"

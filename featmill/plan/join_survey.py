@@ -14,7 +14,7 @@ from featmill.readers.inference import infer_kind
 from featmill.readers.input_reader import InputReader
 from featmill.readers.limits import mebibytes
 from featmill.readers.listing.units import WorkUnit
-from featmill.spec.inputs import Input, Join, Survey
+from featmill.spec.inputs import InferredKey, Input, Join, Survey
 from featmill.spec.model import Spec, spec_error
 from featmill.spec.overrides import with_input_options
 from featmill.storage.base import Files
@@ -53,11 +53,11 @@ def with_joined_columns(
             kinds = {name: sample.kind(join.own_name(name), by_most[name]) for name in untyped}
             shapes = {name: old_shapes.get(name, list(kind.shape)) for name, kind in kinds.items()}
             types |= {name: kind.type for name, kind in kinds.items() if name in used}
-        surveys.insert(0, Survey(columns=given, shapes=shapes))
+        surveys.insert(0, Survey(columns=given, shapes=shapes, keys=_embedded_keys(join, earlier)))
         left |= {name: None for name in join.keys if given and not bare.is_worked_out(name)}
     for join, survey in zip(spec.input.join, surveys, strict=True):
-        for name in filter(left.__contains__, join.keys if survey.columns and first_file else ()):
-            if name not in bare.kinds and not _is_given(name, surveys):
+        for name in filter(left.__contains__, join.keys if survey.columns else ()):
+            if first_file and name not in bare.kinds and not _is_given(name, surveys):
                 survey.shapes.update(_list_shape(spec.input, name, first_file, files))
     types |= {name: type for name, type in earlier.types.items() if name in types} if earlier else {}
     return _with_surveys(with_input_options(spec, types=types | spec.input.types), surveys)
@@ -70,10 +70,11 @@ def with_join_keys(spec: Spec, files: Files, small_bytes: float) -> Spec:
     planner, surveys = Planner(spec), []
     for index, join in enumerate(spec.input.join):
         survey = join.survey or Survey()
-        if untyped := [name for name in join.keys if survey.columns and not planner.joins.has_key_type(name)]:
+        untyped = [name for name in join.keys if name not in survey.keys and not planner.joins.has_key_type(name)]
+        if untyped and survey.columns:
             sample = _sample(files, join, index, (join.keys[name] for name in untyped))
             keys = {name: inferred_key(sample.batches, join.keys[name], sample.is_whole) for name in untyped}
-            survey = survey.model_copy(update={"keys": keys})
+            survey = survey.model_copy(update={"keys": survey.keys | keys})
         surveys.append(survey)
     for index, one in Plan.of(_with_surveys(spec, surveys)).joins.items():
         join, embeds = spec.input.join[index], spec.input.join[index].serving == "embed"
@@ -105,11 +106,19 @@ def _shapes(join: Join) -> dict[str, list[int | None]]:
     return join.survey.shapes if join.survey else {}
 
 
+def _embedded_keys(join: Join, earlier: Input | None) -> dict[str, InferredKey]:
+    """Returns how the earlier build's graph took the key, which its callers go on sending."""
+    for old in earlier.join if earlier and join.serving == "embed" else ():
+        if old.survey and (old.keys, old.prefix, old.serving) == (join.keys, join.prefix, join.serving):
+            return old.survey.keys
+    return {}
+
+
 def _is_given(name: str, surveys: Iterable[Survey]) -> bool:
     return any(name in survey.columns for survey in surveys)
 
 
-def _list_shape(options: Input, name: str, file: InputFile | None, files: Files) -> dict[str, list[int | None]]:
+def _list_shape(options: Input, name: str, file: InputFile, files: Files) -> dict[str, list[int | None]]:
     """Returns the shape of the input's column, by its name, if its first rows hold lists."""
     shape: Shape = ()
     with suppress(DataError):  # The build reports it, with what the spec has to do with it.

@@ -4,11 +4,18 @@ import apache_beam as beam
 import numpy as np
 import pandas as pd
 import pytest
+from apache_beam.testing.util import assert_that, equal_to
 
 import featmill
-from featmill import Spec
+from featmill import Spec, SpecError
 from featmill.pipelines.build_dataset import RunJob
+from featmill.plan.changes import Comparison
+from featmill.plan.given_specs import fitted_part, plan_to_encode
+from featmill.plan.join_survey import with_join_keys, with_joined_columns
+from featmill.plan.preflight import preflight
 from featmill.staging.job import Tuning
+from featmill.storage.files import FILES
+from featmill.transforms import ReadRecords
 from featmill.transforms.reading.order_rows import job_for_rows
 from tests.building import AS_GIVEN, build, command, records, write
 from tests.in_pipelines.running import QUICK, plain_pipeline
@@ -88,7 +95,7 @@ def test_large_tables_change_nothing(shop, built, tmp_path, by_reference):
 
 @pytest.mark.services
 def test_flink_gives_the_same(shop, built, tmp_path):
-    data = build_on_flink(shop[2], tmp_path, **CUT)
+    data = build_on_flink(shop[2], tmp_path, join_bytes=0, bucket_bytes=4000)
     assert records(data) == records(built)
     assert data.manifest["joins"] == built.manifest["joins"]
 
@@ -129,6 +136,16 @@ def test_fitted_keeps_the_types_that_a_table_brought_and_the_summary_has_the_fig
     assert [record["code"] for record in records(featmill.open(tmp_path / "second"))] == [[2], [0], [0]]
 
 
+def test_fitted_keeps_the_type_of_an_embedded_key(tmp_path):
+    join = {"files": write(tmp_path / "table.csv", "k,n\n007,1\n"), "key": "k", "serving": "embed"}
+    spec = Spec.load({"input": {"files": write(tmp_path / "rows.csv", "k\n7\n"), "join": join}, "features": {"n": {}}})
+    earlier = preflight(spec, FILES)[0].spec.input
+    write(tmp_path / "table.csv", "k,n\n7,1\n")
+    for old, expected in ((earlier, "string"), (None, "int")):
+        surveyed = with_join_keys(with_joined_columns(spec, None, FILES, (), old), FILES, 1000)
+        assert surveyed.input.join[0].survey.keys["k"].type == expected
+
+
 def test_an_embedded_join_takes_only_the_key(tmp_path):
     write(
         tmp_path / "shops.csv",
@@ -158,3 +175,32 @@ def test_an_embedded_join_takes_only_the_key(tmp_path):
     assert served["opened"].to_list() == [[2 * 86400], []]
     assert served["zip"].to_list() == [[10, 11], []]
     assert served["at"].to_list() == [[[3, 4], [-1, -1]], [[1, 2]]]
+
+
+def test_read_records_joins_in_memory(shop):
+    folder, orders, spec, _ = shop
+    options = {"join": spec["input"]["join"][1]}
+    tags = pd.read_csv(folder / "tags.csv").groupby("item")["tag"].agg(list)
+    with plain_pipeline() as pipeline:
+        batches = pipeline | ReadRecords(
+            folder / "orders.csv", {"of.tag": {"type": "int", "shape": [None]}}, options=options
+        )
+        found = batches | beam.FlatMap(lambda batch: batch["of.tag"].to_pylist())
+        assert_that(found, equal_to([tags.get(item, []) for item in orders["item"]]))
+    with pytest.raises(SpecError, match=r"'of\.tag' a list. State its `shape`"):
+        _ = plain_pipeline() | ReadRecords(folder / "orders.csv", {"of.tag": "int"}, options=options)
+
+
+def test_the_stage_that_encodes_is_given_joined_columns_in_their_shapes(shop):
+    spec = {"input": shop[2]["input"] | {"join": shop[2]["input"]["join"][:2]}, "features": {"of.tag": {}}}
+    plan = plan_to_encode(spec["features"], fitted_part(preflight(Spec.load(spec), FILES)[0].spec))
+    assert ([str(feature.kind) for feature in plan.features], plan.joins) == (["int[null]"], {})
+
+
+def test_fitted_refuses_a_key_that_is_derived_in_another_way(shop):
+    def plan(key):
+        join = {"files": shop[0] / "users.csv", "key": {"key": "user"}}
+        spec = {"input": {"files": shop[0] / "orders.csv", "join": join}, "derive": {"key": {"compute": key}}}
+        return preflight(Spec.load(spec | {"features": {"age": {}}}), FILES)[0]
+
+    assert [change.where for change in Comparison(plan("user + 1"), plan("user")).changes()] == [("derive", "key")]
