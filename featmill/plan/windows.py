@@ -16,7 +16,7 @@ from featmill.spec.model import Spec, mistakes_at, spec_error
 from featmill.spec.windows import Window
 from featmill.spec.yaml_text import Where
 from featmill.splitting.base import Key, time_key
-from featmill.values.kinds import MEDIA, Kind
+from featmill.values.kinds import MEDIA, Kind, TypeName
 from featmill.windows.evaluate import reach_name
 from featmill.windows.resolved import ResolvedWindow, resolve
 
@@ -226,7 +226,7 @@ def _condition(spec: Spec, user: str, text: str, column: Callable[[str], Source]
 def _table_columns(spec: Spec, name: str, keys: list[Key], time: Key) -> Callable[[str], Source]:
     """Returns what finds a column of the window's `files`."""
     window = spec.windows[name]
-    types = {FILE_COLUMN: "string"} | window.types
+    types: dict[str, TypeName] = {FILE_COLUMN: "string", **window.types}
     if types.get(window.event_time, "string") == "string" and time.source.kind.type == "timestamp":
         types[window.event_time] = "timestamp"
     for key, own in zip(keys, window.keys.values(), strict=True):

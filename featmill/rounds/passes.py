@@ -60,7 +60,7 @@ class Rounds:
             needed = {split: needed_for(names, everywhere, split) for split, names in used.items()}
             in_use = in_use.union(*needed.values())
         earlier |= {one: [other for other in rounds if other.gives] for one in last}
-        passes, done_in = [Pass()], {}
+        passes, done_in = [Pass()], dict[Round, int]()
         for one in filter(in_use.__contains__, TopologicalSorter(earlier).static_order()):
             done_in[one] = _place(one, max((done_in.get(other, 0) for other in earlier[one]), default=0), passes)
         return cls(passes[0].local, passes[1:], needed)

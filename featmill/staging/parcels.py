@@ -30,7 +30,7 @@ def empty_parcel(buckets: int) -> pa.Table:
 
 def opened(blocks: Iterable[Block]) -> dict[str, pa.Table]:
     """Returns one bucket's rows by their names. They are in the senders' order, unless they took two levels."""
-    found = defaultdict(list)
+    found: defaultdict[str, list[pa.RecordBatch]] = defaultdict(list)
     for table in sorted(map(unpack, blocks), key=lambda table: int(table.schema.metadata[_SENDER])):
         for name in table.column_names[1:]:
             rows = table[name].drop_null() if table[name].null_count else table[name]

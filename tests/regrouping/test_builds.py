@@ -37,6 +37,12 @@ def spec(tmp_path_factory):
             "known_at": "day",
             "columns": {"rate": {"newest": "rate"}},
         },
+        "limits": {
+            "files": write(folder / "limits.csv", "owner,time,limit\nb,2023-01-01,7\na,2024-01-01 10:00:00.6,3\n"),
+            "per": {"user": "owner"},
+            "order_by": "time",
+            "columns": {"now": {"newest": "limit"}},
+        },
     }
     spec = spec_of(
         write(folder / "rows.csv", PURCHASES),
@@ -69,6 +75,10 @@ def test_a_window_reads_what_is_derived_from_another(data):
 
 def test_another_table_is_read_in_its_own_spelling(data):
     assert column(data, "rates.rate") == [0.5] * 3
+
+
+def test_another_table_may_name_the_key_otherwise(data):
+    assert by_id(data, "limits.now", ("train", "test")) == {0: [], 5: [], 6: [], 7: [7], 8: [3]}
 
 
 def test_a_cutoff_counts_parts_of_a_second(data):
