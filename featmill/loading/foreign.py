@@ -2,19 +2,24 @@
 
 import glob
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from typing import Any
 
+import numpy as np
+import pyarrow as pa
 import tensorflow as tf
 
 from featmill.errors import DataError, SpecError, show
 from featmill.loading.options import TensorReading
 from featmill.loading.selection import LOOK_UP_THREADS, Mixing
 from featmill.loading.tensor_records import RecordFiles, file_records, tensorflow_opens
-from featmill.shards.tfrecord import frame_header
+from featmill.shards.tfrecord import HEADER_BYTES, parse_records, starts_with_frame
 from featmill.storage.files import FILES
 from featmill.storage.paths import absolute, is_url
+from featmill.storage.store import explained
+from featmill.storage.streams import CHUNK_BYTES
 
 Patterns = str | os.PathLike[str] | Sequence[str | os.PathLike[str]]
 
@@ -31,8 +36,8 @@ def matching_files(patterns: Patterns) -> list[str]:
 
 def _matches(pattern: str) -> list[str]:
     if not tensorflow_opens(pattern):
-        raise DataError(f"TensorFlow has no file system for {pattern!r}. Copy the files, or mount their store.")
-    if is_url(pattern):
+        paths = [file.path for file in FILES.match(pattern)]
+    elif is_url(pattern):
         paths = tf.io.gfile.glob(pattern)
     elif os.path.isfile(pattern):
         paths = [os.path.abspath(pattern)]
@@ -46,9 +51,9 @@ def _matches(pattern: str) -> list[str]:
 
 def _compression(path: str) -> str:
     """Names can't tell: many a `.tfrecord` is compressed. A plain file starts with a length and its checksum."""
-    with tf.io.gfile.GFile(path, "rb") as file:
-        start = file.read(12)
-    if not start or start == frame_header(int.from_bytes(start[:8], "little")):
+    with tf.io.gfile.GFile(path, "rb") if tensorflow_opens(path) else FILES.open(path) as file:
+        start = file.read(HEADER_BYTES)
+    if not start or starts_with_frame(start):
         return ""
     if start.startswith(b"\x1f\x8b"):
         return "GZIP"
@@ -67,12 +72,26 @@ def foreign_files(patterns: Patterns, options: TensorReading) -> RecordFiles:
             compressions = list(pool.map(_compression, paths))
     else:
         compressions = [options.compression] * len(paths)
+    records_of = file_records if all(map(tensorflow_opens, paths)) else _records_through_python
 
     def read(path: Any, compression: Any, number: Any) -> Any:
-        records = file_records(path, compression)
+        records = records_of(path, compression)
         return records.shard(workers, (index + number) % workers) if by_record else records
 
     return RecordFiles((paths, compressions, tf.range(len(paths), dtype=tf.int64)), read, Mixing.of(options))
+
+
+def _records_through_python(path: tf.Tensor, compression: tf.Tensor) -> tf.data.Dataset:
+    """`file_records` for a store that TensorFlow has no file system for."""
+
+    def runs(path: bytes, compression: bytes) -> Iterator[np.ndarray]:
+        with FILES.open(name := path.decode()) as file, explained("read", name):
+            stream = pa.CompressedInputStream(file, "gzip") if compression else file  # It takes ZLIB as well.
+            for records in parse_records(iter(partial(stream.read, CHUNK_BYTES), b""), name):
+                yield records.to_numpy(zero_copy_only=False)
+
+    signature = tf.TensorSpec([None], tf.string)
+    return tf.data.Dataset.from_generator(runs, args=(path, compression), output_signature=signature).unbatch()
 
 
 def feature_spec(schema: Any) -> dict[str, Any]:

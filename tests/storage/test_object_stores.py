@@ -9,6 +9,7 @@ import google.auth
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
+import tensorflow as tf
 from apache_beam.io.filesystems import FileSystems
 from apache_beam.options.pipeline_options import PipelineOptions
 from boto3.s3.transfer import TransferConfig
@@ -22,7 +23,7 @@ from featmill.storage.folder import Folder
 from featmill.storage.schemes import store_of
 from tests.building import AS_GIVEN, build
 from tests.faults.harm import begin
-from tests.reading.tables import avro_bytes
+from tests.reading.tables import avro_bytes, tfrecord_bytes
 from tests.storage.proxy import Fault
 from tests.storage.seaweed import ACCESS_KEY, SECRET_KEY, free_ports
 
@@ -113,6 +114,16 @@ def test_a_file_is_never_read_from_two_versions(bucket):
             file.read()
 
 
+@pytest.mark.parametrize("bucket", ["gcs"], indirect=True)
+def test_a_listing_of_several_pages(bucket, proxy, monkeypatch):
+    monkeypatch.setattr("featmill.storage.gcs._PAGE_ENTRIES", 3)
+    names = [f"{number}.csv" for number in range(8)]
+    for name in ["", *names]:
+        bucket.put(f"paged/{name}", b"")
+    assert [file.name for file in FILES.match(f"{bucket.root}/paged/*")] == names
+    assert [request.kind for request in proxy.requests] == ["list"] * 3
+
+
 def test_a_file_too_large_for_one_request_to_s3(s3, monkeypatch):
     monkeypatch.setattr("featmill.storage.s3._IN_PARTS", TransferConfig(5 << 20, 1, 5 << 20, use_threads=False))
     content = bytes(range(256)) * 25_000
@@ -180,10 +191,22 @@ def test_beams_flags_for_gcs(gcs, monkeypatch):
     assert headers == {"x-goog-custom-audit-job": "mine", "x-goog-custom-audit-user": "me"}
 
 
-def test_tensorflow_is_never_given_a_path_on_the_emulator(gcs, monkeypatch, tmp_path):
-    monkeypatch.setattr("tensorflow.io.gfile.glob", lambda pattern: pytest.fail("It would ask Google."))
-    with pytest.raises(DataError, match="TensorFlow has no file system for 'gs://data/"):
-        featmill.load(f"{gcs.root}/*.tfrecord", raw=True)
+def test_tfrecords_by_pattern_are_read_without_tensorflows_file_system(bucket, monkeypatch, tmp_path):
+    """It has none for S3, and its own for GCS knows nothing of the emulator."""
+    for number, compression in enumerate(["", "GZIP", "ZLIB"]):
+        content = tfrecord_bytes(tmp_path, [b"%d first" % number, b"%d second" % number], compression)
+        bucket.put(f"foreign/{number}.tfrecord", content)
+    bucket.put("foreign/cut", content[:-6])
+    for name in ("tensorflow.io.gfile.glob", "tensorflow.io.gfile.GFile", "featmill.loading.foreign.file_records"):
+        monkeypatch.setattr(name, None)
+
+    def loaded(pattern):
+        batches = featmill.load(f"{bucket.root}/foreign/{pattern}", raw=True, batch_size=10, shuffle=False)
+        return sorted(next(iter(batches)).numpy())
+
+    assert loaded("*.tfrecord") == [b"%d %s" % (number, word) for number in range(3) for word in (b"first", b"second")]
+    with pytest.raises(tf.errors.OpError, match=r"Can't read .*/foreign/cut"):
+        loaded("cu*")
 
 
 def test_mistakes_fail_at_once(bucket, monkeypatch):

@@ -55,7 +55,7 @@ class AnalyzeFunction(Stage):
 
     def expand(self, parts: beam.PCollection[AssignedPart]) -> beam.PCollection[FittedFunction]:
         job = self.job
-        _require_suitable(job.plan, job.output)
+        _require_suitable(job.plan)
         function = UserFunction.read(job.plan.spec.preprocessing_fn or "", FILES)
         with _explained(function):
             traced = trace(function, input_kinds(job.plan))
@@ -86,11 +86,13 @@ class AnalyzeFunction(Stage):
 
 
 def _scratch(job: Job) -> str:
-    """Returns a folder for tf.Transform, which can't load from a path that it takes for a pattern."""
-    if not re.search(r"\[.*\]|\\", job.staging):
+    """Returns a folder for tf.Transform: in the staging if TensorFlow can use that, and else on this machine."""
+    is_pattern = re.search(r"\[.*\]|\\", job.staging)  # It can't load from such a path.
+    if tensorflow_opens(job.staging) and not is_pattern:
         return job.dry_run_folder or f"{job.staging}/tft"
-    if is_url(job.output):
-        message = f"tf.Transform can't work in {job.output}. Choose a name without brackets or backslashes."
+    if is_url(job.output) and not job.tuning.by_reference:
+        advice = "a name without brackets or backslashes" if is_pattern else "a shared disk, or gs:// with no emulator"
+        message = f"tf.Transform can't work in {job.output} on a cluster. Choose {advice}, or use the direct runner."
         raise spec_error(job.plan.spec, ("preprocessing_fn",), message)
     folder = tempfile.mkdtemp(prefix="featmill-tft-")
     atexit.register(shutil.rmtree, folder, ignore_errors=True)
@@ -131,10 +133,7 @@ class ApplyFunction(Stage):
         return Encoded(results.runs, kinds, results[OBSERVED])
 
 
-def _require_suitable(plan: Plan, output: str) -> None:
-    if not tensorflow_opens(output):
-        message = f"tf.Transform can't write to {output}. Build into a local folder, or onto gs:// with no emulator."
-        raise spec_error(plan.spec, ("preprocessing_fn",), message)
+def _require_suitable(plan: Plan) -> None:
     for feature in plan.features:
         if not feature.serves:
             message = "a feature that only makes training data can't go into a `preprocessing_fn`. Remove one of them."
