@@ -6,7 +6,7 @@ import os
 import shutil
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from typing import BinaryIO
+from typing import Any, BinaryIO
 
 import pyarrow as pa
 
@@ -80,7 +80,7 @@ class Storage:
         with explained("write", path):
             return self._object_store(path).write_if(path, content, version)
 
-    def _object_store(self, path: str) -> ObjectStore:
+    def _object_store(self, path: str) -> ObjectStore[Any]:
         if not isinstance(store := self._store(path), ObjectStore):
             raise TypeError(f"{path} has no versions.")
         return store

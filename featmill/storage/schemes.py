@@ -4,13 +4,13 @@ import dataclasses
 import re
 import sys
 from collections.abc import Mapping
-from typing import TypeVar
+from typing import Any, TypeVar
 
 from featmill.errors import SpecError
 from featmill.storage.object_store import ObjectStore
 from featmill.storage.store import Store
 
-S = TypeVar("S", bound=ObjectStore)
+S = TypeVar("S", bound=ObjectStore[Any])
 
 
 def store_of(url: str) -> Store:
