@@ -17,7 +17,7 @@ def is_rounding_noise(spread: float, center: float) -> bool: ...
 def is_rounding_noise(spread: np.ndarray, center: np.ndarray) -> np.ndarray: ...
 def is_rounding_noise(spread: float | np.ndarray, center: float | np.ndarray) -> bool | np.ndarray:
     """Whether values around `center` differ, but by too little to scale up or to divide into buckets."""
-    return (spread > 0) & (spread <= _RELATIVE_NOISE * abs(center))
+    return (spread > 0) & (spread <= np.abs(_RELATIVE_NOISE * center))
 
 
 def noise_warning(context: FitContext) -> tuple[str]:

@@ -52,7 +52,7 @@ def quotients(sums: Digits, counts: np.ndarray) -> np.ndarray:
     for some in _chunks(len(counts)):
         total, signs = _magnitudes(sums, some)
         below = _FLOAT_DIGITS + 1  # Dividing moves the first digit down by two places at most.
-        digits, remainder = np.pad(total.digits, ((below, 0), (0, 0))), 0
+        digits, remainder = np.pad(total.digits, ((below, 0), (0, 0))), np.zeros_like(counts[some])
         for row in digits[::-1]:
             row[:], remainder = np.divmod((remainder << _BITS) + row, counts[some])
         mantissas, exponents = _as_floats(_Numbers(digits, total.lowest - below))
