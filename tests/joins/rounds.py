@@ -109,7 +109,7 @@ def _exchange(one, batches, table, range_bytes, result, counts):
         result.largest_range = max(result.largest_range, sum(len(table) for side in received for table in side))
         entries = Range(index, borders, *(pa.concat_tables(side) if side else None for side in received), place)
         for rows, own in one.answer(entries):
-            counts.update(counts_of(one, own))
+            counts.update(counts_of(one.name, own))
             parts = rows[POSITION].to_numpy() & _PART
             for part in set(parts.tolist()):
                 answers[part].insert(0, rows.filter(parts == part))
