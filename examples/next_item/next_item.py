@@ -42,7 +42,7 @@ def train(data: featmill.Dataset) -> Recommender:
     model.compile(keras.optimizers.Adam(0.005), keras.losses.SparseCategoricalCrossentropy(from_logits=True))
     batches = data.load("train", 128, shuffle=True, seed=0, epochs=None)
     with_answers = batches.map(lambda batch: (batch, keras.ops.zeros_like(batch["item"])))
-    model.fit(with_answers, steps_per_epoch=250, shuffle=False, verbose=0)
+    model.fit(with_answers, steps_per_epoch=400, shuffle=False, verbose=0)
     return model
 
 

@@ -3,12 +3,15 @@
 from fractions import Fraction
 from random import Random
 
+import apache_beam as beam
 import pytest
 
 import featmill
+from featmill.pipelines import BuildDataset
 from featmill.plan.plan import Plan
 from tests.building import SHARED, build, column, needs_shared
-from tests.regrouping.tables import write_csv
+from tests.in_pipelines.running import QUICK, plain_pipeline
+from tests.regrouping.tables import spelled, write_csv
 from tests.windows import brute_force
 from tests.windows.test_no_future import let_in_the_next_event, put_in
 
@@ -139,7 +142,7 @@ def test_rows_that_look_into_a_later_split_are_left_out_before_the_fit(tmp_path,
     files = {name: write_csv(tmp_path / f"{name}.csv", [row for row in rows if row["part"] == name]) for name in order}
     features = {"centred": {"from": "id", "type": "int", "steps": ["zscore"]}}
     spec = spec_with({"soon": soon}, list(files.values()) if split else files, features=features, split=split)
-    data = build(spec, tmp_path / "out", unit_bytes=1200, bucket_bytes=3000)
+    data = build(spec, tmp_path / "out", unit_bytes=1200, bucket_bytes=3000, by_reference=splits_of is by_part)
 
     splits, kept = splits_of(rows), {}
     for row, reach in zip(rows, brute_force.reaches(spec["windows"]["w"], rows)["soon"], strict=True):
@@ -155,6 +158,25 @@ def test_rows_that_look_into_a_later_split_are_left_out_before_the_fit(tmp_path,
     assert data.manifest["filtered"]["split_edge"] == data.manifest["rows"]["filtered"] == len(lost)
     assert sum(column(data, "centred")) == pytest.approx(0, abs=1e-4)
     assert not [warning for warning in data.manifest["warnings"] if "leak" in warning]
+
+
+def test_a_pcollection_and_a_fitted_build_lose_the_same_rows(tmp_path):
+    spec = spec_with(files=write_csv(tmp_path / "rows.csv", purchases()), split=BY_TIME, output=QUICK)
+    data = build(spec, tmp_path / "first")
+    again = build(spec | {"fitted": {"dataset": data.path}}, tmp_path / "again")
+    with plain_pipeline() as pipeline:
+        rows = pipeline | beam.Create([row | {"time": spelled(row["time"])} for row in purchases()])
+        _ = rows | BuildDataset(spec | {"input": {"types": TYPES}}, tmp_path / "given")
+    assert len(ids_of(data)) < 120
+    assert ids_of(data) == ids_of(again) == ids_of(featmill.open(tmp_path / "given"))
+
+
+def test_the_rows_of_an_unlabeled_split_are_an_edge_and_all_stay(tmp_path):
+    rows, split = purchases(), {"order_by": "time", "cutoffs": CUTOFFS}
+    spec = spec_with(files=write_csv(tmp_path / "rows.csv", rows), split=split, unlabeled=["val"])
+    data = build(spec, tmp_path / "out")
+    assert data.manifest["split_edges"].keys() == {"train"}
+    assert data.splits["val"] == list(by_cutoffs(rows).values()).count("val")
 
 
 def test_a_split_that_loses_every_row_is_an_error(tmp_path):
