@@ -13,7 +13,7 @@ from featmill.values.tensors import TF_TYPES, Tensor, Tensors
 def input_specs(one: DenseInput) -> dict[str, tf.TensorSpec]:
     column = one.column
     shape = [None, *column.shape]
-    forms = {
+    forms: dict[str | None, tuple[list[int | None], tf.DType]] = {
         one.name: (shape, tf.string if column.type == "timestamp" else TF_TYPES[column.type]),
         one.present: ([None], tf.bool),
         one.item_present: (shape, tf.bool),

@@ -24,7 +24,7 @@ def make_request(inputs: Sequence[DenseInput], batch: Any) -> dict[str, np.ndarr
     if min(counts.values()) != (rows := max(counts.values())):
         found = ", ".join(f"{name}: {count:,}" for name, count in counts.items())
         raise SpecError(f"The columns differ in their numbers of rows: {found}.")
-    request = {}
+    request: dict[str, np.ndarray] = {}
     for one in inputs:
         with explained(one.column):
             request |= _arrays(one, columns.get(one.column.name, pa.nulls(rows, one.column.kind.arrow_type)))
