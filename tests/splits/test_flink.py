@@ -33,7 +33,8 @@ def test_flink_splits_as_the_direct_runner_does(tmp_path, monkeypatch):
     build_pipeline = flink.build_pipeline
 
     def with_every_rule(*arguments):
-        pipeline, reading = build_pipeline(*arguments), jobs["default"]
+        pipeline = build_pipeline(*arguments)
+        reading = next(job for job in jobs.values() if job.plan.spec.split.order_by)  # It stages parts of a second.
         rows = pipeline | "Start" >> beam.Impulse() | PlanWork(reading) | ValidateUnits(reading) | NumberRows(reading)
         for name, job in jobs.items():
             parts = (rows.parts | name >> SplitParts(job, rows.totals)).parts
