@@ -1,6 +1,7 @@
 """For the tests of a plugin."""
 
 from collections.abc import Sequence
+from typing import TypeAlias
 
 import numpy as np
 import pyarrow as pa
@@ -15,7 +16,7 @@ from featmill.values.kinds import ARROW_TYPES
 
 __all__ = ["check_step"]
 
-Values = Sequence[object] | np.ndarray | pa.Array | pa.ChunkedArray
+Values: TypeAlias = Sequence[object] | np.ndarray | pa.Array | pa.ChunkedArray
 
 
 def check_step(step: Step, values: Values, *others: Values) -> list[object]:

@@ -128,8 +128,8 @@ def facts_of(step: type[Step]) -> StepFacts:
     if not hasattr(step, "apply"):
         raise OptionError(f"the step {step.__name__} has no method `apply(self, values)`. Add it.")
     try:
-        result_type = getattr(step, "result_type", None)
-        return StepFacts(result_type=result_type, accepts=step.accepts, in_graph=hasattr(step, "serve"))
+        stated = {"result_type": getattr(step, "result_type", None), "accepts": step.accepts}
+        return StepFacts.model_validate(stated | {"in_graph": hasattr(step, "serve")})
     except ValidationError as error:
         example = {"result_type": '"float"', "accepts": '("int", "float")'}
         name = str(error.errors()[0]["loc"][0])

@@ -2,7 +2,8 @@
 
 from dataclasses import replace
 from functools import cached_property
-from typing import TYPE_CHECKING, Self
+from types import GenericAlias
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 import pyarrow as pa
@@ -41,13 +42,16 @@ class PluginStep(RowStep):
         options = {name: value for name, value in given.items() if name != WITH}
         if plugin.source:
             # Checked inside a mapping, so that a mistake's place includes the keyword.
-            adapter = TypeAdapter(dict[str, plugin.step_class(keyword)])  # type: ignore[misc,valid-type]
+            by_keyword: Any = GenericAlias(dict, (str, plugin.step_class(keyword)))
+            adapter: TypeAdapter[dict[str, public.Step]] = TypeAdapter(by_keyword)
             options = adapter.validate_python({keyword: options}, context=context)[keyword].model_dump(mode="json")
-        return cls(plugin=plugin, name=keyword, others=given.get(WITH, []), options=options)
+        return cls.model_validate(
+            {"plugin": plugin, "name": keyword, "others": given.get(WITH, []), "options": options}
+        )
 
     @model_serializer
     def _as_given(self) -> dict[str, object]:
-        return ({WITH: self.others} if self.others else {}) | self.options
+        return {WITH: self.others, **self.options} if self.others else dict(self.options)
 
     @property
     def facts(self) -> StepFacts:

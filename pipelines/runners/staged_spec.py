@@ -28,8 +28,8 @@ class RemoteJob(Job):
 
     @classmethod
     def like(cls, job: Job, spec_path: str) -> Self:
-        staged = {"spec_path": spec_path, "spec_sha256": hashlib.sha256(job.spec_json.encode()).hexdigest()}
-        return cls(**{field.name: getattr(job, field.name) for field in fields(job)} | staged)
+        own = {field.name: getattr(job, field.name) for field in fields(Job)}
+        return cls(**own, spec_path=spec_path, spec_sha256=hashlib.sha256(job.spec_json.encode()).hexdigest())
 
     def __getstate__(self) -> dict[str, Any]:
         return {name: value for name, value in vars(self).items() if name != "spec_json"}

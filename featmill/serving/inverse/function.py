@@ -106,7 +106,7 @@ def _is_tensor(values: object) -> bool:
 
 def _steps_to_undo(feature: PlannedFeature) -> list[PlannedStep]:
     """Returns them last first. Raises `SpecError` rather than stop half way, which would give another unit."""
-    steps = []
+    steps: list[PlannedStep] = []
     for planned in reversed(feature.steps):
         if isinstance(planned.step, _GIVE_IDS):
             return [*steps, planned]
