@@ -3,6 +3,7 @@
 import math
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from itertools import chain
 from typing import Any, Protocol
 
 import apache_beam as beam
@@ -14,6 +15,9 @@ from featmill.staging.stager import StagedTable
 from featmill.staging.worker_processes import heavy
 from featmill.transforms.exchange.exchange import Exchange
 from featmill.transforms.exchange.stage import Stage
+
+# In the place of a group's first bucket, for the routes that pass the first level by.
+_DIRECT = -1
 
 
 class RowOrder(Protocol):
@@ -54,26 +58,24 @@ class ExchangeRows(Stage):
 
     Every table has a block for every bucket, so blocks shrink as the input grows. Where they would be too small, the
     rows first go to groups of buckets, and are merged there into fewer tables that each span fewer buckets.
+
+    It is one chain of steps, since Flink's planner walks every path through a graph, and branches multiply those.
     """
 
     def expand(self, inputs: beam.PCollection[SortedTables]) -> beam.PCollection[Group]:
         job = self.job
-        routes = inputs | "Route" >> beam.FlatMap(_routes, job).with_outputs("by_group", "orders", main="direct")
-        regrouped = (
-            routes.by_group
-            | "Spread to groups" >> beam.Reshuffle()
-            | "To groups" >> Exchange(job, _send)
-            | "Regroup" >> beam.FlatMap(_regroup, job, beam.pvalue.AsDict(routes.orders))
-        )
         return (
-            (routes.direct, regrouped)
-            | beam.Flatten()
+            inputs
+            | "Route" >> beam.FlatMap(_routes, job)
+            | "Spread to groups" >> beam.Reshuffle()
+            | "To groups" >> Exchange(job, _send_to_groups)
+            | "Regroup" >> beam.FlatMap(_regroup, job)
             | "Spread to buckets" >> beam.Reshuffle()
             | "To buckets" >> Exchange(job, _send)
         )
 
 
-def _routes(given: SortedTables, job: Job) -> Iterator[Any]:
+def _routes(given: SortedTables, job: Job) -> Iterator[_Route]:
     name, tables, order, tuning = given.name, given.tables, given.order, job.tuning
     size = sum(table.size for table in tables)
     has_few_blocks = min(len(tables), order.buckets) <= tuning.direct_fanout
@@ -82,9 +84,7 @@ def _routes(given: SortedTables, job: Job) -> Iterator[Any]:
         return
     stride = math.isqrt(order.buckets)
     lanes = math.ceil(size * stride / order.buckets / tuning.bucket_bytes)
-    yield beam.pvalue.TaggedOutput("orders", (name, order))
-    for index, table in enumerate(tables):
-        yield beam.pvalue.TaggedOutput("by_group", _Route(name, table, order, stride, index % lanes))
+    yield from (_Route(name, table, order, stride, index % lanes) for index, table in enumerate(tables))
 
 
 @heavy
@@ -94,10 +94,22 @@ def _send(route: _Route, job: Job) -> Iterator[tuple[Key, Block]]:
     yield from pack_slices(job, route.table.path, table, slices)
 
 
-def _regroup(group: Group, job: Job, orders: dict[str, RowOrder]) -> Iterator[_Route]:
-    (name, _, _), blocks = group
-    for tables in _bounded(map(unpack, blocks), job.tuning.bucket_bytes):
-        yield _Route(name, job.stager.write_table("runs", orders[name].merge(tables)), orders[name])
+def _send_to_groups(route: _Route, job: Job) -> Iterator[tuple[Key, Any]]:
+    """Yields each block with its order, or just the route if it needs no groups."""
+    if route.stride == 1:
+        yield (route.name, _DIRECT, 0), route
+    else:
+        yield from ((key, (route.order, block)) for key, block in _send(route, job))
+
+
+def _regroup(group: tuple[Key, Iterable[Any]], job: Job) -> Iterator[_Route]:
+    (name, bucket, _), sent = group[0], iter(group[1])
+    if bucket == _DIRECT:
+        yield from sent
+        return
+    order, first = next(sent)
+    for tables in _bounded(map(unpack, chain([first], (block for _, block in sent))), job.tuning.bucket_bytes):
+        yield _Route(name, job.stager.write_table("runs", order.merge(tables)), order)
 
 
 def _bounded(tables: Iterable[pa.Table], limit: int) -> Iterator[list[pa.Table]]:

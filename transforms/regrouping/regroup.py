@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, NamedTuple
@@ -119,7 +119,7 @@ class Regroup(Stage):
             | "Parts" >> Gather()
             | "Index" >> beam.FlatMap(_index, job, work).with_outputs("ledger", main="parts")
         )
-        ranges = (
+        answered = (
             listed.parts
             | "Spread parts" >> beam.Reshuffle()
             | "Send" >> beam.FlatMap(_send, job, work)
@@ -130,17 +130,14 @@ class Regroup(Stage):
             | "Cuts" >> Gather()
             | "By name" >> beam.FlatMap(_by_name)
             | "To ranges" >> ExchangeRows(job)
-            | "Answer" >> beam.FlatMap(_answer_or_outline, job, work).with_outputs("waiting", main="answered")
-        )
-        late = (
-            ranges.waiting
+            | "Answer" >> beam.FlatMap(_answer_or_outline, job, work)
             | "Outlines" >> Gather()
             | "Survey" >> beam.FlatMap(_survey, job, work)
             | "Spread ranges" >> beam.Reshuffle()
-            | "Answer surveyed" >> beam.FlatMap(_answer_surveyed, job, work)
+            | "Answer surveyed" >> beam.FlatMap(_answer_late, job, work)
         )
         returning = (
-            (listed.ledger, ranges.answered, late)
+            (listed.ledger, answered)
             | beam.Flatten()
             | "Answers" >> Gather()
             | "Address" >> beam.FlatMap(_address, job).with_outputs("counts", main="answers")
@@ -219,18 +216,21 @@ def _range(job: Job, work: Work, layout: _Layout, index: int, received: dict[str
 
 
 @heavy
-def _answer_or_outline(received: Group, job: Job, work: Work) -> Iterator[Any]:
+def _answer_or_outline(received: Group, job: Job, work: Work) -> Iterator[_Waiting | _Answered]:
     (path, index, _), blocks = received
     layout, sides = _shared(job, path), opened(blocks)
     one, entries = work.regrouping(job, layout.name), _range(job, work, layout, index, sides)
     if one.needs_survey(layout.borders):
         staged = (job.stager.write_value("rounds", value) for value in (sides, one.outline(entries)))
-        yield beam.pvalue.TaggedOutput("waiting", _Waiting(path, index, *staged))
+        yield _Waiting(path, index, *staged)
     else:
         yield from _answer(job, work, layout.name, entries)
 
 
-def _survey(waiting: list[_Waiting], job: Job, work: Work) -> Iterator[_Waiting]:
+def _survey(gathered: list[_Waiting | _Answered], job: Job, work: Work) -> Iterator[_Waiting | _Answered]:
+    """Answers pass through, since a branch around these steps would double the paths that Flink's planner walks."""
+    yield from (one for one in gathered if isinstance(one, _Answered))
+    waiting = [one for one in gathered if isinstance(one, _Waiting)]
     for path in {one.layout for one in waiting}:
         layout = _shared(job, path)
         ranges = {one.index: one for one in waiting if one.layout == path}
@@ -238,6 +238,10 @@ def _survey(waiting: list[_Waiting], job: Job, work: Work) -> Iterator[_Waiting]
         for index, surroundings in work.regrouping(job, layout.name).survey(outlines, layout.borders):
             if index in ranges:
                 yield replace(ranges[index], note=job.stager.write_value("rounds", surroundings))
+
+
+def _answer_late(one: _Waiting | _Answered, job: Job, work: Work) -> Iterable[_Answered]:
+    return _answer_surveyed(one, job, work) if isinstance(one, _Waiting) else [one]
 
 
 @heavy
