@@ -16,6 +16,9 @@ class BackupRunner(fn_runner.FnApiRunner):
         return super().run_stages(*arguments)
 
     def _get_bundle_manager(self, context):
+        # Beam's own file sink, with which tf.Transform writes a vocabulary, fails the attempt that renames second.
+        if any("FinalizeWrite" in transform.unique_name for transform in context.stage.transforms):
+            return super()._get_bundle_manager(context)
         return _Twice(context, self.get_cache_token_generator(static=False))
 
 
