@@ -165,7 +165,9 @@ def test_reading_back_is_whole_or_an_error(bucket, proxy, local, monkeypatch, st
     assert len(expected[0]) == 60
     proxy.reset(each_once(Fault.CUT_REPLY))
     assert read_back(path) == expected
-    count = sum(not request.fault for request in proxy.requests)
+    proxy.reset()
+    read_back(path)  # With what the process has kept, this takes fewer requests than the first time did.
+    count = len(proxy.requests)
     monkeypatch.setattr(object_store, "PAUSES", ())
     for moment, fault in zip(range(0, count, step), itertools.cycle(Fault)):
         proxy.reset(lambda request, moment=moment, fault=fault: fault if request.number == moment else None)
