@@ -2,7 +2,8 @@
 
 import difflib
 import errno
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 
 _SHOWN_CHARACTERS = 80
 _LISTED_NAMES = 12
@@ -19,8 +20,12 @@ class DataError(FeatmillError):
     """The data or the run failed."""
 
 
-class GateError(DataError):
-    """The data failed the spec's `gate`. Nothing is published, and the message says where the report is."""
+class BadData(DataError):
+    """The fault is in what the input holds, so another run would fail too."""
+
+
+class GateError(BadData):
+    """The data failed the spec's `gate`, or was too bad to get that far. Nothing is published."""
 
     exit_status = 3
 
@@ -45,6 +50,22 @@ class StepError(Exception):
     def __init__(self, message: str, row: int | None = None) -> None:
         super().__init__(message)
         self.row = row
+
+
+@contextmanager
+def bad_data_fails_gate(has_gate: bool) -> Iterator[None]:
+    """With a gate, raises any `BadData` as a `GateError`, whose exit status tells it from a failed run."""
+    try:
+        yield
+    except BadData as error:
+        if not has_gate:
+            raise
+        raise GateError(str(error)) from None
+
+
+def decoding_error(cause: Exception, message: str) -> DataError:
+    """Returns the error for a file that a library fails on. With an `errno`, the system failed and not the file."""
+    return (DataError if isinstance(cause, OSError) and cause.errno else BadData)(message)
 
 
 def system_failure(error: OSError) -> str:

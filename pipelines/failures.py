@@ -2,7 +2,7 @@
 
 import re
 
-from featmill.errors import DataError, FeatmillError, GateError, SpecError
+from featmill.errors import BadData, DataError, FeatmillError, GateError, SpecError
 from featmill.serving.user_function import graph_error
 
 _STEP_NOTE = re.compile(r" \[while running '.*", re.DOTALL)
@@ -52,7 +52,8 @@ def reason_in(message: str) -> str:
 
 
 def _like(kind: type[FeatmillError], message: str) -> FeatmillError:
-    return next((public for public in (SpecError, GateError) if issubclass(kind, public)), DataError)(message)
+    bases = (base for base in (SpecError, GateError, BadData) if issubclass(kind, base))
+    return next(bases, DataError)(message)
 
 
 def _descendants(kind: type[FeatmillError]) -> list[type[FeatmillError]]:

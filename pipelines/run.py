@@ -7,7 +7,7 @@ from dataclasses import replace
 from apache_beam.io.filesystems import FileSystems
 
 from featmill.dataset.dataset import Dataset
-from featmill.errors import DataError, system_failure
+from featmill.errors import DataError, bad_data_fails_gate, system_failure
 from featmill.pipelines.build_dataset import prepare_job
 from featmill.pipelines.failures import user_error
 from featmill.pipelines.fingerprint import built_from, fingerprint
@@ -56,22 +56,23 @@ def build(
     Raises:
         SpecError: the spec or an argument is wrong.
         DataError: the data or the run failed. Nothing is published.
-        GateError: a `DataError` for data that failed the spec's `gate`.
+        GateError: a `DataError` for bad data, where the spec has a `gate`.
     """
     require_utf8(os.fspath(fitted or ""))
     checked = with_fitted(Spec.load(spec, params), fitted, extend)
     chosen = choose_runner(runner, workers, beam_args)
-    made_from = None
-    if if_changed:
-        FileSystems.set_options(chosen.options())
-        made_from = fingerprint(checked, output_folder(output))
-        if standing := built_from(output_folder(output), made_from):
-            return standing
-    with export_process(checked, isinstance(chosen, Direct)) as assign_export:
-        job = prepare_for(chosen, checked, output, overwrite or if_changed)
-        job = replace(job, fingerprint=made_from or job.fingerprint)
-        assign_export(job.id)
-        return run_job(job, chosen)
+    with bad_data_fails_gate(checked.gate is not None):
+        made_from = None
+        if if_changed:
+            FileSystems.set_options(chosen.options())
+            made_from = fingerprint(checked, output_folder(output))
+            if standing := built_from(output_folder(output), made_from):
+                return standing
+        with export_process(checked, isinstance(chosen, Direct)) as assign_export:
+            job = prepare_for(chosen, checked, output, overwrite or if_changed)
+            job = replace(job, fingerprint=made_from or job.fingerprint)
+            assign_export(job.id)
+            return run_job(job, chosen)
 
 
 def prepare_for(

@@ -8,7 +8,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from featmill.errors import DataError
+from featmill.errors import BadData
 from featmill.joins.keys import whole_key
 from featmill.joins.table import JoinedTable
 from featmill.readers.batch_cuts import taken_bytes
@@ -58,7 +58,7 @@ class Index:
         found = pc.index_in(keys, self.keys)
         indices, rows = np.flatnonzero(flags(found.is_valid())), found.drop_null()
         for row in np.intersect1d(list(self.overfull), rows)[:1] if self.overfull else ():
-            raise DataError(self.overfull[row])
+            raise BadData(self.overfull[row])
         sizes = 0.0 if limit == np.inf else taken_bytes(map(whole, self.values.columns), rows)
         for some in bounded_slices(sizes, len(rows), limit):
             yield self.values.take(rows[some]).append_column(KEY_INDEX, pa.array(indices[some]))
@@ -76,10 +76,10 @@ def too_many(table: JoinedTable, entries: pa.Table, place: Place, row: int) -> s
     return f"{found}, which is the most that `many` gives to a row. {advice}"
 
 
-def _repeated(table: JoinedTable, entries: pa.Table, place: Place, row: int, earlier: int) -> DataError:
+def _repeated(table: JoinedTable, entries: pa.Table, place: Place, row: int, earlier: int) -> BadData:
     found = f"{place(row)} repeats the key of {place(earlier)} ({_shown(table, entries, row)})"
     advice = "Remove one, add a column to `key`, compare keys as text by `input.types`, or set `many: true`."
-    return DataError(f"{found}. A joined table has one row for each key. {advice}")
+    return BadData(f"{found}. A joined table has one row for each key. {advice}")
 
 
 def _shown(table: JoinedTable, entries: pa.Table, row: int) -> str:

@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 import pyarrow as pa
 
-from featmill.errors import DataError
+from featmill.errors import BadData
 from featmill.joins.asking import Asked
 from featmill.joins.base import JoinRound
 from featmill.joins.index import KEY_INDEX, MAX_MATCHES, Index, keys_of, too_many
@@ -88,7 +88,7 @@ class LargeJoin(JoinRound, ExchangedRound[Borders]):
 
         overfull = entries.borders.overfull
         if len(overfull) and len(asked := np.intersect1d(overfull, asks[HASH])):
-            raise DataError(too_many(self.joined, of_table, place, int(np.isin(of_table[HASH], asked).argmax())))
+            raise BadData(too_many(self.joined, of_table, place, int(np.isin(of_table[HASH], asked).argmax())))
         for matches in Index.of(self.joined, of_table, place).matches(whole(asks[_KEY]), _ANSWER_BYTES):
             askers = asks.select([POSITION, KEY_INDEX]).take(matches[KEY_INDEX])
             columns = {name: matches[name] for name in self.joined.value_names}

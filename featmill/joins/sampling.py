@@ -6,7 +6,7 @@ from typing import Self
 
 import pyarrow as pa
 
-from featmill.errors import DataError
+from featmill.errors import BadData
 from featmill.readers.base import RawBatch, loose_name, missing_column
 from featmill.readers.inference import common_type, has_values, infer_kind, infer_usual_type
 from featmill.readers.input_reader import InputReader
@@ -42,7 +42,7 @@ class TableSample:
             if size > SMALL_BYTES:
                 break
         if not kept:
-            raise DataError(f"{path} has no rows to join. Check `input.join`.")
+            raise BadData(f"{path} has no rows to join. Check `input.join`.")
         return cls(kept, size)
 
     @property

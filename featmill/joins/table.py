@@ -7,7 +7,7 @@ from functools import cached_property
 import numpy as np
 import pyarrow as pa
 
-from featmill.errors import DataError, show
+from featmill.errors import BadData, show
 from featmill.joins.asking import FULL_TIME, KeyPart
 from featmill.readers.base import RawBatch, Wanted
 from featmill.rounds.typed_batch import cell_name
@@ -92,7 +92,7 @@ class JoinedTable:
         """Returns an entry for each row. Raises `DataError` for a bad row or cell."""
         for row in np.flatnonzero(flags(whole(batch.places["broken"]).is_valid()))[:1]:
             found = f"{place(batch.places, row)}: {batch.places['broken'][row]}"
-            raise DataError(f"{found}. A joined table must have no bad rows.")
+            raise BadData(f"{found}. A joined table must have no bad rows.")
         entries = {}
         for name, part in zip(self.key_names, self.key, strict=True):
             entries[name], bad = part.reading.read(batch.cells[part.own], batch.conventions.of(part.own))
@@ -151,4 +151,4 @@ def _require_readable(batch: RawBatch, name: str, bad: Bad) -> None:
         row = int(mask.argmax())
         found = f"{show(batch.cells[name][row].as_py())} in the column {show(name)} is {reason}"
         advice = "Fix it, list it in the join's `missing`, or state another type. A join takes its own reader options."
-        raise DataError(f"{place(batch.places, row)}: {found}. {advice}")
+        raise BadData(f"{place(batch.places, row)}: {found}. {advice}")

@@ -6,7 +6,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from featmill.errors import DataError, show, suggest
+from featmill.errors import BadData, show, suggest
 from featmill.plan.feature import PlannedFeature
 from featmill.spec.model import Spec, spec_error
 from featmill.steps.base import Fit
@@ -49,7 +49,7 @@ class Balance:
     def _require_few(self, counts: Counts) -> None:
         if len(counts.table) > MAX_CLASSES:
             found = f"{show(self.label.name)} has over {MAX_CLASSES:,} classes, the most that `weights` balances"
-            raise DataError(f"{found}. Balance another label, or remove `weights`.")
+            raise BadData(f"{found}. Balance another label, or remove `weights`.")
 
 
 def plan_balance(spec: Spec, features: list[PlannedFeature], labels: list[str]) -> Balance | None:

@@ -8,7 +8,7 @@ import pyarrow as pa
 from cachetools import LRUCache, cached
 from pydantic import ValidationError
 
-from featmill.errors import DataError, show
+from featmill.errors import BadData, DataError, show
 from featmill.plan.feature import PlannedFeature
 from featmill.readers.base import InputFile, RawBatch
 from featmill.readers.input_reader import InputReader
@@ -58,7 +58,7 @@ class Catalogue:
         tokens = pa.chunked_array(map(self._tokens_of, batches), ARROW_TYPES[self.type]).unique()
         if not len(tokens):
             found = f"{self.include.files[0]} has no value in the column {show(self.include.column)}"
-            raise DataError(f"{found}. Check the vocabulary's `include`.")
+            raise BadData(f"{found}. Check the vocabulary's `include`.")
         for step in self.cleaning:
             tokens = plain(step.run(tokens, Context(Kind(self.type), files))[0]).unique()
         return tokens
@@ -100,6 +100,6 @@ def _reader_options(spec: Spec, include: Include, where: Where) -> ReaderOptions
         raise spec_error(spec, (*where, "options"), error.errors()[0]["msg"].removeprefix("Value error, ")) from None
 
 
-def _bad_row(batch: RawBatch, row: int, found: str) -> DataError:
+def _bad_row(batch: RawBatch, row: int, found: str) -> BadData:
     where = f"{batch.places['path'][row].as_py()}, record {batch.places['record'][row]}"
-    return DataError(f"{where}: {found}. Fix the row, or give the vocabulary's `include` reader `options`.")
+    return BadData(f"{where}: {found}. Fix the row, or give the vocabulary's `include` reader `options`.")

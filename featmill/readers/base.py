@@ -11,7 +11,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from typing_extensions import TypeVar
 
-from featmill.errors import DataError, show, suggest
+from featmill.errors import BadData, show, suggest
 from featmill.readers.file_settings import FileSettings
 from featmill.spec.inputs import ReaderOptions
 from featmill.storage.base import FileInfo, Files
@@ -30,7 +30,7 @@ SAMPLE_BYTES = 4 << 20
 _ABSENT_COLUMNS_NAMED = 100
 
 
-class MissingColumnError(DataError):
+class MissingColumnError(BadData):
     """A file lacks `column`, and perhaps `others`. Where every file does, the mistake is more likely the spec's."""
 
     def __init__(self, message: str, column: str = "", others: Sequence[str] = ()) -> None:
@@ -39,7 +39,7 @@ class MissingColumnError(DataError):
         self.others = tuple(others)
 
 
-class OptionNeededError(DataError):
+class OptionNeededError(BadData):
     """A file can be read only with these reader `options`, which the message names."""
 
     def __init__(self, message: str, options: Mapping[str, str] | None = None) -> None:
@@ -272,6 +272,6 @@ def find_columns(wanted: Wanted, columns: Sequence[str], path: str) -> dict[str,
         positions = exact.get(name) or loose[loose_name(name)]
         if len(positions) > 1:
             which = " and ".join(str(position + 1) for position in positions[:2])
-            raise DataError(f"{path}: columns {which} are both named {show(name)}. Rename one of them.")
+            raise BadData(f"{path}: columns {which} are both named {show(name)}. Rename one of them.")
         found[name] = positions[0]
     return found

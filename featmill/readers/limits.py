@@ -1,6 +1,6 @@
 """What a reader takes at most. Each limit is well above real use, and keeps a worker's memory bounded."""
 
-from featmill.errors import DataError
+from featmill.errors import BadData
 
 MAX_RECORD_BYTES = 64 << 20
 MAX_COLUMNS = 100_000
@@ -13,10 +13,10 @@ def mebibytes(size: int) -> str:
     return f"{size >> 20:,} MiB"
 
 
-def record_too_large(place: str, advice: str = "") -> DataError:
-    return DataError(f"{place}: the record is over {mebibytes(MAX_RECORD_BYTES)}, the most that one may have. {advice}")
+def record_too_large(place: str, advice: str = "") -> BadData:
+    return BadData(f"{place}: the record is over {mebibytes(MAX_RECORD_BYTES)}, the most that one may have. {advice}")
 
 
 def require_few_columns(count: int, path: str) -> None:
     if count > MAX_COLUMNS:
-        raise DataError(f"{path} has {count:,} columns, and the most is {MAX_COLUMNS:,}. Store vectors as lists.")
+        raise BadData(f"{path} has {count:,} columns, and the most is {MAX_COLUMNS:,}. Store vectors as lists.")

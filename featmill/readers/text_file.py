@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from itertools import chain, islice, pairwise
 
-from featmill.errors import DataError
+from featmill.errors import BadData
 from featmill.readers.base import InputFile, OptionNeededError, Piece, even_pieces
 from featmill.readers.csv.records import Dialect, Scan
 from featmill.readers.limits import MAX_RECORD_BYTES, record_too_large
@@ -89,7 +89,7 @@ class TextFile:
         if text:
             self._refuse_escaped_quotes(bytes(text) + b"\n", start, dialect)
             found = "a quote opens in this row and is never closed. Is the file cut short?"
-            raise DataError(f"{self.place(start)}: {found} {STRAY_QUOTE_CURE}")
+            raise BadData(f"{self.place(start)}: {found} {STRAY_QUOTE_CURE}")
 
     def _refuse_escaped_quotes(self, unclosed: bytes, start: int, dialect: Dialect) -> None:
         """Raises if a record that never ends does end once backslashes escape its quotes."""

@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from featmill.errors import DataError, counted, listing, show
+from featmill.errors import BadData, counted, listing, show
 from featmill.readers.base import FileTally
 from featmill.readers.spelling.across_files import require_alike
 
@@ -18,9 +18,9 @@ def table_facts(name: str, tallies: Sequence[FileTally]) -> list[dict[str, Any]]
         if tally.footer:
             of_file["footer"] = list(tally.footer)
     if not (with_rows := [tally for tally in tallies if tally.rows]):
-        raise DataError(f"{facts[0]['path']} has no rows. Check `{name}.files`.")
+        raise BadData(f"{facts[0]['path']} has no rows. Check `{name}.files`.")
     if absent := frozenset.intersection(*(tally.absent for tally in with_rows)):
-        raise DataError(f"No row of {facts[0]['path']} has the key {listing(sorted(absent))}. Check `{name}`.")
+        raise BadData(f"No row of {facts[0]['path']} has the key {listing(sorted(absent))}. Check `{name}`.")
     require_alike(list(facts.values()))
     return list(facts.values())
 

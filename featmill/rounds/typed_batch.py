@@ -12,7 +12,7 @@ import pyarrow.compute as pc
 from featmill.columns.full_times import Fraction
 from featmill.columns.rows import PATH, RECORD, Column, Problems, Rows
 from featmill.columns.sources import Source
-from featmill.errors import DataError, show
+from featmill.errors import BadData, show
 from featmill.readers.base import RawBatch
 from featmill.readers.inference import infer_kind
 from featmill.storage.base import Files
@@ -121,7 +121,7 @@ class TypedBatch:
             problem = min(problems.found, key=lambda problem: problem.rows[0])
             value = "the value" if problem.values is None else show(problem.values[0].as_py())
             found = f"{value} of {show(problem.feature)} is {problem.reason}" if problem.feature else problem.reason
-            raise DataError(f"{self.rows.place(problem.rows[0])}: {found}. {advice}")
+            raise BadData(f"{self.rows.place(problem.rows[0])}: {found}. {advice}")
 
 
 def cell_name(name: str, kind: Kind) -> str:

@@ -15,7 +15,7 @@ import pyarrow.compute as pc
 from isal import igzip
 from zlib_ng import gzip_ng
 
-from featmill.errors import DataError
+from featmill.errors import BadData
 from featmill.shards.wire import by_length, joined
 from featmill.values.arrays import bytes_and_offsets, cut_bytes, flags, matrix_rows
 
@@ -79,10 +79,10 @@ def parse_records(chunks: Iterable[bytes], path: str, max_record_bytes: int | No
             (length,) = _LENGTH.unpack_from(data)
             if max_record_bytes and length > max_record_bytes:
                 found = f"the record is over {max_record_bytes >> 20:,} MiB, the most that one may have"
-                raise DataError(f"{path}, record {records_before + 1}: {found}.")
+                raise BadData(f"{path}, record {records_before + 1}: {found}.")
             needed = FRAME_BYTES + length - len(data)
     if data:
-        raise DataError(f"{path} is cut short: it ends inside record {records_before + 1}. Fetch it again.")
+        raise BadData(f"{path} is cut short: it ends inside record {records_before + 1}. Fetch it again.")
 
 
 def _frame_edges(data: bytes) -> np.ndarray:
@@ -113,8 +113,8 @@ def _checked_records(data: bytes, edges: np.ndarray, path: str, records_before: 
     return records
 
 
-def _wrong_checksum(path: str, index: int) -> DataError:
-    return DataError(f"{path}, record {index + 1}: the checksum is wrong. The file is damaged; fetch it again.")
+def _wrong_checksum(path: str, index: int) -> BadData:
+    return BadData(f"{path}, record {index + 1}: the checksum is wrong. The file is damaged; fetch it again.")
 
 
 def gzip_member(data: bytes | np.ndarray, level: int) -> bytes:

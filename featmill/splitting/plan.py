@@ -7,7 +7,7 @@ import numpy as np
 
 from featmill.columns.rows import Problems, Rows
 from featmill.columns.sources import Source
-from featmill.errors import DataError, show
+from featmill.errors import BadData, show
 from featmill.spec.model import Spec, spec_error
 from featmill.spec.splits import Split
 from featmill.spec.yaml_text import Where
@@ -75,7 +75,7 @@ class SplitPlan:
                 cause = rule.why_empty(name, sum(counts[other] for other in rule.names))
             else:
                 cause = "its files have no row that was accepted. Check them, or remove the split from `input.files`"
-            raise DataError(f"The split {show(name)} gets no rows: {cause}.")
+            raise BadData(f"The split {show(name)} gets no rows: {cause}.")
         return {name: count for name, count in counts.items() if count}
 
 

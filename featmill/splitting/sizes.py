@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from featmill.errors import DataError, counted
+from featmill.errors import BadData, DataError, counted
 from featmill.spec.splits import REST
 
 
@@ -26,7 +26,7 @@ def quotas(sizes: dict[str, Any], rows: int) -> dict[str, Fraction]:
         return {name: _asked(size, rows) * rows / (asked or 1) for name, size in sizes.items()}
     if asked > rows:
         found = f"`split.sizes` asks for {counted(math.ceil(asked), 'row')}, but only {rows:,} were accepted"
-        raise DataError(f"{found}. Make the sizes smaller.")
+        raise BadData(f"{found}. Make the sizes smaller.")
     return {name: rows - asked if size == REST else _asked(size, rows) for name, size in sizes.items()}
 
 

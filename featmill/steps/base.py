@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, ClassVar, Self
 import numpy as np
 import pyarrow as pa
 
-from featmill.errors import DataError, OptionError, show
+from featmill.errors import BadData, OptionError, show
 from featmill.options import Options
 from featmill.storage.base import Files
 from featmill.summaries.base import Summary
@@ -154,7 +154,7 @@ class FitContext:
     def require_values(self, count: int, step: "Step") -> None:
         if not count:
             advice = "Remove the feature, or put `fill: VALUE` before this step."
-            raise DataError(f"{show(self.name)} has no value in train, so `{step.keyword}` can't be fitted. {advice}")
+            raise BadData(f"{show(self.name)} has no value in train, so `{step.keyword}` can't be fitted. {advice}")
 
 
 class Step(Options):

@@ -3,7 +3,7 @@ from typing import Annotated, Any, Self
 import pyarrow as pa
 from pydantic import Field, model_validator
 
-from featmill.errors import DataError, show
+from featmill.errors import BadData, show
 from featmill.options import Count, Scalar, Text
 from featmill.steps.base import Context, Fit, FitContext, Observed, Tensor, ValueStep
 from featmill.steps.mapping import distinct_keys, mapped, mapped_tensor
@@ -61,7 +61,7 @@ class Label(ValueStep):
         context.require_values(summary.total, self)
         if len(summary.table) > MAX_CLASSES:
             found = f"{show(context.name)} has {len(summary.table):,} classes"
-            raise DataError(f"{found}, and `label` takes {MAX_CLASSES:,} at most. Use `vocabulary`.")
+            raise BadData(f"{found}, and `label` takes {MAX_CLASSES:,} at most. Use `vocabulary`.")
         table = summary.table.sort_by("value")
         return Fit({"classes": table["value"].to_pylist(), "counts": table["count"].to_pylist()})
 

@@ -7,7 +7,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from pydantic import Field, field_validator
 
-from featmill.errors import DataError, OptionError, show
+from featmill.errors import BadData, OptionError, show
 from featmill.options import Integer, Name, Number
 from featmill.steps.base import Context, Fit, FitContext, GapStep, Observed, Tensor
 from featmill.summaries.by_key import KEY, ByKey, FiguresByKey, SumsByKey
@@ -85,7 +85,7 @@ class TargetMean(GapStep):
         shape = tuple(size or 0 for size in mean_shape(self.of, label))
         if shape and not 0 < shape[0] <= MOST_CLASSES:
             found = f"has {shape[0]:,}" if shape[0] else "is a list of any length"
-            raise DataError(
+            raise BadData(
                 f"`target_mean` takes a label of at most {MOST_CLASSES:,} classes, but {show(self.of)} {found}."
             )
         return shape
@@ -104,7 +104,7 @@ class TargetMean(GapStep):
             where = " outside one fold" if len(totals.table) else ""
             found = f"{show(self.of)} has no value in train{where}, so `target_mean` can't be fitted"
             advice = "It needs more labeled rows, or with `split.group_by` more keys."
-            raise DataError(f"{found} for {show(context.name)}. {advice}")
+            raise BadData(f"{found} for {show(context.name)}. {advice}")
         encoded, width = whole(summary.table[KEY]).dictionary_encode(), int(np.prod(totals.shape))
         order = numbers(pc.sort_indices(encoded.dictionary)).astype(np.int64)
         places = np.empty(len(order), np.int64)

@@ -13,7 +13,7 @@ from typing import IO, Any, BinaryIO
 import pyarrow as pa
 from isal import igzip, isal_zlib
 
-from featmill.errors import DataError, listing
+from featmill.errors import BadData, decoding_error, listing
 from featmill.storage.base import Files
 
 # Arrow parses blocks that fit the processor's cache more than twice as fast as large ones.
@@ -39,7 +39,7 @@ def refuse_other_format(head: bytes, path: str, expected: str) -> None:
     """Raises if the first bytes are those of a format other than the one `expected`."""
     for signature, found in _SIGNATURES.items():
         if re.match(signature, head):
-            raise DataError(f"{path} is not {expected} but {found}.")
+            raise BadData(f"{path} is not {expected} but {found}.")
 
 
 def _only_member(archive: zipfile.ZipFile) -> zipfile.ZipInfo:
@@ -66,10 +66,10 @@ def _explained(path: str, compression: str) -> Iterator[None]:
     try:
         yield
     except (NotImplementedError, RuntimeError) as error:  # How `zipfile` refuses a method or a password.
-        raise DataError(f"Can't read {path}: {error}. Unpack it first.") from None
+        raise BadData(f"Can't read {path}: {error}. Unpack it first.") from None
     except (OSError, EOFError, isal_zlib.error, zlib.error, zipfile.BadZipFile) as error:
         cause = f"It is cut short, damaged or no {compression} file; fetch it again." if compression else ""
-        raise DataError(f"Can't read {path}: {error}. {cause}".rstrip()) from None
+        raise decoding_error(error, f"Can't read {path}: {error}. {cause}".rstrip()) from None
 
 
 # Beam's own decompression is not used: it returns the first part of a cut file with no error.
@@ -115,9 +115,9 @@ def as_utf8(chunks: Iterable[bytes], encoding: str, path: str) -> Iterator[bytes
         raise encoding_error(path, encoding, str(error)) from None
 
 
-def encoding_error(place: str, encoding: str, detail: str) -> DataError:
+def encoding_error(place: str, encoding: str, detail: str) -> BadData:
     advice = "Set `input.encoding` to the file's encoding, such as cp1252 or utf-16."
-    return DataError(f"{place} is not {encoding} text ({detail}). {advice}")
+    return BadData(f"{place} is not {encoding} text ({detail}). {advice}")
 
 
 def skipping(chunks: Iterable[bytes], count: int) -> Iterator[bytes]:

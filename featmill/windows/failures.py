@@ -2,10 +2,10 @@
 
 from collections.abc import Sequence
 
-from featmill.errors import DataError
+from featmill.errors import BadData
 
 
-class WindowFailure(DataError):
+class WindowFailure(BadData):
     """A failure that is about certain rows or events, which only the caller can name by file and line.
 
     Attributes:
@@ -16,9 +16,9 @@ class WindowFailure(DataError):
         super().__init__(problem, cure, orders)
         self.problem, self.cure, self.orders = problem, cure, tuple(map(int, orders))
 
-    def naming(self, places: Sequence[str]) -> DataError:
+    def naming(self, places: Sequence[str]) -> BadData:
         """Returns the error for users, given the place of each of `orders`."""
-        return DataError(f"{self.problem}: {' and '.join(places)}. {self.cure}")
+        return BadData(f"{self.problem}: {' and '.join(places)}. {self.cure}")
 
     def __str__(self) -> str:
         return str(self.naming([f"row {order + 1:,}" for order in self.orders]))

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator
 import numpy as np
 import pyarrow as pa
 
-from featmill.errors import DataError, show
+from featmill.errors import BadData, show
 from featmill.spec.windows import MAX_DISTINCT
 from featmill.values.arrays import flags, numbers
 from featmill.windows.carry import Carry
@@ -165,7 +165,7 @@ def _nearest(column: ResolvedColumn, runs: np.ndarray, count: int) -> np.ndarray
 
 def _check_distinct(column: ResolvedColumn, count: int) -> None:
     if count > MAX_DISTINCT:
-        raise DataError(
+        raise BadData(
             f"{column.name}: a row has over {MAX_DISTINCT:,} distinct values of {show(column.source)} in sight, which "
             "is too many to count. Add or shorten `within`, or add to `per`."
         )

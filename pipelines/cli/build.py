@@ -1,11 +1,13 @@
 """`featmill build`."""
 
 import time
+from contextlib import ExitStack
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
 import click
 
+from featmill.errors import bad_data_fails_gate
 from featmill.pipelines.cli.stopping import cleaning_up
 from featmill.pipelines.cli.streams import OutputError
 from featmill.pipelines.cli.summary_json import print_plan, print_summary, printing_failure
@@ -57,7 +59,7 @@ def build(
     if spec_file.startswith("--"):
         raise click.UsageError(f"{spec_file} is no option of featmill's. If it is Beam's, put it after SPEC.")
     keep_freed_memory()
-    with printing_failure(as_json):
+    with printing_failure(as_json), ExitStack() as contexts:
         from featmill.plan.plan import check_spec
         from featmill.serving.process import export_process
         from featmill.spec.model import Spec
@@ -67,6 +69,7 @@ def build(
         keep_pandas_from_arrow()
         spec = with_inputs(with_fitted(Spec.load(spec_file, given_params(params)), fitted, extend), inputs)
         check_spec(spec)  # Before the seconds that importing Beam takes.
+        contexts.enter_context(bad_data_fails_gate(spec.gate is not None))
         made_from, standing = _look_for_changes(spec, output, runner, beam_args) if if_changed else (None, None)
         if standing and as_json:
             return print_summary(standing, "unchanged", time.monotonic() - started)

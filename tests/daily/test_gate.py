@@ -1,3 +1,5 @@
+import errno
+import gzip
 import json
 import re
 from pathlib import Path
@@ -6,6 +8,7 @@ import pytest
 
 import featmill
 from featmill import DataError, GateError, Spec, SpecError
+from featmill.errors import bad_data_fails_gate, decoding_error
 from featmill.pipelines.build_dataset import prepare_job
 from featmill.pipelines.failures import error_in_text
 from featmill.spec.overrides import with_fitted
@@ -111,6 +114,33 @@ def test_a_day_too_poor_to_split_is_bad_data_too(tmp_path, content, found):
     assert (result.exit_code, json.loads(result.stdout)["exit_status"]) == (3, 3)
     assert found in result.stderr
     assert found.replace("'", "&#39;") in (tmp_path / "out/.featmill-failed/report.html").read_text()
+
+
+@pytest.mark.parametrize(
+    ("name", "content", "found"),
+    [
+        ("a.csv.gz", gzip.compress(b"x\n" + b"1\n" * 1000)[:-12], "cut short"),
+        ("a.parquet", b"PAR1 and no more", "cut short"),
+        ("a.csv", b"x,x\n1,2\n", "both named 'x'"),
+        ("a.csv", b"x\n", "has no rows"),
+        ("a.csv", b"x,y\n,1\n", "has no value in train"),
+    ],
+)
+def test_with_any_gate_data_that_never_reaches_it_is_bad_data(tmp_path, name, content, found):
+    features = {"x": {"type": "float", "optional": True, "steps": ["zscore"]}}
+    spec = {"input": {"files": write(tmp_path / name, content)}, "split": {"sizes": {"train": 1.0}}}
+    result = run(tmp_path, spec | {"features": features, "gate": {}})
+    assert result.exit_code == 3 and found in result.stderr
+
+
+def test_a_broken_job_is_no_bad_data_and_without_a_gate_bad_data_exits_1(tmp_path):
+    spec = {"input": {"files": write(tmp_path / "a.parquet", "PAR1 and no more")}, "features": {"x": {"type": "int"}}}
+    assert run(tmp_path, spec).exit_code == 1
+    with pytest.raises(GateError, match="cut short"):
+        featmill.build(spec | {"gate": {}, "output": {"serving": False}}, tmp_path / "out")
+    with pytest.raises(DataError) as raised, bad_data_fails_gate(has_gate=True):
+        raise decoding_error(OSError(errno.EIO, "Input/output error"), "Can't read a.parquet")
+    assert raised.value.exit_status == 1
 
 
 @pytest.mark.parametrize(

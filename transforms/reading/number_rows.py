@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 import apache_beam as beam
 
-from featmill.errors import DataError, GateError, counted
+from featmill.errors import BadData, DataError, GateError, counted
 from featmill.plan.absent_columns import check_after_reading
 from featmill.plan.rejects import Reason, json_lines, merge_tallies, require_few_rejects
 from featmill.publishing.failed_build import keep_early_failure
@@ -85,11 +85,11 @@ def _count(unordered: list[Outcome | Addition], job: Job) -> Iterator[Any]:
     if failure := _failure(job, rows, reasons, absent):
         facts = {"params": dict(job.params), "rows": rows, **ledger.manifest, "warnings": [*ledger.warnings, *absent]}
         rejects = {_rejects_name(index): partial(_reject_lines, *staged) for index, staged in enumerate(with_rejects)}
-        raise (GateError if job.plan.spec.gate else DataError)(keep_early_failure(job, failure, facts, rejects))
+        raise (GateError if job.plan.spec.gate else BadData)(keep_early_failure(job, failure, facts, rejects))
     if not rows["read"]:
         files = [file["path"] for file in ledger.manifest["inputs"]]
         which = f"{files[0]} has" if len(files) == 1 else f"The input's {counted(len(files), 'file')} have"
-        raise DataError(f"{which} no rows. Check `input.files`, and `skip_rows` and `comment` if you set them.")
+        raise BadData(f"{which} no rows. Check `input.files`, and `skip_rows` and `comment` if you set them.")
     yield ledger
     yield Addition(warnings=tuple(absent), topic="absent column")
     origin = {"params": dict(job.params), "fingerprint": job.fingerprint}

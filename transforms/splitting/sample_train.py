@@ -6,7 +6,7 @@ from typing import Any
 import apache_beam as beam
 import numpy as np
 
-from featmill.errors import DataError, counted, listing, show
+from featmill.errors import BadData, counted, listing, show
 from featmill.splitting.sampling import Sampler
 from featmill.staging.additions import Addition
 from featmill.staging.job import Job
@@ -47,7 +47,7 @@ def _add_up(counts: list[np.ndarray], job: Job) -> Addition:
     sampler = _sampler(job)
     rows, kept = sum(counts, np.zeros((2, len(sampler.rates)), np.int64)).tolist()
     if sum(rows) and not sum(kept):
-        raise DataError(f"`sample` keeps none of the {counted(sum(rows), 'row')} of train. Raise `sample.rates`.")
+        raise BadData(f"`sample` keeps none of the {counted(sum(rows), 'row')} of train. Raise `sample.rates`.")
     classes = {
         name: {"rate": float(sampler.rates[at]), "rows": rows[at], "kept": kept[at]}
         for at, name in enumerate(sampler.classes)

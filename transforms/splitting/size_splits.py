@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import apache_beam as beam
 import numpy as np
 
-from featmill.errors import DataError, counted, show
+from featmill.errors import BadData, counted, show
 from featmill.plan.execution import count_records
 from featmill.staging.job import Job
 from featmill.staging.parts import AssignedPart, PlacedPart, SplitSizes
@@ -62,6 +62,6 @@ def _place(parts: list[_Counted], job: Job) -> Iterator[Any]:
     for name in counts:
         if not sizes.records[name]:
             found = f"The split {show(name)} gets no records: its {counted(sizes.rows[name], 'row')} make none"
-            raise DataError(f"{found}. Keep more of their tokens, or give the split more rows.")
+            raise BadData(f"{found}. Keep more of their tokens, or give the split more rows.")
     yield beam.pvalue.TaggedOutput("sizes", sizes)
     yield from ordered

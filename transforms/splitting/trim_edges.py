@@ -9,7 +9,7 @@ import apache_beam as beam
 import numpy as np
 
 from featmill.columns.rows import Rows
-from featmill.errors import DataError, counted, show
+from featmill.errors import BadData, counted, show
 from featmill.rounds.hashed import runs
 from featmill.splitting.edges import Spans, merged_spans
 from featmill.staging.additions import Addition
@@ -139,9 +139,7 @@ def _add_up(trimmed: list[_Trimmed], job: Job) -> Iterator[Any]:
     all_kept = sum((np.array(part.counts) for part, _ in trimmed), np.zeros(len(names), np.int64)).tolist()
     for name, lost, kept in zip(names, all_lost, all_kept, strict=True):
         if lost and not kept:
-            raise DataError(
-                f"The split {show(name)} gets no rows: it has only {counted(lost, 'row')} {_WHY}. {_ADVICE}"
-            )
+            raise BadData(f"The split {show(name)} gets no rows: it has only {counted(lost, 'row')} {_WHY}. {_ADVICE}")
         if lost > kept:
             warnings.append(f"{show(name)} lost {lost:,} of its {lost + kept:,} rows, {_WHY}. {_ADVICE}")
     by_split = {name: lost for name, lost in zip(names, all_lost, strict=True) if lost}

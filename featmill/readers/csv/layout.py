@@ -7,7 +7,7 @@ from itertools import pairwise
 
 import numpy as np
 
-from featmill.errors import DataError
+from featmill.errors import BadData
 from featmill.options import expand_ranges
 from featmill.readers.base import Wanted, loose_name
 from featmill.readers.csv.quotes import first_escaped_quote
@@ -109,7 +109,7 @@ def find_table(text: TextFile, options: ReaderOptions, wanted: Wanted) -> Table:
     if scan is None:
         return Table(usual, [], start)
     if not options.columns and re.match(rb'\s*(\[\s*)?\{\s*"[^"\n]*"\s*:', scan.text):
-        raise DataError(f"{path} is not delimited text but JSON. Rename it, or set `input.format: json`.")
+        raise BadData(f"{path} is not delimited text but JSON. Rename it, or set `input.format: json`.")
     require_few_columns(int(scan.cell_counts[np.flatnonzero(scan.rows[0])[0]]), path)
     first = _Reading(scan, wanted)
     others = (

@@ -7,7 +7,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from featmill.errors import DataError, counted
+from featmill.errors import BadData, DataError, counted
 from featmill.readers.base import Block, Boundaries, InputFile, Layout, Piece, Reader, find_columns, with_reason
 from featmill.readers.csv.cells import parse_cells
 from featmill.readers.csv.cuts import find_boundaries
@@ -62,7 +62,7 @@ class CsvReader(Reader[Table]):
                 raise text.escape_needed(offset + quote)
             if merged := first_merged_record(scan, len(piece.layout.columns), self.options.multiline):
                 place = text.place(offset + scan.offsets[merged[0]])
-                raise DataError(f"{place}: a quoted cell runs over several lines, {merged[1]}. {STRAY_QUOTE_CURE}")
+                raise BadData(f"{place}: a quoted cell runs over several lines, {merged[1]}. {STRAY_QUOTE_CURE}")
             if may_look and bytes_after < _MOST_FOOTER_BYTES:
                 ending = list(text.scans(offset, None, scan.dialect)) if bytes_after else [(offset, scan)]
                 footer, may_look = read_footer(text, piece.layout, ending), False
@@ -147,7 +147,7 @@ class CsvReader(Reader[Table]):
         except pa.ArrowInvalid as invalid:
             text = self._text(piece.file)
             text.decoded(scan.text[: scan.offsets[-1]], offset)
-            raise DataError(f"{text.place(offset)}, or soon after: {invalid}") from None
+            raise BadData(f"{text.place(offset)}, or soon after: {invalid}") from None
 
 
 def _faults(scan: Scan, columns: int, pads: bool) -> pa.Array:

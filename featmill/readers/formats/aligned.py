@@ -6,7 +6,7 @@ from contextlib import ExitStack
 import numpy as np
 import pyarrow as pa
 
-from featmill.errors import DataError, SpecError, counted
+from featmill.errors import BadData, SpecError, counted
 from featmill.readers.base import Block, InputFile, Layout, Piece, Reader, Wanted, find_columns
 from featmill.readers.file_settings import FileSettings
 from featmill.readers.formats.npy import NpyReader, StoredArray, as_cells, open_arrays, row_ranges
@@ -57,7 +57,7 @@ class AlignedText(_SideBySide):
         for path, total in zip(paths, totals, strict=True):
             if total != totals[0]:
                 found = f"{paths[0]} has {counted(totals[0], 'line')}, but {path} has {total:,}"
-                raise DataError(f"{found}. Aligned files must be equally long: find the line that one of them lacks.")
+                raise BadData(f"{found}. Aligned files must be equally long: find the line that one of them lacks.")
 
 
 class AlignedArrays(_SideBySide):
@@ -67,7 +67,7 @@ class AlignedArrays(_SideBySide):
             for _, partner in piece.file.partners:
                 found = stack.enter_context(open_arrays(self.files, partner.path))
                 if len(found) != 1:
-                    raise DataError(f"{partner.path} holds {len(found)} arrays, but an aligned file is one column.")
+                    raise BadData(f"{partner.path} holds {len(found)} arrays, but an aligned file is one column.")
                 arrays += found.values()
             for start, stop in row_ranges(arrays):
                 yield self._block(piece, [as_cells(array.rows(start, stop), array.place) for array in arrays])

@@ -16,7 +16,7 @@ from typing import Any, BinaryIO
 
 import pyarrow as pa
 
-from featmill.errors import DataError, show
+from featmill.errors import BadData, DataError, decoding_error, show
 from featmill.readers.base import Block, Boundaries, Boundary, InputFile, Layout, Piece, Reader, even_pieces
 from featmill.readers.formats.avro_types import forgiving, with_float32
 from featmill.readers.limits import MAX_EXPANDED_BYTES, mebibytes
@@ -48,7 +48,7 @@ class AvroReader(Reader[_Header]):
         with self._opened(file) as stream:
             if not (head := stream.read(64)).startswith(_MAGIC):
                 refuse_other_format(head, file.path, "an Avro file")
-                raise DataError(f"{file.path} is not an Avro file. Rename it, or set `input.format`.")
+                raise BadData(f"{file.path} is not an Avro file. Rename it, or set `input.format`.")
             stream.seek(len(_MAGIC))
             facts = _decode(stream, {"type": "map", "values": "bytes"})
             marker, start = _exactly(stream, _MARKER_BYTES), stream.tell()
@@ -56,7 +56,7 @@ class AvroReader(Reader[_Header]):
             leaves = dict.fromkeys(_leaves(schema, (), {}, ()))
         if codec not in _CODECS or () in leaves:
             found = "values that are not records" if codec in _CODECS else f"the unknown codec {show(codec)}"
-            raise DataError(f"{file.path} has {found}. Write it again as records, with one of: {', '.join(_CODECS)}.")
+            raise BadData(f"{file.path} has {found}. Write it again as records, with one of: {', '.join(_CODECS)}.")
         fields = Fields(leaves)
         header = _Header(schema, marker, fields.find(self.wanted, file.path))
         return Layout(fields.columns, conventions, {"format": "avro", "codec": codec}, header, start)
@@ -103,7 +103,7 @@ class AvroReader(Reader[_Header]):
                 data = _expanded(stream, size, piece.layout.settings["codec"])
                 if data is None:
                     found = f"has a block of over {mebibytes(MAX_EXPANDED_BYTES)}, the most that one may expand to"
-                    raise DataError(f"{piece.file.path} {found}. Write it again with smaller blocks.")
+                    raise BadData(f"{piece.file.path} {found}. Write it again with smaller blocks.")
                 if _exactly(stream, _MARKER_BYTES) != piece.layout.details.marker:
                     raise ValueError("a block doesn't end in the file's marker")
                 block = io.BytesIO(data)
@@ -120,7 +120,9 @@ class AvroReader(Reader[_Header]):
                 raise
             except Exception as error:  # fastavro raises whatever the damage happens to cause.
                 detail = show(str(error) or type(error).__name__)
-                raise DataError(f"{file.path} is cut short or damaged ({detail}). Fetch it again.") from None
+                raise decoding_error(
+                    error, f"{file.path} is cut short or damaged ({detail}). Fetch it again."
+                ) from None
 
 
 def _decode(stream: BinaryIO, schema: Any) -> Any:

@@ -12,7 +12,7 @@ from typing import IO, Any
 import numpy as np
 import pyarrow as pa
 
-from featmill.errors import DataError, SpecError, counted, show
+from featmill.errors import BadData, SpecError, counted, show
 from featmill.options import expand_ranges
 from featmill.readers.base import Block, InputFile, Layout, Piece, Reader, find_columns, table_of
 from featmill.runtime.startup import let_arrow_find_pandas
@@ -39,18 +39,18 @@ class StoredArray:
 
     def __len__(self) -> int:
         if not self.shape:
-            raise DataError(f"{self.place} is one value, with no axis of rows. Leave it out of the spec.")
+            raise BadData(f"{self.place} is one value, with no axis of rows. Leave it out of the spec.")
         return int(self.shape[0])
 
     def rows(self, start: int, stop: int) -> np.ndarray:
         if self.dtype.hasobject:
-            raise DataError(f"{self.place} holds pickled objects, which are never loaded. Save numbers or strings.")
+            raise BadData(f"{self.place} holds pickled objects, which are never loaded. Save numbers or strings.")
         if not self._is_fortran:
             self._stream.seek(self._start + start * self.row_bytes)
             return self._read((stop - start, *self.shape[1:]), "C")
         if len(self) * self.row_bytes > _MOST_FORTRAN_BYTES:
             found = f"{self.place} is in Fortran's order and over {_MOST_FORTRAN_BYTES >> 20} MiB"
-            raise DataError(f"{found}. Save np.ascontiguousarray of it, which can be read row by row.")
+            raise BadData(f"{found}. Save np.ascontiguousarray of it, which can be read row by row.")
         if self._whole is None:
             self._whole = self._read(self.shape, "F")
         return self._whole[start:stop]
@@ -59,7 +59,7 @@ class StoredArray:
         size = math.prod(shape) * self.dtype.itemsize
         data = self._stream.read(size)
         if len(data) < size:
-            raise DataError(f"{self.place} is cut short: it should hold {counted(len(self), 'row')}. Fetch it again.")
+            raise BadData(f"{self.place} is cut short: it should hold {counted(len(self), 'row')}. Fetch it again.")
         return np.ndarray(shape, self.dtype, data, order=order)  # type: ignore[arg-type]
 
 
@@ -67,7 +67,7 @@ class StoredArray:
 def open_arrays(files: Files, path: str) -> Iterator[dict[str, StoredArray]]:
     """The arrays of an `.npz` file by their names, or that of an `.npy` file under the name `array`."""
     if split_suffixes(path)[1]:
-        raise DataError(f"{path} is compressed as a whole. Decompress it, or save it with np.savez_compressed.")
+        raise BadData(f"{path} is compressed as a whole. Decompress it, or save it with np.savez_compressed.")
     with ExitStack() as stack:
         file = stack.enter_context(files.open(path))
         is_archive = file.read(2) == b"PK"
@@ -81,7 +81,7 @@ def open_arrays(files: Files, path: str) -> Iterator[dict[str, StoredArray]]:
             else:
                 yield {"array": StoredArray(file, path)}
         except (ValueError, EOFError, zipfile.BadZipFile, zlib.error) as error:
-            raise DataError(f"{path} is damaged, or is no NumPy file ({error}).") from None
+            raise BadData(f"{path} is damaged, or is no NumPy file ({error}).") from None
 
 
 def as_cells(array: np.ndarray, place: str) -> pa.Array:
@@ -92,7 +92,7 @@ def as_cells(array: np.ndarray, place: str) -> pa.Array:
         text_type = {"U": pa.string(), "S": pa.binary()}.get(flat.dtype.kind)
         cells = pa.array(flat.tolist(), text_type) if text_type else pa.array(flat)
     except pa.ArrowException:
-        raise DataError(f"{place} holds {array.dtype} values. Save numbers, booleans, strings or times.") from None
+        raise BadData(f"{place} holds {array.dtype} values. Save numbers, booleans, strings or times.") from None
     let_arrow_find_pandas(cells.type)
     for axis in range(array.ndim - 1, 0, -1):
         if size := array.shape[axis]:
@@ -108,7 +108,7 @@ def row_ranges(arrays: list[StoredArray], start: int = 0, stop: int | None = Non
     for other in arrays:
         if len(other) != len(first):
             found = f"{first.place} has {counted(len(first), 'row')}, but {other.place} has {len(other):,}"
-            raise DataError(f"{found}. Arrays that are read together must be equally long.")
+            raise BadData(f"{found}. Arrays that are read together must be equally long.")
     stop = len(first) if stop is None else stop
     step = max(1, CHUNK_BYTES // max(1, sum(array.row_bytes for array in arrays)))
     return ((row, min(row + step, stop)) for row in range(start, stop, step))

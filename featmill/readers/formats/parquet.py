@@ -7,7 +7,7 @@ from typing import BinaryIO
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from featmill.errors import DataError
+from featmill.errors import BadData, decoding_error
 from featmill.readers.base import Block, InputFile, Layout, Piece, Reader, pieces_from, table_of
 from featmill.readers.formats.parquet_blocks import rows_in_block
 from featmill.readers.nested import ANY_KEY, Path, arrow_fields, arrow_leaves, column_at
@@ -61,7 +61,7 @@ class ParquetReader(Reader[_Paths]):
         with self.files.open(file.path) as stream:
             if not (head := stream.read(64)).startswith(b"PAR"):
                 refuse_other_format(head, file.path, "a Parquet file")
-                raise DataError(f"{file.path} is not a Parquet file. Rename it, or set `input.format`.")
+                raise BadData(f"{file.path} is not a Parquet file. Rename it, or set `input.format`.")
             try:
                 # In nanoseconds, the old 96-bit times would wrap round outside the years 1677 to 2262.
                 parquet = pq.ParquetFile(
@@ -76,8 +76,10 @@ class ParquetReader(Reader[_Paths]):
                 detail = ascii(" ".join(str(error).split())[:200].rstrip("."))[1:-1]
                 if isinstance(error, pa.ArrowNotImplementedError):
                     advice = "Write it again with that column cast to a 64-bit, decimal or text type."
-                    raise DataError(f"{file.path} has a column that can't be read ({detail}). {advice}") from None
-                raise DataError(f"{file.path} is cut short or damaged ({detail}). Fetch it again.") from None
+                    raise BadData(f"{file.path} has a column that can't be read ({detail}). {advice}") from None
+                raise decoding_error(
+                    error, f"{file.path} is cut short or damaged ({detail}). Fetch it again."
+                ) from None
 
 
 def _leaves_to_read(schema: pa.Schema, wanted: set[Path]) -> list[int]:

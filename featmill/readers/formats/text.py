@@ -8,7 +8,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from featmill.errors import DataError, SpecError
+from featmill.errors import BadData, SpecError
 from featmill.options import expand_ranges
 from featmill.readers.base import Block, InputFile, Layout, Piece, Reader, even_pieces, find_columns
 from featmill.readers.file_settings import FileSettings
@@ -111,4 +111,4 @@ def _whole_lines(chunks: Iterable[bytes], path: str) -> Iterator[bytes]:
 def _require_short(line: bytes, path: str) -> None:
     if len(line) > MAX_RECORD_BYTES:
         found = f"{path} has a line of over {MAX_RECORD_BYTES >> 20} MiB, the most that a row may have"
-        raise DataError(f"{found}. To make one row of a file, set `format: files`.")
+        raise BadData(f"{found}. To make one row of a file, set `format: files`.")

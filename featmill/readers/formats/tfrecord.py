@@ -9,7 +9,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from featmill.errors import DataError, show
+from featmill.errors import BadData, show
 from featmill.readers.base import Block, InputFile, Layout, Piece, Reader, table_of
 from featmill.readers.limits import MAX_RECORD_BYTES
 from featmill.readers.nested import Fields
@@ -38,7 +38,7 @@ class TfRecordReader(Reader[_Details]):
         records = next(self._records(file, _HEAD_BYTES), [])
         decoded = _decoded_in_runs(records)
         if records and all(columns is None for _, columns in decoded):
-            raise DataError(f"{file.path} holds records, but the first is {_NOT_AN_EXAMPLE}. Only those can be read.")
+            raise BadData(f"{file.path} holds records, but the first is {_NOT_AN_EXAMPLE}. Only those can be read.")
         lists: dict[str, bool] = {}
         for name, values in (found for _, columns in decoded for found in (columns or {}).items()):
             innermost = _innermost(values)
@@ -87,7 +87,7 @@ class TfRecordReader(Reader[_Details]):
         first = next(chunks, b"")
         if len(first) >= HEADER_BYTES and not starts_with_frame(first):
             refuse_other_format(first, file.path, "a TFRecord file")
-            raise DataError(f"{file.path} is not a TFRecord file, plain or gzipped. Rename it, or set `input.format`.")
+            raise BadData(f"{file.path} is not a TFRecord file, plain or gzipped. Rename it, or set `input.format`.")
         for records in parse_records(chain([first], chunks), file.path, MAX_RECORD_BYTES):
             yield records.to_numpy(zero_copy_only=False).tolist()
 

@@ -14,7 +14,7 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from featmill.errors import DataError, listing, show, suggest
+from featmill.errors import BadData, DataError, decoding_error, listing, show, suggest
 from featmill.options import expand_ranges
 from featmill.readers.base import (
     Block,
@@ -70,7 +70,7 @@ class XlsxReader(Reader[_Table]):
         table = tables[title]
         find_columns(self.wanted, table.columns, f"{file.path}, sheet {show(title)}" if len(tables) > 1 else file.path)
         if len(rivals := [title for title in tables if names and found[title] == len(names)]) > 1:
-            raise DataError(f"{file.path} has the columns in the sheets {listing(rivals)}. Set `input.sheet` to one.")
+            raise BadData(f"{file.path} has the columns in the sheets {listing(rivals)}. Set `input.sheet` to one.")
         settings: FileSettings = {"format": "xlsx", "sheet": title, "skip_rows": table.rows_above_header}
         return Layout(tuple(table.columns), conventions, settings, table, table.start)
 
@@ -112,7 +112,7 @@ class XlsxReader(Reader[_Table]):
     def _sheets(self, book: Any, file: InputFile) -> dict[str, Sheet]:
         sheets, name = {sheet.title: sheet for sheet in book.worksheets}, self.options.sheet
         if name is not None and name not in sheets:
-            raise DataError(f"{file.path} has no sheet {show(name)}. {suggest(name, sheets)}")
+            raise BadData(f"{file.path} has no sheet {show(name)}. {suggest(name, sheets)}")
         titles = [name] if name else [title for title, sheet in sheets.items() if sheet.sheet_state == "visible"]
         return {title: Sheet(sheets[title], self.options.comment) for title in titles}
 
@@ -131,7 +131,7 @@ class XlsxReader(Reader[_Table]):
                         found = (
                             f"{piece.file.path}, cell {written[at].coordinate}: the formula has never been calculated"
                         )
-                        raise DataError(f"{found}. Open the workbook in a spreadsheet program and save it.")
+                        raise BadData(f"{found}. Open the workbook in a spreadsheet program and save it.")
 
     def _table(self, sheet: Sheet) -> _Table | None:
         skipped = self.options.skip_rows
@@ -163,7 +163,7 @@ class XlsxReader(Reader[_Table]):
         with self.files.open(file.path) as stream, keeping_fetched(stream):
             if not (head := stream.read(64)).startswith(b"PK"):
                 refuse_other_format(head, file.path, "an .xlsx workbook")
-                raise DataError(f"{file.path} is not an .xlsx workbook. Rename it, or set `input.format`.")
+                raise BadData(f"{file.path} is not an .xlsx workbook. Rename it, or set `input.format`.")
             try:
                 _require_small_parts(zipfile.ZipFile(stream), file.path)
                 yield openpyxl.load_workbook(stream, read_only=True, data_only=results, keep_links=False)
@@ -171,7 +171,7 @@ class XlsxReader(Reader[_Table]):
                 raise
             except Exception as error:  # openpyxl raises whatever the damage happens to cause.
                 found = f"{file.path} is cut short, damaged or no workbook ({show(str(error))})"
-                raise DataError(f"{found}. Fetch or save it again.") from None
+                raise decoding_error(error, f"{found}. Fetch or save it again.") from None
 
 
 def _data_rows(sheet: Sheet, table: _Table) -> Iterator[Cells]:
@@ -209,7 +209,7 @@ def _require_small_parts(archive: zipfile.ZipFile, path: str) -> None:
     held = (one for one in archive.infolist() if one.filename.endswith(".xml") and "/worksheets/" not in one.filename)
     if sum(one.file_size for one in held) > MAX_EXPANDED_BYTES:
         found = f"{path} has over {mebibytes(MAX_EXPANDED_BYTES)} of text, the most that a workbook may expand to"
-        raise DataError(f"{found}. Save it as CSV.")
+        raise BadData(f"{found}. Save it as CSV.")
 
 
 def _text(cell: Any) -> str | None:

@@ -9,7 +9,7 @@ from typing import Literal, NamedTuple
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from featmill.errors import DataError, show
+from featmill.errors import BadData, show
 from featmill.readers.base import (
     Block,
     Boundaries,
@@ -184,7 +184,7 @@ class JsonReader(Reader[_Details]):
         if reason:
             advice = "Each row must be a JSON object. If this is another format, rename it or set `input.format`."
             advice += " For pandas' orientation `split`, remove `input.rows`." if self.options.rows else ""
-            raise DataError(f"{file.path} has no row that can be read at its start; the first is {reason}. {advice}")
+            raise BadData(f"{file.path} has no row that can be read at its start; the first is {reason}. {advice}")
         return Fields(found)
 
 

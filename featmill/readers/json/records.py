@@ -5,7 +5,7 @@ from itertools import chain
 
 import numpy as np
 
-from featmill.errors import DataError
+from featmill.errors import BadData
 from featmill.readers.limits import MAX_RECORD_BYTES, record_too_large
 from featmill.readers.text_file import TextFile
 
@@ -43,7 +43,7 @@ def spanning_records(
                 or any(map(bytes.strip, _after(bytes(text), closing[0], chunks)))
             ):
                 found = "this bracket ends the records, but " + ("more text follows" if in_array else "none is open")
-                raise DataError(f"{file.place(start + int(closing[0]))}: {found}. The file is not valid JSON.")
+                raise BadData(f"{file.place(start + int(closing[0]))}: {found}. The file is not valid JSON.")
             ends = np.concatenate([ends[ends < closing[0]], closing])
         if in_array:
             data[ends] = ord("\n")
@@ -58,7 +58,7 @@ def spanning_records(
         wait_for = min(2 * len(text), MAX_RECORD_BYTES + 1)
     if in_array or text.strip():
         place = file.place(start + len(text) - len(text.lstrip()))
-        raise DataError(f"{place}: the JSON from here on is never closed. Is the file cut short?")
+        raise BadData(f"{place}: the JSON from here on is never closed. Is the file cut short?")
 
 
 def _after(text: bytes, position: int, chunks: Iterator[bytes]) -> Iterator[bytes]:

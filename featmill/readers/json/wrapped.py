@@ -7,7 +7,7 @@ from itertools import chain, islice
 
 import numpy as np
 
-from featmill.errors import DataError, show, suggest
+from featmill.errors import BadData, show, suggest
 from featmill.readers.json.records import structure
 from featmill.readers.limits import MAX_RECORD_BYTES, record_too_large
 from featmill.readers.text_file import TextFile
@@ -44,7 +44,7 @@ class _Walk:
             if len(text) > MAX_RECORD_BYTES:
                 raise record_too_large(self._file.place(self._position))
         if self._depth or text.strip():
-            raise DataError(f"{self._file.place(self._position)}: the JSON is never closed. Is the file cut short?")
+            raise BadData(f"{self._file.place(self._position)}: the JSON is never closed. Is the file cut short?")
 
     def _arrays(self, text: bytes, marks: np.ndarray, depths: np.ndarray) -> Iterator[tuple[str, int, int]]:
         symbols = np.frombuffer(text, np.uint8)[marks]
@@ -72,7 +72,7 @@ class _Walk:
             return str(json.loads(self._file.decoded(text, self._position + position - len(text))))
         except json.JSONDecodeError:
             place = self._file.place(self._position + position)
-            raise DataError(f"{place}: a key is not in double quotes. The file is not valid JSON.") from None
+            raise BadData(f"{place}: a key is not in double quotes. The file is not valid JSON.") from None
 
 
 def unwrapped(file: TextFile, start: int, rows: str, size: int) -> Iterator[bytes]:
@@ -90,7 +90,7 @@ def unwrapped(file: TextFile, start: int, rows: str, size: int) -> Iterator[byte
         yield bytes(blanked)
         if walk.closed[rows] < walk.documents:
             found = f"{file.file.path} has an object with no array {show(rows)}, which `input.rows` names"
-            raise DataError(f"{found}. {suggest(rows, sorted(walk.closed.keys() - {rows}))}")
+            raise BadData(f"{found}. {suggest(rows, sorted(walk.closed.keys() - {rows}))}")
     yield b"]"
 
 

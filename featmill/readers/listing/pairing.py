@@ -5,7 +5,7 @@ import re
 from collections import Counter
 from collections.abc import Callable, Mapping
 
-from featmill.errors import DataError, counted, show
+from featmill.errors import BadData, counted, show
 from featmill.storage.base import FileInfo
 
 Partners = tuple[tuple[str, FileInfo], ...]
@@ -48,7 +48,7 @@ def pair_files(patterns: Mapping[str, str], matches: Mapping[str, list[FileInfo]
             if alone := [info.path for key, info in having.items() if key not in lacking]:
                 more = f", nor for {counted(len(alone) - 1, 'more file')}" if len(alone) > 1 else ""
                 found = f"There is no {show(column)} in {patterns[column]} for {alone[0]}{more}"
-                raise DataError(f"{found}. Aligned files pair by name: add its partner, or remove it.")
+                raise BadData(f"{found}. Aligned files pair by name: add its partner, or remove it.")
     return [tuple((column, by_key[column][key]) for column in matches) for key in next(iter(keys.values()))]
 
 
@@ -56,5 +56,5 @@ def _by_key(column: str, keys: list[str], found: list[FileInfo]) -> dict[str, Fi
     key, count = (Counter(keys).most_common(1) or [("", 0)])[0]
     if count > 1:
         twins = " and ".join([info.path for its_key, info in zip(keys, found, strict=True) if its_key == key][:2])
-        raise DataError(f"{twins} could both be the {show(column)} of {show(key)}. Remove one, or narrow the pattern.")
+        raise BadData(f"{twins} could both be the {show(column)} of {show(key)}. Remove one, or narrow the pattern.")
     return dict(zip(keys, found, strict=True))

@@ -4,7 +4,7 @@ import posixpath
 from collections.abc import Mapping
 from functools import cache
 
-from featmill.errors import DataError, OptionError, SpecError, show, suggest
+from featmill.errors import BadData, OptionError, SpecError, show, suggest
 from featmill.readers.base import loose_name
 from featmill.readers.listing.folders import folder_values
 from featmill.spec.model import Spec, spec_error
@@ -57,5 +57,5 @@ class Partitions:
                     return False
             except OptionError as error:
                 found = f"{folder}: {show(value)} is not {error}, so `input.partitions` can't tell whether to read it"
-                raise DataError(f"{found}. Rename the folder, or add a `pattern` that it doesn't match.") from None
+                raise BadData(f"{found}. Rename the folder, or add a `pattern` that it doesn't match.") from None
         return True

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from typing import Any, TypeVar
 
-from featmill.errors import DataError, show
+from featmill.errors import BadData, show
 from featmill.readers.base import SAMPLE_BYTES, InputFile, RawBatch, Wanted
 from featmill.readers.input_reader import InputReader
 from featmill.readers.listing.units import WorkUnit
@@ -58,7 +58,7 @@ def _samples(reader: InputReader, input_files: Sequence[InputFile]) -> Iterator[
         return  # A table that is alone decides all this for itself.
     size = 0
     for file in input_files[:: -(-len(input_files) // _FILES_TO_SURVEY)]:
-        with suppress(DataError):  # The build reports it, with what the spec has to do with it.
+        with suppress(BadData):  # The build reports it, with what the spec has to do with it.
             yield next(reader.batches(WorkUnit((file,)), 1))
         if (size := size + min(file.size, SAMPLE_BYTES)) >= _BYTES_TO_SURVEY:
             return
@@ -103,9 +103,9 @@ def require_alike(facts: Sequence[FileFacts]) -> None:
                 if value != known:
                     found = f"The column {show(name)} is in {show(known)} in {path}, but in {show(value)} in"
                     advice = f"A column has one unit. Convert one of the files; `input.{option}` says which is right."
-                    raise DataError(f"{found} {file['path']}. {advice}")
+                    raise BadData(f"{found} {file['path']}. {advice}")
     with_commas = {dialect(file["settings"]): file["path"] for file in facts if file["settings"].get("decimal") == ","}
     for file in facts:
         if file["settings"].get("decimal_assumed") and (other := with_commas.get(dialect(file["settings"]))):
             found = f"{file['path']} has numbers such as 1.234, which may be 1234, since {other} has decimal commas"
-            raise DataError(f'{found}. Set `input.decimal` to "." or ",".')
+            raise BadData(f'{found}. Set `input.decimal` to "." or ",".')

@@ -7,7 +7,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from featmill.errors import DataError, show
+from featmill.errors import BadData, show
 from featmill.readers.base import Layout
 from featmill.values.amounts import may_be_amounts, split_amounts
 from featmill.values.arrays import bytes_and_offsets, flags, whole
@@ -101,7 +101,7 @@ class DecimalMarks:
         fraction, thousands = cell.replace(",", "."), cell.replace(",", "").replace(".", "")
         found = f"{show(cell)} in the column {show(name)} may be {fraction} or {thousands}"
         why = "too few of the file's numbers tell which" if self._votes.total() else "the file doesn't tell"
-        raise DataError(f'{path}: {found}, and {why}. Set `input.decimal` to "." or ",".')
+        raise BadData(f'{path}: {found}, and {why}. Set `input.decimal` to "." or ",".')
 
     def _in_doubt(self, mark: str) -> int:
         """Returns the most cells of any one column whose value depends on what this mark is."""

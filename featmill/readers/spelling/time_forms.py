@@ -8,7 +8,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from featmill.errors import DataError, show
+from featmill.errors import BadData, show
 from featmill.readers.spelling.count_units import Counts, are_small, clear_unit
 from featmill.readers.spelling.date_orders import DATE_START, Dates
 from featmill.values.arrays import bytes_and_offsets, is_list, plain, whole
@@ -114,8 +114,8 @@ class TimeForms:
             raise self._refusal(name, found, "epoch (seconds), epoch_ms, epoch_us or epoch_ns")
         return TimeForm(unit, checks_unit=not counts.run_through_1970(unit))
 
-    def _refusal(self, name: str, found: str, choices: str) -> DataError:
-        return DataError(f"{self._path}, column {show(name)}: {found}. Set `input.time_format` to {choices}.")
+    def _refusal(self, name: str, found: str, choices: str) -> BadData:
+        return BadData(f"{self._path}, column {show(name)}: {found}. Set `input.time_format` to {choices}.")
 
 
 def _single_values(column: pa.Array) -> pa.Array:
