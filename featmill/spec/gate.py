@@ -22,7 +22,7 @@ class FeatureLimits(Options):
     """One feature's limits. Each replaces the gate's own for that feature."""
 
     max_oov: _Share | None = None
-    """The share of a feature's tokens that one of its vocabularies may lack, before `--extend` adds them."""
+    """The share of a feature's tokens that a vocabulary may lack before `--extend`, or of its keys a fit by key."""
     max_missing: _Share | None = None
     """The share of the rows in which a feature may be missing, before its steps."""
     min_match_rate: _Share | None = None

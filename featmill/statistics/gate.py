@@ -4,10 +4,11 @@ from collections.abc import Container, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
 from featmill.dataset.dataset import Dataset
-from featmill.errors import DataError, counted, show, suggest
+from featmill.errors import DataError, counted, listing, show, suggest
 from featmill.manifest.contents import Manifest
 from featmill.options import expand_range
 from featmill.plan.feature import PlannedFeature
+from featmill.plan.label_leaks import learns_by_key
 from featmill.plan.plan import Plan
 from featmill.spec.gate import FeatureLimits, Gate
 from featmill.spec.model import spec_error
@@ -18,6 +19,9 @@ from featmill.statistics.figures import Figures
 from featmill.statistics.findings import Finding
 from featmill.statistics.observe import TRAIN
 from featmill.statistics.oov import summed
+from featmill.statistics.own_values import as_own, own_steps
+from featmill.statistics.roles import Role, as_raw
+from featmill.steps.frequency import Frequency
 
 _HAVE_VOCABULARIES = ("vocabulary", "wordpiece", "subsample")
 _SHOWN_FAILURES = 20
@@ -52,19 +56,50 @@ def require_checkable(plan: Plan) -> None:
                 _require_subjects(plan, where, limits, [features[name]], is_joined)
     if gate.against:
         try:
-            _earlier_summary(Dataset(gate.against))
+            earlier = _earlier_summary(Dataset(gate.against))
         except DataError as error:
             raise spec_error(plan.spec, ("gate", "against"), str(error)) from None
+        if features.keys().isdisjoint(earlier.raw):
+            found = f"{gate.against} has none of these features, but {listing(earlier.raw)}"
+            raise spec_error(plan.spec, ("gate", "against"), f"{found}. Name an earlier build of this spec.")
 
 
 def _require_subjects(
     plan: Plan, where: tuple[str, ...], limits: FeatureLimits, features: Sequence[PlannedFeature], is_joined: bool
 ) -> None:
     keywords = {planned.step.keyword for feature in features for planned in feature.steps}
-    if limits.max_oov is not None and keywords.isdisjoint(_HAVE_VOCABULARIES):
-        raise spec_error(plan.spec, (*where, "max_oov"), "no step here has a vocabulary. Remove this limit.")
+    has_lookups = not keywords.isdisjoint(_HAVE_VOCABULARIES) or any(map(_tables_by_key, features))
+    if limits.max_oov is not None and not has_lookups:
+        found = "no step here has a vocabulary, or learns for each key"
+        raise spec_error(plan.spec, (*where, "max_oov"), f"{found}. Remove this limit.")
     if limits.min_match_rate is not None and not is_joined:
         raise spec_error(plan.spec, (*where, "min_match_rate"), "no column here is joined. Remove this limit.")
+    if limits.max_js is not None and all(map(_is_one_category, features)):
+        raise spec_error(plan.spec, (*where, "max_js"), "this measures numbers. For a category, use `max_linf`.")
+    if limits.max_linf is not None and all(map(_is_plain_number, features)):
+        raise spec_error(plan.spec, (*where, "max_linf"), "this measures categories. For a number, use `max_js`.")
+
+
+def _roles(feature: PlannedFeature) -> set[Role]:
+    return {as_raw(feature).role, *([as_own(feature).role] if own_steps(feature) else [])}
+
+
+def _is_one_category(feature: PlannedFeature) -> bool:
+    """Lists and prose also have lengths, which are numbers."""
+    is_single = not any(kind.shape for kind in feature.kinds({})[: own_steps(feature) + 1])
+    return _roles(feature) == {"category"} and is_single and not as_raw(feature).is_prose
+
+
+def _is_plain_number(feature: PlannedFeature) -> bool:
+    """Of a time, or a number that is filled, `max_linf` measures the share that is missing."""
+    is_filled = any(planned.step.keyword == "fill" for planned in feature.steps)
+    return _roles(feature) == {"number"} and not is_filled and feature.kind.type != "timestamp"
+
+
+def _tables_by_key(feature: PlannedFeature) -> dict[str, str]:
+    """Returns the keyword of each step that looks up keys, by the name of its look-ups. `tfidf` looks up only ids."""
+    steps = (planned for planned in feature.steps if learns_by_key(planned) or isinstance(planned.step, Frequency))
+    return {planned.fit_keys[0]: planned.step.keyword for planned in steps}
 
 
 def check_rows(gate: Gate, accepted: int) -> list[Verdict]:
@@ -81,9 +116,10 @@ def check_gate(
     if (gate := plan.spec.gate) is None:
         return []
     limits = gate.limits_by_feature([feature.name for feature in plan.features])
+    tables = {feature.name: _tables_by_key(feature) for feature in plan.features}
     verdicts = check_rows(gate, manifest["rows"]["accepted"])
     for name in filter(raw.__contains__, limits):
-        verdicts += _of_feature(raw[name], limits[name], manifest["vocabularies"])
+        verdicts += _of_feature(raw[name], limits[name], manifest["vocabularies"], tables[name])
     verdicts += _of_joins(plan, gate, limits, manifest)
     if gate.against:
         verdicts += _of_comparison(Dataset(gate.against), gate, limits, manifest, summary)
@@ -116,17 +152,23 @@ def _share(check: str, of: str, part: int, whole: int, limit: float, what: str, 
     )
 
 
-def _of_feature(raw: Description, limits: FeatureLimits, vocabularies: Container[str]) -> Iterator[Verdict]:
+def _of_feature(
+    raw: Description, limits: FeatureLimits, vocabularies: Container[str], tables: Mapping[str, str]
+) -> Iterator[Verdict]:
     """Counts all splits together, since in a small one a few rows would decide."""
     if limits.max_missing is not None:
         missing, rows = (sum(figures[key] for figures in raw.splits.values()) for key in ("missing", "rows"))
         yield _share("max_missing", raw.name, missing, rows, limits.max_missing, "is missing in", "row")
-    if limits.max_oov is not None:
-        for lookups in (found for key, found in summed(raw.lookups.values()).items() if key in vocabularies):
+    if limits.max_oov is None:
+        return
+    for key, lookups in summed(raw.lookups.values()).items():
+        if key in tables:
+            what = f"has a key that `{tables[key]}` has not learned in"
+        elif key in vocabularies:
             what = "was out of vocabulary, before --extend, in" if lookups.added else "is out of vocabulary in"
-            yield _share(
-                "max_oov", raw.name, lookups.unseen + lookups.added, lookups.tokens, limits.max_oov, what, "value"
-            )
+        else:
+            continue
+        yield _share("max_oov", raw.name, lookups.unseen + lookups.added, lookups.tokens, limits.max_oov, what, "value")
 
 
 def _readers_of_joins(plan: Plan) -> dict[str, set[str]]:

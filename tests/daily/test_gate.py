@@ -76,6 +76,24 @@ def test_a_build_past_its_limits_names_each_and_harms_nothing(tmp_path, yesterda
     assert not kept.exists()
 
 
+def test_keys_that_a_table_lacks_count_as_out_of_vocabulary(tmp_path):
+    features = {
+        "mean": {"from": "city", "type": "string", "steps": [{"target_mean": {"of": "one", "folds": 2}}]},
+        "share": {"from": "city", "type": "string", "steps": ["frequency"]},
+        "size": {"type": "float", "steps": [{"zscore": {"per": ["city"]}}]},
+        "one": {"type": "int"},
+    }
+    files = {"train": "ab" * 8, "test": "accc"}
+    for split, cities in files.items():
+        files[split] = write(tmp_path / f"{split}.csv", "city,size,one\n" + "".join(f"{city},1,1\n" for city in cities))
+    with pytest.raises(GateError) as raised:
+        build({"input": {"files": files}, "features": features, "gate": {"max_oov": 0.1}}, tmp_path / "out")
+    assert str(raised.value).splitlines()[1:-1] == [
+        f"  max_oov is 0.1, but {name!r} has a key that `{step}` has not learned in 3 of 20 values (15.00%)."
+        for name, step in [("mean", "target_mean"), ("share", "frequency"), ("size", "zscore")]
+    ]
+
+
 def read_failure(kept):
     return json.loads(Path(kept, "failure.json").read_text())
 
@@ -150,6 +168,11 @@ def test_a_broken_job_is_no_bad_data_and_without_a_gate_bad_data_exits_1(tmp_pat
         ({"gate": {"features": {"x": {"max_linf": 0.1}}}}, "Add `against`"),
         ({"gate": {"against": "old"}}, "gate.against: nothing is compared"),
         ({"gate": {"against": "/no/such", "max_js": 0.1}}, "gate.against: There is no data set in /no/such"),
+        ({"gate": {"against": "", "max_linf": 0.1}}, "gate.max_linf: this measures categories"),
+        (
+            {"features": {"x": {"type": "string"}}, "gate": {"against": "", "features": {"x": {"max_js": 0.1}}}},
+            "x.max_js: this measures numbers",
+        ),
         ({"gate": {"max_oov": 5}}, "gate.max_oov: this should be less than or equal to 1"),
         ({"gate": {"max_missing": float("nan")}}, "gate.max_missing"),
         ({"gate": {"max_oov": 0.1}}, "gate.max_oov: no step here has a vocabulary"),
@@ -164,6 +187,12 @@ def test_a_gate_that_would_check_nothing_is_refused_before_any_work(tmp_path, se
     spec = {"input": {"files": write(tmp_path / "a.csv", "x\n1\n")}, "features": {"x": {"type": "int"}}}
     with pytest.raises(SpecError, match=re.escape(message)):
         prepare_job(Spec.load(spec | sections), tmp_path / "out", overwrite=False)
+
+
+def test_a_data_set_of_other_features_is_nothing_to_compare_with(tmp_path, yesterday):
+    spec = {"input": {"files": write(tmp_path / "a.csv", "x\n1\n")}, "features": {"x": {"type": "int"}}}
+    with pytest.raises(SpecError, match=r"gate.against: .* has none of these features, but 'city'"):
+        prepare_job(Spec.load(spec | {"gate": {"against": yesterday.path, "max_js": 0.1}}), tmp_path / "out", False)
 
 
 def test_a_kind_may_be_spelled_with_underscores_and_hold_for_a_range():
