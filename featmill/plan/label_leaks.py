@@ -1,9 +1,9 @@
 """Refuses the steps by key that would bring a row's own label into a feature."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterator, Sequence
 
-from featmill.errors import show
-from featmill.plan.declarations import declared, source_names
+from featmill.columns.sources import Gathered, Source
+from featmill.errors import listing, show
 from featmill.plan.feature import PlannedFeature, PlannedStep
 from featmill.spec.model import Spec, spec_error
 from featmill.steps.per_key import PerKey
@@ -17,25 +17,40 @@ def require_no_label_leak(spec: Spec, features: Sequence[PlannedFeature]) -> Non
         for index, planned in enumerate(feature.steps):
             if not isinstance(planned.step, TargetMean):
                 continue
-            for later in filter(_learns_by_key, feature.steps[index + 1 :]):
+            for later in filter(learns_by_key, feature.steps[index + 1 :]):
                 found = f"after `target_mean`, a step that learns for each key {leak}"
                 raise spec_error(spec, later.where, f"{found}. Remove it, or its `per`.")
-            for of_label in filter(_learns_by_key, planned.label.steps if planned.label else ()):
+            for of_label in filter(learns_by_key, planned.label.steps if planned.label else ()):
                 found = f"{show(planned.step.of)} has a `{of_label.step.keyword}` with `per`, which {leak}"
                 raise spec_error(spec, planned.where, f"{found}. Let `of` name a label without that step.")
 
 
 def require_no_label_as_key(spec: Spec, features: Sequence[PlannedFeature], labels: Collection[str]) -> None:
     """A column that is a feature too is known when the model predicts, so it may be a key."""
-    sources = {name: source_names(one, name) for name, (one, _) in declared(spec, "features", spec.features).items()}
-    known = {column for name, columns in sources.items() if name not in labels for column in columns}
-    label_of = {column: label for label in labels for column in sources.get(label, ()) if column not in known}
-    for planned in (planned for feature in features if feature.name not in labels for planned in feature.steps):
-        for column in filter(label_of.__contains__, planned.step.columns() if _learns_by_key(planned) else ()):
-            found = f"`per` has {show(column)}, the column of the label {show(label_of[column])}"
-            advice = "Use columns that are known when the model predicts."
-            raise spec_error(spec, planned.where, f"{found}, so the values would give the label away. {advice}")
+    inputs = [feature for feature in features if feature.name not in labels]
+    known = {column for feature in inputs for column in _names(feature.source)}
+    unknown = [(label, names - known) for label, names in _columns_of_labels(features, labels)]
+    for planned in (planned for feature in inputs for planned in feature.steps if learns_by_key(planned)):
+        of_key = {name for source in planned.others for name in _names(source)}
+        for label, names in unknown:
+            if names and names <= of_key:
+                found = f"`per` has {listing(sorted(names))}, the column of the label {show(label)}"
+                advice = "Use columns that are known when the model predicts."
+                raise spec_error(spec, planned.where, f"{found}, so the values would give the label away. {advice}")
 
 
-def _learns_by_key(planned: PlannedStep) -> bool:
+def _columns_of_labels(features: Sequence[PlannedFeature], labels: Collection[str]) -> Iterator[tuple[str, set[str]]]:
+    """Yields each label with the columns that together decide it, or that decide one position of its vector."""
+    for label in (feature for feature in features if feature.name in labels):
+        parts = label.source.parts if isinstance(label.source, Gathered) else (label.source,)
+        yield from ((label.name, _names(part)) for part in parts)
+
+
+def _names(source: Source) -> set[str]:
+    """Returns the columns behind a source, through `derive` and `compute`."""
+    return {column.name for column in source.columns()}
+
+
+def learns_by_key(planned: PlannedStep) -> bool:
+    """Returns whether the step is `target_mean`, or has `per`."""
     return isinstance(planned.step, TargetMean) or (isinstance(planned.step, PerKey) and bool(planned.step.per))

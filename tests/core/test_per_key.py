@@ -1,5 +1,6 @@
 """`zscore`, `minmax` and `fill` with `per`, `name` and `fit`; and `frequency`."""
 
+import contextlib
 import math
 from fractions import Fraction
 
@@ -154,6 +155,24 @@ def test_a_label_is_no_key_unless_its_column_is_a_feature_too():
     with pytest.raises(SpecError, match=r"features.x.steps.*`per` has 'k', the column of the label 'y'"):
         require_no_hazards(Plan.of(Spec(features=features, labels=["y"])))
     require_no_hazards(Plan.of(Spec(features=features | {"k": {"type": "string"}}, labels=["y"])))
+
+
+@pytest.mark.parametrize(
+    ("label", "key", "is_refused"),
+    [
+        ({"compute": "delay > 15"}, "delay", True),
+        ({"compute": "delay > x"}, "late", True),
+        ({"from": "late"}, "delay", True),
+        ({"from": ["delay", "gate"], "type": "int"}, "late", True),
+        ({"compute": "delay > gate"}, "gate", False),
+    ],
+)
+def test_a_label_is_no_key_by_way_of_derive_or_compute(label, key, is_refused):
+    features = {"y": label, "x": {"type": "float", "steps": [{"zscore": {"per": key}}]}}
+    sections = {"derive": {"late": {"compute": "delay > 15"}}, "input": {"types": {"delay": "int", "gate": "int"}}}
+    refusal = pytest.raises(SpecError, match="'delay', the column of the label 'y'")
+    with refusal if is_refused else contextlib.nullcontext():
+        require_no_hazards(Plan.of(Spec(features=features, labels=["y"], **sections)))
 
 
 def test_frequency_is_the_share_among_the_values_that_are_present():
