@@ -1,3 +1,4 @@
+import math
 from collections.abc import Iterator
 from dataclasses import replace
 from typing import TYPE_CHECKING, Annotated
@@ -10,8 +11,8 @@ from pydantic import Field, field_validator
 from featmill.errors import BadData, OptionError, show
 from featmill.options import Integer, Name, Number
 from featmill.steps.base import Context, Fit, FitContext, GapStep, Observed, Tensor
-from featmill.summaries.by_key import KEY, ByKey, FiguresByKey, SumsByKey
-from featmill.summaries.label_sums import FoldSums, FoldTotals, as_floats, label_sums
+from featmill.summaries.by_key import KEY, ByKey, FiguresByKey
+from featmill.summaries.label_sums import FoldSums, FoldTotals, LabelSums, as_floats, label_sums, require_few_means
 from featmill.values.arrays import flags, leaf_rows, leaves, make_lists, numbers, open_gaps, whole, with_leaves
 from featmill.values.hashing import hash_tokens, mix
 from featmill.values.kinds import NUMBERS, TOKENS, Kind, Shape
@@ -66,7 +67,7 @@ class TargetMean(GapStep):
     def output(self, kind: Kind, fit: Fit | None) -> Kind:
         return Kind("float", (*kind.shape, *(np.shape(fit["prior"]) if fit else ())))
 
-    def summarize(self, observed: Observed) -> SumsByKey:
+    def summarize(self, observed: Observed) -> LabelSums:
         rows, keys, row_of = observed.rows, key_bytes([observed.values]), observed.row_of()
         if rows.label is None or rows.fold_tickets is None:
             raise RuntimeError("`target_mean` was planned without its label.")
@@ -79,7 +80,12 @@ class TargetMean(GapStep):
         of_all = sums(pa.array([b""]), 0, np.flatnonzero(labeled))
         totals = FoldTotals(of_all, shape, int(rows.numbers().max(initial=-1)) + 1, checksum(observed))
         kept = flags(keys.is_valid()) & labeled[row_of]
-        return SumsByKey(sums(keys.dictionary, numbers(keys.indices)[kept].astype(np.int64), row_of[kept]), totals)
+        codes = numbers(keys.indices)[kept].astype(np.int64)
+        self._require_room(np.count_nonzero(np.bincount(codes)), shape)
+        return LabelSums(sums(keys.dictionary, codes, row_of[kept]), totals)
+
+    def _require_room(self, tokens: int, shape: tuple[int, ...]) -> None:
+        require_few_means(tokens * math.prod(shape) * (self.folds + 1), math.prod(shape))
 
     def _fitted_shape(self, label: Kind) -> tuple[int, ...]:
         shape = tuple(size or 0 for size in mean_shape(self.of, label))
@@ -105,7 +111,8 @@ class TargetMean(GapStep):
             found = f"{show(self.of)} has no value in train{where}, so `target_mean` can't be fitted"
             advice = "It needs more labeled rows, or with `split.group_by` more keys."
             raise BadData(f"{found} for {show(context.name)}. {advice}")
-        encoded, width = whole(summary.table[KEY]).dictionary_encode(), int(np.prod(totals.shape))
+        encoded, width = whole(summary.table[KEY]).dictionary_encode(), math.prod(totals.shape)
+        self._require_room(len(encoded.dictionary), totals.shape)
         order = numbers(pc.sort_indices(encoded.dictionary)).astype(np.int64)
         places = np.empty(len(order), np.int64)
         places[order] = np.arange(len(order))

@@ -8,10 +8,32 @@ from typing import Self
 import numpy as np
 import pyarrow as pa
 
+from featmill.errors import BadData
 from featmill.summaries import exact_sums
 from featmill.summaries.base import Summary
 from featmill.summaries.by_key import COUNT, FOLD, KEY, SumsByKey, digit_columns, numbered
 from featmill.values.arrays import numbers, whole
+
+# 800 MB as floats, which every worker holds.
+MOST_MEANS = 100_000_000
+
+
+def require_few_means(means: int, classes: int) -> None:
+    """Raises `BadData` if a label of several classes needs this many means or more, and that is too many."""
+    if classes > 1 and means > MOST_MEANS:
+        found = f"`target_mean` keeps tokens x classes x (folds + 1) means, at most {MOST_MEANS:,}"
+        advice = "Put `vocabulary: {top_k: N}` or `hash` before the step, or use fewer classes or `folds`."
+        raise BadData(f"{found}, but a label of {classes:,} classes needs at least {means:,}. {advice}")
+
+
+class LabelSums(SumsByKey):
+    """Refuses too many tokens while they are merged, before they can fill the memory."""
+
+    @staticmethod
+    def regrouped(table: pa.Table) -> pa.Table:
+        sums = SumsByKey(SumsByKey.regrouped(table), None)
+        require_few_means(len(sums.table) * len(sums.names()), len(sums.names()))
+        return sums.table
 
 
 @dataclass(frozen=True, eq=False)

@@ -10,6 +10,7 @@ from featmill.columns.rows import FOLD_TICKET, RECORD, Rows
 from featmill.plan.folds import with_folds
 from featmill.plan.hazards import require_no_hazards
 from featmill.plan.plan import Plan
+from featmill.summaries import label_sums
 from tests.plain import run
 
 
@@ -86,6 +87,17 @@ def test_folds_go_by_the_seed():
     train = {"x": ["a"] * 50, "y": range(50)}
     first, again, other = (run(features({"type": "int"}), train, seed=seed).train["x"] for seed in (1, 1, 2))
     assert first == again != other
+
+
+@pytest.mark.parametrize(("most", "batches", "needed"), [(179, 1, 180), (59, 10, 60), (179, 10, 180)])
+def test_too_many_means_are_refused_in_a_batch_in_the_merge_or_at_the_fit(monkeypatch, most, batches, needed):
+    spec = features({"type": "int", "steps": [{"label": {"classes": [0, 1, 2]}}]}, folds=2)
+    rows = {"x": range(20), "y": np.arange(20) % 3}
+    monkeypatch.setattr(label_sums, "MOST_MEANS", most)
+    with pytest.raises(DataError, match=f"a label of 3 classes needs at least {needed}. Put `vocabulary"):
+        run(spec, rows, batches=batches)
+    monkeypatch.setattr(label_sums, "MOST_MEANS", 180)
+    assert np.shape(run(spec, rows, batches=batches).train["x"]) == (20, 3)
 
 
 def test_labels_in_one_fold_are_too_few():
