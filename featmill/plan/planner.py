@@ -25,6 +25,7 @@ from featmill.spec.model import Spec, mistakes_at, spec_error
 from featmill.spec.yaml_text import Where
 from featmill.steps.base import FieldsStep, GapStep, Positional, RecordStep, Step
 from featmill.steps.images import fused
+from featmill.steps.negatives import Negatives
 from featmill.steps.target_mean import TargetMean
 from featmill.values.kinds import MEDIA, Kind, TypeName
 
@@ -168,7 +169,8 @@ class Planner:
             fills = any(isinstance(step, GapStep) for step in feature.steps)
             bounds = feature.check.bounds(source.kind) or source.kind.bounds
             raw = replace(source.kind, optional=feature.optional or fills, bounds=bounds)
-        steps, kind = [], raw
+        steps: list[PlannedStep] = []
+        kind = raw
         for index, step in enumerate(feature.steps):
             place = (*where, "steps", index)
             with mistakes_at(self.spec, *place):
@@ -177,6 +179,8 @@ class Planner:
                     raise OptionError(f"`{step.keyword}` makes {makes}, so it must be the last step.")
                 step.check_place(feature.steps[:index])
                 others = tuple(self._operand(step, column) for column in step.columns())
+                if isinstance(step, Negatives) and others:
+                    step.check_tokens(steps[-1].kind, others[0].kind)
                 handles_missing = feature.optional or any(isinstance(later, GapStep) for later in feature.steps[index:])
                 step = with_padding_token(step, name, kind, self._vocabularies_to_pad)
                 fit_keys = _fit_keys(name, feature, index, kind)

@@ -48,6 +48,12 @@ class Negatives(RowStep):
         if kind.type not in TOKENS:
             raise OptionError(f"`exclude` takes tokens of {', '.join(TOKENS)}, but {show(name)} is {kind}.")
 
+    def check_tokens(self, tokens: Kind, excluded: Kind) -> None:
+        """Raises `OptionError` if `exclude` is of another type than the vocabulary's tokens: "02" is not 2."""
+        if (tokens.type == "int") != (excluded.type == "int"):
+            found = f"the vocabulary's tokens are {tokens.type}, but {show(self.exclude)} is read as {excluded.type}"
+            raise OptionError(f"{found}, so its tokens might be drawn. Give both one type, as in `input.types`.")
+
     def check_place(self, before: Sequence[Step]) -> None:
         if not before or not isinstance(before[-1], Vocabulary) or before[-1].per_position:
             raise OptionError("`negatives` draws from one vocabulary. Put `vocabulary` right before it.")
@@ -72,7 +78,8 @@ class Negatives(RowStep):
         left = np.count_nonzero(chances) - np.bincount(taken // max(len(chances), 1), minlength=len(values))
         present = flags(values.is_valid())
         counts = np.where(present & (left >= self.count), self.count, 0)
-        drawn = _draw(chances, taken, counts, context.row_tickets(), f"negatives {self.count} {self.power}")
+        purpose = f"negatives {vocabulary.name} {self.count} {self.power}"
+        drawn = _draw(chances, taken, counts, context.row_tickets(), purpose)
         return make_lists(pa.array(drawn), counts, pa.array(counts, mask=counts == 0)), present & (counts == 0)
 
 

@@ -59,6 +59,18 @@ def test_a_list_bars_all_its_ids_and_a_missing_value_gets_none():
     assert [ids and result.tokens()[ids[0]] for ids in result.train["x"]] == ["c", "a", None, "b"]
 
 
+def test_the_draws_from_two_vocabularies_are_independent():
+    feature, tokens = {"type": "int", "steps": ["vocabulary", {"negatives": 1}]}, np.arange(1000) % 50
+    drawn = run({"x": feature, "y": feature}, {"x": tokens, "y": tokens}).train
+    assert np.mean(np.equal(drawn["x"], drawn["y"])) == pytest.approx(1 / 49, abs=0.015)
+
+
+def test_text_is_not_excluded_from_a_vocabulary_of_integers():
+    steps = ["vocabulary", {"negatives": {"count": 1, "exclude": "seen"}}]
+    with pytest.raises(SpecError, match="tokens are int, but 'seen' is read as string"):
+        run({"x": {"type": "int", "steps": steps}} | SEEN, {"x": [1], "seen": ['["02"]']})
+
+
 def test_too_few_ids_fail_the_build_with_the_row():
     with pytest.raises(DataError, match=r"record 1.*too few other ids.*Lower its `count`"):
         drawn(["a", "b"], count=2)
