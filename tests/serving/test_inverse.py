@@ -32,6 +32,7 @@ def data(rows, tmp_path_factory):
         "id": {"type": "int"},
         "pair": {"from": ["x", "y"], "type": "float", "steps": [{"zscore": {"per": ["shop"], "per_position": True}}]},
         "shop": {"type": "string", "steps": ["vocabulary"]},
+        "words": {"from": "shop", "type": "string", "steps": ["split", "vocabulary", "tfidf"]},
         "open": {"type": "bool", "steps": ["label"]},
         "bucket": {"from": "x", "type": "float", "steps": ["zscore", {"bucketize": 3}]},
     }
@@ -84,6 +85,16 @@ def test_an_id_with_no_token_is_oov_and_one_with_no_class_an_error(data):
         data.inverse("open")([2])
     with pytest.raises(tf.errors.InvalidArgumentError, match="no such classes"):
         data.inverse("open")(tf.constant([2]))
+
+
+def test_the_ids_of_tfidf_go_back_to_words(data, batch, rows):
+    assert np.concatenate(data.inverse("words/ids")(batch["words/ids"])).tolist() == rows["shop"].tolist()
+
+
+@pytest.mark.parametrize(("values", "message"), [({"plain": [1.0]}, "a dict of 'plain'"), (["a"], "takes numbers")])
+def test_what_is_no_array_of_numbers_is_refused(data, values, message):
+    with pytest.raises(SpecError, match=message):
+        data.inverse("plain")(values)
 
 
 def test_a_saved_model_needs_to_keep_nothing(data, rows, tmp_path):

@@ -1,6 +1,7 @@
 """Finds the steps to undo, and undoes each. It imports TensorFlow only when it is given tensors."""
 
 import sys
+from collections.abc import Mapping
 from types import ModuleType
 from typing import Any, NamedTuple
 
@@ -23,11 +24,13 @@ from featmill.steps.log1p import Log1p
 from featmill.steps.negatives import Negatives
 from featmill.steps.quantile import Quantile
 from featmill.steps.scaling import Scaling
+from featmill.steps.skip_grams import SkipGrams
 from featmill.steps.subsample import Subsample
+from featmill.steps.tfidf import TfIdf
 from featmill.steps.vocabulary import Vocabulary
 from featmill.vocabulary.vocabulary import oov_token
 
-_KEEP_THE_UNIT = Fill | Clip | ListStep | Negatives | Subsample
+_KEEP_THE_UNIT = Fill | Clip | ListStep | Negatives | SkipGrams | Subsample | TfIdf
 _GIVE_IDS = Vocabulary | Label
 _CHANGE_THE_UNIT = Scaling | Log1p | Quantile
 
@@ -46,7 +49,7 @@ class Inverse:
         built = EarlierBuild(stored)
         if built.spec.preprocessing_fn:
             raise SpecError(f"{stored.path} was built with a `preprocessing_fn`, which has no inverse.")
-        features = {feature.name: feature for feature in built.plan.features}
+        features = {name: feature for feature in built.plan.features for name in _names(feature)}
         if name not in features:
             raise SpecError(f"The data set has no feature {show(name)}. {suggest(name, features)}")
         self._name = name
@@ -67,6 +70,8 @@ class Inverse:
         The first dimension is the batch. Where a step has `per`, give those columns by name, or in a batch of raw
         rows such as `serving_fn` takes.
         """
+        if isinstance(values, Mapping):
+            raise SpecError(f"The inverse takes one array, not a dict of {listing(values)}. Pass one of them.")
         given = (find_given(columns, self._keys)[0] if self._keys and columns is not None else {}) | named
         if lacking := [name for name in self._keys if name not in given]:
             found = f"{show(self._name)} is scaled for each key, so its inverse needs the columns {listing(lacking)}"
@@ -102,6 +107,13 @@ class Inverse:
 def _is_tensor(values: object) -> bool:
     tf = sys.modules.get("tensorflow")
     return tf is not None and (tf.is_tensor(values) or isinstance(values, tf.RaggedTensor))
+
+
+def _names(feature: PlannedFeature) -> list[str]:
+    """Returns the names under which the records hold its values or their ids."""
+    last = feature.steps[-1].step if feature.steps else None
+    fields = ("ids",) if isinstance(last, TfIdf) else last.fields if isinstance(last, SkipGrams) else ()
+    return [f"{feature.name}/{field}" for field in fields] or [feature.name]
 
 
 def _steps_to_undo(feature: PlannedFeature) -> list[PlannedStep]:

@@ -82,7 +82,10 @@ class InNumpy:
         return np.fromiter((piece.reshape(np.shape(row)) for piece, row in pieces), object, len(self._values))
 
     def floats(self, flat: np.ndarray) -> np.ndarray:
-        return flat.astype(np.float64)
+        try:
+            return flat.astype(np.float64)
+        except (TypeError, ValueError) as error:
+            raise SpecError(f"The inverse takes numbers, as the records or a model give them: {error}.") from None
 
     def normal_ranks(self, scores: np.ndarray) -> np.ndarray:
         from scipy.special import ndtr
