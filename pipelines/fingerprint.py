@@ -1,7 +1,6 @@
 """One hash of all that a data set is made from, by which `--if-changed` knows that a build would make the same."""
 
 import contextlib
-import glob
 import hashlib
 import json
 from collections.abc import Iterable, Sequence
@@ -33,10 +32,17 @@ def fingerprint(spec: Spec, output: str, input_files: Sequence[InputFile] | None
         return None
     inputs = input_files or list_files(spec, files)
     named = dict.fromkeys(with_input_options(spec, files=None).named_paths())
+    builds = {spec.fitted and spec.fitted.dataset, spec.gate and spec.gate.against} - {None, ""}
+    try:
+        states = [
+            _build_id(path, output) if path in builds else _named_state(path, is_glob, files) for path, is_glob in named
+        ]
+    except DataError:  # Such as a broken link that no row names. What matters to the build, it reports.
+        return None
     parts = [
         spec.to_dict(),
         [[*_states([file, *(partner for _, partner in file.partners)]), repr(file.delta)] for file in inputs],
-        [_named_state(path, is_glob, files, output) for path, is_glob in named],
+        states,
         file_digest(module, files) if module and files.info(module) else None,
         code_digest(),
         versions(),
@@ -48,13 +54,16 @@ def _states(files: Iterable[FileInfo]) -> list[tuple[str, int, float]]:
     return [(file.path, file.size, file.modified) for file in files]
 
 
-def _named_state(path: str, is_glob: bool, files: Storage, output: str) -> object:
-    """Returns the state of the files that a path of the spec stands for. A data set is known by its build's id."""
+def _build_id(dataset: str, output: str) -> str | None:
+    """Returns None for the output folder itself, whose id changes with every build."""
+    return None if dataset.rstrip("/") == output else standing_build(dataset.rstrip("/"))
+
+
+def _named_state(path: str, is_glob: bool, files: Storage) -> object:
+    """Returns the state of the files that a path of the spec stands for."""
     if is_glob:  # A Delta table's log says which of the matches count, and no wildcard matches that.
         return _states([*files.match(path), *files.match(f"{path.rstrip('/')}/_delta_log/*")])
-    if path.rstrip("/") == output:  # It changes with every build.
-        return None
-    return standing_build(path.rstrip("/")) or _states(files.match(glob.escape(path)))
+    return _states([file] if (file := files.info(path)) else files.all_below(path))
 
 
 def built_from(output: str, fingerprint: str | None) -> Dataset | None:

@@ -12,7 +12,7 @@ import pyarrow as pa
 
 from featmill.storage import local_walk
 from featmill.storage.base import FileInfo, FolderChoice, require_utf8
-from featmill.storage.globs import Glob
+from featmill.storage.globs import Everything, Glob
 from featmill.storage.object_store import ObjectStore, Versioned
 from featmill.storage.paths import is_url
 from featmill.storage.schemes import store_of
@@ -130,6 +130,10 @@ class Storage:
                     require_utf8(file.path)
                 return sorted(found, key=lambda file: file.path)
         return []
+
+    def all_below(self, folder: str) -> list[FileInfo]:
+        """Returns every file below a folder, hidden ones too, sorted."""
+        return sorted(self._matching(Everything(folder), None), key=lambda file: file.path)
 
     def _matching(self, pattern: Glob, choice: FolderChoice | None) -> list[FileInfo]:
         output = self._output

@@ -1,6 +1,7 @@
 """Globs as a shell reads them, which Beam's own matching does not."""
 
 import fnmatch
+import glob
 import re
 
 _ESCAPED = re.compile(r"\[([*?[])\]")
@@ -41,6 +42,19 @@ class Glob:
 
     def _names(self, path: str) -> list[str]:
         return path.removeprefix(self.folder).split("/")
+
+
+class Everything(Glob):
+    """All that is below a folder, with the hidden files."""
+
+    def __init__(self, folder: str) -> None:
+        super().__init__(f"{glob.escape(folder.rstrip('/'))}/**")
+
+    def matches(self, path: str) -> bool:
+        return path.startswith(self.folder)
+
+    def reaches_into(self, folder: str) -> bool:
+        return folder.startswith(self.folder)
 
 
 def _matches(parts: list[str], names: list[str], is_folder: bool) -> bool:

@@ -28,6 +28,9 @@ SOURCES = {
     "tokens.txt": "a\n",
     "catalogue.csv": "x\n1\n",
     "photos/a.png": "",
+    "photos/manifest.json": "[]",
+    "photos/.cache/a.png": "",
+    "events.csv": "t\n1\n",
     "module.py": "",
     "old/manifest.json": json.dumps(MANIFEST | {"build_id": "1"}),
 }
@@ -41,7 +44,8 @@ def spec_in(folder):
     }
     source = {"files": folder / "in", "join": {"files": folder / "table.csv", "key": "x"}}
     others = {"preprocessing_fn": f"{folder}/module.py:f", "fitted": {"dataset": folder / "old"}}
-    return Spec(input=source, features=features, **others)
+    window = {"files": folder / "events.csv", "order_by": "t", "columns": {"n": {"count": True}}}
+    return Spec(input=source, features=features, windows={"w": window}, **others)
 
 
 @pytest.mark.parametrize("changed", [*SOURCES, "in/b.csv", "photos/b.png"])
