@@ -120,9 +120,8 @@ class AvroReader(Reader[_Header]):
                 raise
             except Exception as error:  # fastavro raises whatever the damage happens to cause.
                 detail = show(str(error) or type(error).__name__)
-                raise decoding_error(
-                    error, f"{file.path} is cut short or damaged ({detail}). Fetch it again."
-                ) from None
+                found = f"{file.path} is cut short or damaged ({detail})"
+                raise decoding_error(error, f"{found}. Fetch it again.") from None
 
 
 def _decode(stream: BinaryIO, schema: Any) -> Any:

@@ -77,9 +77,8 @@ class ParquetReader(Reader[_Paths]):
                 if isinstance(error, pa.ArrowNotImplementedError):
                     advice = "Write it again with that column cast to a 64-bit, decimal or text type."
                     raise BadData(f"{file.path} has a column that can't be read ({detail}). {advice}") from None
-                raise decoding_error(
-                    error, f"{file.path} is cut short or damaged ({detail}). Fetch it again."
-                ) from None
+                found = f"{file.path} is cut short or damaged ({detail})"
+                raise decoding_error(error, f"{found}. Fetch it again.") from None
 
 
 def _leaves_to_read(schema: pa.Schema, wanted: set[Path]) -> list[int]:
