@@ -9,7 +9,10 @@ from featmill.plan.graph_inputs import GraphFeatures
 from featmill.plan.label_leaks import require_no_label_as_key
 from featmill.plan.padding import require_free_padding_id
 from featmill.plan.plan import Plan
-from featmill.spec.model import spec_error
+from featmill.spec.model import mistakes_at, spec_error
+from featmill.steps.text import Normalize
+from featmill.steps.text_ops import require_text_ops
+from featmill.steps.wordpiece import WordPiece
 
 
 def require_no_hazards(plan: Plan) -> None:
@@ -20,6 +23,14 @@ def require_no_hazards(plan: Plan) -> None:
     _require_train_first(plan)
     if plan.spec.output.serving:
         GraphFeatures.of(plan)  # Raises if two inputs of the graph would have one name.
+        _require_text_ops(plan)
+
+
+def _require_text_ops(plan: Plan) -> None:
+    for feature in (*plan.features, *(derived.feature for derived in plan.derived.values())):
+        for planned in (planned for planned in feature.steps if isinstance(planned.step, Normalize | WordPiece)):
+            with mistakes_at(plan.spec, *planned.where):
+                require_text_ops(planned.step.keyword)
 
 
 def _require_labels(plan: Plan) -> None:

@@ -1,5 +1,8 @@
 """Steps from text to text."""
 
+import unicodedata
+from collections.abc import Callable
+from functools import partial
 from typing import Annotated, Literal, Self
 
 import pyarrow as pa
@@ -9,11 +12,29 @@ from pydantic import Field, model_validator
 from featmill.errors import show
 from featmill.options import Pattern, Text, escaping
 from featmill.steps.base import Context, Fit, Tensor, ValueStep
-from featmill.steps.text_ops import require_text_ops, tensorflow_text, with_tensorflow_where
+from featmill.steps.text_ops import as_in_graph, replacing_where, tensorflow_text
 from featmill.values.kinds import Kind
 
-# Where Arrow's lower case is not TensorFlow's: İ, a sigma that may end a word, and letters that are new to Unicode.
-_LOWERED_APART = r"[İΣ\x{1c89}\x{2c2f}\x{a7c0}-\x{a7f1}\x{10500}-\x{1efff}]"
+NormalForm = Literal["NFC", "NFD", "NFKC", "NFKD"]
+
+
+def lowered(texts: pa.Array) -> pa.Array:
+    """Returns what `lower_case` gives."""
+    if pc.all(pc.string_is_ascii(texts), min_count=0).as_py():
+        return pc.ascii_lower(texts)
+    # Arrow goes letter by letter, which is wrong for İ and for a sigma that ends a word.
+    results = replacing_where(texts, "[İΣ]", partial(_each, str.lower), pc.utf8_lower(texts))
+    return as_in_graph(texts, lower_case, results)
+
+
+def normalized(texts: pa.Array, form: NormalForm) -> pa.Array:
+    """Returns the texts in a normal form. Arrow's own function never composes."""
+    results = replacing_where(texts, r"[^\x00-\x7f]", partial(_each, partial(unicodedata.normalize, form)), texts)
+    return as_in_graph(texts, lambda tensor: tensorflow_text().normalize_utf8(tensor, form), results)
+
+
+def _each(function: Callable[[str], str], texts: pa.Array) -> pa.Array:
+    return pa.array(map(function, texts.to_pylist()), pa.string())
 
 
 def lower_case(texts: Tensor) -> Tensor:
@@ -35,9 +56,7 @@ class Lower(ValueStep):
         return kind.holding("string")
 
     def apply(self, values: pa.Array, context: Context) -> pa.Array:
-        if pc.all(pc.string_is_ascii(values), min_count=0).as_py():
-            return pc.ascii_lower(values)
-        return with_tensorflow_where(values, _LOWERED_APART, lower_case, pc.utf8_lower(values))
+        return lowered(values)
 
     def serve(self, values: Tensor, context: Context) -> Tensor:
         return lower_case(values)
@@ -51,15 +70,14 @@ class Normalize(ValueStep):
     accepts = ("string",)
     costly = True
 
-    form: Literal["NFC", "NFD", "NFKC", "NFKD"] = "NFKC"
+    form: NormalForm = "NFKC"
     """The K forms also replace variants, such as `ﬁ` by `fi` and a no-break space by a space."""
 
     def output(self, kind: Kind, fit: Fit | None) -> Kind:
-        require_text_ops(self.keyword)
         return kind.holding("string")
 
     def apply(self, values: pa.Array, context: Context) -> pa.Array:
-        return with_tensorflow_where(values, r"[^\x00-\x7f]", lambda texts: self.serve(texts, context), values)
+        return normalized(values, self.form)
 
     def serve(self, values: Tensor, context: Context) -> Tensor:
         return tensorflow_text().normalize_utf8(values, self.form)

@@ -1,4 +1,4 @@
-"""BERT's tokenizer. The build splits text at spaces, and gives TensorFlow only the distinct words."""
+"""BERT's tokenizer. Outside the graph, only a batch's distinct words are cleaned and cut into pieces."""
 
 from functools import lru_cache
 from typing import Any
@@ -11,10 +11,11 @@ from featmill.errors import DataError, show
 from featmill.options import Name, Path
 from featmill.steps.base import Context, Fit, FitContext, Observed, Tensor
 from featmill.steps.split import Tokenizer, without_empty
-from featmill.steps.text_ops import require_text_ops, tensorflow_text, text_tensor
+from featmill.steps.text import lowered, normalized
+from featmill.steps.text_ops import tensorflow_text
 from featmill.storage.base import Files
 from featmill.summaries.counts import Counts
-from featmill.values.arrays import list_lengths, make_lists, offsets_of, plain
+from featmill.values.arrays import ArrayFunction, list_lengths, make_lists, offsets_of, plain
 from featmill.values.kinds import Kind
 from featmill.vocabulary.selection import counts_of
 from featmill.vocabulary.supplied import read_supplied
@@ -57,7 +58,6 @@ class WordPiece(Tokenizer):
         return {"file": self.file, "lower": self.lower, "unknown": self.unknown}
 
     def output(self, kind: Kind, fit: Fit | None) -> Kind:
-        require_text_ops(self.keyword)
         return Kind("int", (*kind.shape, None), kind.optional).holding_ids(fit.token_ids.num_ids if fit else None)
 
     def _pieces(self, files: Files | None) -> pa.Array:
@@ -72,7 +72,7 @@ class WordPiece(Tokenizer):
 
     def summarize(self, observed: Observed) -> Counts:
         pieces = self._pieces(observed.files)
-        ids, _ = self._ids(plain(observed.values), pieces)
+        ids, _ = self._ids(plain(observed.values), _ids_by_piece(pieces))
         return Counts.of(pa.DictionaryArray.from_arrays(ids.cast(pa.int32()), pieces))
 
     def fit(self, summary: Counts, context: FitContext) -> Fit:
@@ -83,14 +83,24 @@ class WordPiece(Tokenizer):
         return Fit(facts, TokenIds(context.name, "string", pieces, counts, len(pieces), 0, unknown_id))
 
     def tokenize(self, texts: pa.Array, context: Context) -> tuple[pa.Array, np.ndarray]:
-        return self._ids(texts, context.fit.token_ids.tokens)
+        return self._ids(texts, _fitted_ids(context.fit.token_ids))
 
-    def _ids(self, texts: pa.Array, pieces: pa.Array) -> tuple[pa.Array, np.ndarray]:
-        words, word_counts = without_empty(pc.split_pattern(texts, " "))
-        words = words.dictionary_encode()
-        ragged = self._tokenized(text_tensor(words.dictionary), pieces)
-        of_words = make_lists(pa.array(ragged.flat_values.numpy()), ragged.row_lengths().numpy()).take(words.indices)
-        return of_words.flatten(), np.diff(offsets_of(list_lengths(of_words))[offsets_of(word_counts)])
+    def _ids(self, texts: pa.Array, ids: dict[str, int]) -> tuple[pa.Array, np.ndarray]:
+        def of_words(words: pa.Array) -> pa.Array:
+            return pa.array(
+                [_cut(word, ids) or [ids[self.unknown]] for word in words.to_pylist()], pa.list_(pa.int64())
+            )
+
+        lists = _word_by_word(texts, lambda chunks: _word_by_word(self._cleaned(chunks), of_words))
+        return lists.flatten(), list_lengths(lists)
+
+    def _cleaned(self, texts: pa.Array) -> pa.Array:
+        """Returns the texts with a space between any two of their words, as `_tokenized` has them."""
+        replace = pc.replace_substring_regex
+        texts = replace(replace(texts, _SPACES, " "), _UNPRINTED, "")
+        if self.lower:
+            texts = lowered(replace(replace(normalized(texts, "NFD"), r"\p{Mn}", ""), "Σ", "σ"))
+        return replace(texts, f"{_IDEOGRAPHS}|{_PUNCTUATION}", r" \0 ")
 
     def serve(self, texts: Tensor, context: Context) -> Tensor:
         return self._tokenized(texts, context.fit.token_ids.tokens)
@@ -109,6 +119,38 @@ class WordPiece(Tokenizer):
         flat = tf.where(is_long, "x" * (_LONGEST_WORD_BYTES + 1), words.flat_values)
         ids = _tokenizer(tuple(pieces.to_pylist()), self.unknown).tokenize(flat)
         return words.with_flat_values(ids).merge_dims(1, 2)
+
+
+def _word_by_word(texts: pa.Array, to_lists: ArrayFunction) -> pa.Array:
+    """Returns, for each text, the lists of its words joined. `to_lists` is given each word once."""
+    words, counts = without_empty(pc.split_pattern(texts, " "))
+    words = words.dictionary_encode()
+    lists = to_lists(words.dictionary).take(words.indices)
+    return make_lists(lists.flatten(), np.diff(offsets_of(list_lengths(lists))[offsets_of(counts)]))
+
+
+def _cut(word: str, ids: dict[str, int]) -> list[int] | None:
+    """Returns the ids of the word's pieces, each the longest that fits. None if it can't be made of them."""
+    if len(word) > _LONGEST_WORD:
+        return None
+    found, prefix = [], ""
+    while word:
+        length = len(word)
+        while (id := ids.get(prefix + word[:length])) is None:
+            if not (length := length - 1):
+                return None
+        found.append(id)
+        word, prefix = word[length:], "##"
+    return found
+
+
+def _ids_by_piece(pieces: pa.Array) -> dict[str, int]:
+    return {piece: id for id, piece in enumerate(pieces.to_pylist())}
+
+
+@lru_cache(maxsize=4)
+def _fitted_ids(vocabulary: TokenIds) -> dict[str, int]:
+    return _ids_by_piece(vocabulary.tokens)
 
 
 @lru_cache(maxsize=4)

@@ -46,7 +46,7 @@ def both(steps, rows, kind):
     for step in map(parse_step, steps):
         fit = None
         if step.learns:
-            summary = step.summarize(Observed(leaves(values), None, files))
+            summary = step.summarize(Observed(leaves(values), None, None, None, files))
             fit = step.fit(summary, FitContext("x", kind, files))
         context = Context(kind, files, fit)
         values, failed = step.run(values, context)

@@ -59,6 +59,13 @@ def test_every_letter_is_lowered_alike_in_both_forms():
     assert both(["lower"], letters, TEXT)[ord("É")] == "é"
 
 
+def test_recent_characters_are_lowered_and_normalized_alike_in_both_forms():
+    codes = (*range(0x80, 0x3400), *range(0xA000, 0xAC40), *range(0xF900, 0x13000), *range(0x16000, 0x1FC00))
+    rows = [f"{chr(code)}Σ a\u0345{chr(code)}\u0334Σ" for code in codes]
+    for steps in (["lower"], [{"normalize": "NFKD"}, {"normalize": "NFC"}]):
+        assert len(both(steps, rows, TEXT)) == len(rows)
+
+
 def test_no_rows_and_only_gaps():
     steps = ["lower", "normalize", "split", {"ngrams": [1, 2]}, {"append": "x"}, {"pad": 3}, "length"]
     assert both(steps, [], TEXT) == []
