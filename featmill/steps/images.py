@@ -1,4 +1,7 @@
-"""The image steps. They have only a TensorFlow form, which the build runs on each image, so there can be no skew."""
+"""The image steps. The build runs their TensorFlow form on each image, so the graph has no skew.
+
+Their NumPy form is for `Dataset.encode` and `featmill preview`, which do without TensorFlow.
+"""
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
@@ -6,6 +9,7 @@ from functools import lru_cache
 from itertools import groupby
 from typing import Annotated, Literal, Self
 
+import numpy as np
 import pyarrow as pa
 from pydantic import Field, model_validator
 
@@ -13,10 +17,13 @@ from featmill.errors import OptionError
 from featmill.options import PositiveCount
 from featmill.steps.base import Context, Fit, Step, Tensor, ValueStep
 from featmill.values.contents import BadValueError, in_threads
-from featmill.values.images import DEFAULT_MAX_PIXELS
+from featmill.values.images import DEFAULT_MAX_PIXELS, encoded, image_facts, to_pixels
 from featmill.values.kinds import Kind, Shape
+from featmill.values.resizing import resized
 
 _DEFAULT_QUALITY = 95
+# ITU-R 601, in thousandths so that every processor gives the same.
+_LUMA = [299, 587, 114]
 
 
 def _sizes(kind: Kind) -> Shape:
@@ -37,6 +44,18 @@ class ImageStep(ValueStep):
     def change(self, pixels: Tensor) -> Tensor:
         """Takes and gives [height, width, channels]."""
         return pixels
+
+    def change_array(self, pixels: np.ndarray) -> np.ndarray:
+        """`change` in NumPy."""
+        return pixels
+
+    def _quality(self) -> int | None:
+        return next((part.quality for part in reversed(self.parts()) if isinstance(part, Store)), None)
+
+    def _may_keep_bytes(self, kind: Kind) -> bool:
+        """One step that leaves the shape leaves the pixels, and then encoding again could only lose."""
+        changes = sum(not isinstance(one, Store) for one in self.parts())
+        return not self._quality() and kind.item_format != "tensor" and changes <= 1
 
     def apply(self, values: pa.Array, context: Context) -> pa.Array:
         import tensorflow as tf
@@ -73,16 +92,14 @@ class ImageStep(ValueStep):
             pixels = part.change(pixels)
         if result.item_format == "tensor":
             return tf.io.serialize_tensor(pixels)
-        quality = next((part.quality for part in reversed(self.parts()) if isinstance(part, Store)), None)
 
         def encode() -> Tensor:
             if result.item_format != "jpeg":
                 return tf.io.encode_png(pixels)
-            return tf.io.encode_jpeg(_without_alpha(pixels), quality=quality or _DEFAULT_QUALITY)
+            return tf.io.encode_jpeg(_without_alpha(pixels), quality=self._quality() or _DEFAULT_QUALITY)
 
-        if quality or kind.item_format == "tensor" or sum(not isinstance(one, Store) for one in self.parts()) > 1:
+        if not self._may_keep_bytes(kind):
             return encode()
-        # One step that leaves the shape leaves the pixels, and then encoding again could only lose.
         magic = {"png": b"\x89PN", "jpeg": b"\xff\xd8\xff"}.get(result.item_format or "")
         has_format = tf.strings.substr(image, 0, 3) == magic if magic else tf.constant(True)
         return tf.cond(has_format & tf.reduce_all(tf.shape(pixels) == tf.shape(before)), lambda: image, encode)
@@ -100,6 +117,11 @@ def _without_alpha(pixels: Tensor) -> Tensor:
     import tensorflow as tf
 
     return pixels[..., : tf.where(tf.shape(pixels)[2] < 3, 1, 3)]
+
+
+def _colors(pixels: np.ndarray) -> np.ndarray:
+    """`_without_alpha` in NumPy."""
+    return pixels[..., : 1 if pixels.shape[2] < 3 else 3]
 
 
 class Resize(ImageStep):
@@ -137,8 +159,16 @@ class Resize(ImageStep):
             columns = tf.clip_by_value(height * self.width // self.height, 1, width)
             top, left = (height - rows) // 2, (width - columns) // 2
             pixels = pixels[top : top + rows, left : left + columns]
-        resized = tf.image.resize(pixels, [self.height, self.width], self.method, antialias=self.antialias)
-        return resized if self.method == "nearest" else tf.saturate_cast(tf.round(resized), pixels.dtype)
+        result = tf.image.resize(pixels, [self.height, self.width], self.method, antialias=self.antialias)
+        return result if self.method == "nearest" else tf.saturate_cast(tf.round(result), pixels.dtype)
+
+    def change_array(self, pixels: np.ndarray) -> np.ndarray:
+        if self.aspect == "crop":
+            height, width, _ = pixels.shape
+            rows = np.clip(width * self.height // self.width, 1, height)
+            columns = np.clip(height * self.width // self.height, 1, width)
+            pixels = pixels[(height - rows) // 2 :, (width - columns) // 2 :][:rows, :columns]
+        return resized(pixels, self.height, self.width, self.method, self.antialias)
 
 
 class Channels(ImageStep):
@@ -153,6 +183,8 @@ class Channels(ImageStep):
     def output(self, kind: Kind, fit: Fit | None) -> Kind:
         if kind.item_format == "jpeg" and self.count == 4:
             raise OptionError("a JPEG has no alpha. Use `channels: 3`, or `store: png`.")
+        if kind.item_dtype == "uint16" and self.count > 1:
+            raise OptionError("an image of 16 bits is grey. Remove this step, and repeat its channel in the model.")
         return replace(kind, item_shape=(*_sizes(kind)[:2], self.count))
 
     def change(self, pixels: Tensor) -> Tensor:
@@ -168,12 +200,21 @@ class Channels(ImageStep):
         opaque = tf.fill(tf.shape(pixels[..., :1]), tf.constant(pixels.dtype.max, pixels.dtype))
         return tf.concat([colors, tf.where(tf.shape(pixels)[2] % 2 == 0, pixels[..., -1:], opaque)], axis=2)
 
+    def change_array(self, pixels: np.ndarray) -> np.ndarray:
+        colors = _colors(pixels)
+        if self.count == 1:
+            return colors if colors.shape[2] == 1 else ((colors @ _LUMA + 500) // 1000).astype(pixels.dtype)[..., None]
+        colors = np.broadcast_to(colors, (*colors.shape[:2], 3))
+        if self.count == 3:
+            return colors
+        opaque = np.full_like(pixels[..., :1], np.iinfo(pixels.dtype).max)
+        return np.concatenate([colors, opaque if pixels.shape[2] % 2 else pixels[..., -1:]], axis=2)
+
 
 def _luma(colors: Tensor) -> Tensor:
-    """ITU-R 601, in integers so that every processor gives the same."""
     import tensorflow as tf
 
-    weighted = tf.reduce_sum(tf.cast(colors, tf.int32) * [299, 587, 114], axis=2, keepdims=True)
+    weighted = tf.reduce_sum(tf.cast(colors, tf.int32) * _LUMA, axis=2, keepdims=True)
     return tf.cast((weighted + 500) // 1000, colors.dtype)
 
 
@@ -203,6 +244,9 @@ class Store(ImageStep):
     def change(self, pixels: Tensor) -> Tensor:
         return _without_alpha(pixels) if self.format == "jpeg" else pixels
 
+    def change_array(self, pixels: np.ndarray) -> np.ndarray:
+        return _colors(pixels) if self.format == "jpeg" else pixels
+
 
 class _Chain(ImageStep):
     """Image steps that follow each other, with no encoding between them."""
@@ -218,6 +262,33 @@ class _Chain(ImageStep):
         for part in self.chained:
             kind = part.output(kind, fit)
         return kind
+
+
+class InNumpy(_Chain):
+    """Image steps that run with Pillow and NumPy. Pillow's JPEG pixels differ slightly from TensorFlow's."""
+
+    def apply(self, values: pa.Array, context: Context) -> pa.Array:
+        stored = in_threads(lambda image: image and self._redone(image, context.kind), values.to_pylist())
+        return pa.array(stored, pa.binary())
+
+    def _redone(self, image: bytes, kind: Kind) -> bytes:
+        from featmill.values.tensor_bytes import serialize_tensor
+
+        pixels = before = to_pixels(image, kind)
+        for part in self.parts():
+            pixels = part.change_array(pixels)
+        format = self.output(kind, None).item_format
+        if format == "tensor":
+            return serialize_tensor(pixels)
+        if (
+            self._may_keep_bytes(kind)
+            and pixels.shape == before.shape
+            and format in ("original", image_facts(image)[0])
+        ):
+            return image
+        if format == "jpeg":
+            return encoded(_colors(pixels), True, self._quality() or _DEFAULT_QUALITY, "4:2:0")
+        return encoded(pixels)
 
 
 def fused(steps: Sequence[Step]) -> list[Step]:

@@ -116,11 +116,11 @@ def _tensorflow_reads(image: "Image", data: bytes) -> bool:
     return image.format in (*_JPEGS, "PNG", "GIF")
 
 
-def encoded(pixels: np.ndarray, as_jpeg: bool = False) -> bytes:
-    """A PNG, or a JPEG that loses little. It has no metadata."""
+def encoded(pixels: np.ndarray, as_jpeg: bool = False, quality: int = 95, subsampling: str = "4:4:4") -> bytes:
+    """A PNG, or a JPEG that by default loses little. It has no metadata."""
     file = io.BytesIO()
     if as_jpeg:
-        _from_pixels(pixels).save(file, "JPEG", quality=95, subsampling=0)
+        _from_pixels(pixels).save(file, "JPEG", quality=quality, subsampling=subsampling)
     else:
         _from_pixels(pixels).save(file, "PNG")
     return file.getvalue()
@@ -149,6 +149,18 @@ def image_facts(data: bytes) -> tuple[str, tuple[int, int, int]]:
         image.width,
         _channels(image),
     )
+
+
+def to_pixels(data: bytes, kind: Kind) -> np.ndarray:
+    """A stored image as [height, width, channels]; also a stored tensor, in its own shape."""
+    from featmill.values.tensor_bytes import parse_tensor
+
+    if kind.item_format == "tensor":
+        return np.require(parse_tensor(data), requirements="W")
+    image = _opened(data)
+    if kind.item_dtype != "uint16":  # A palette, CMYK or single bits become what TensorFlow makes of them.
+        image = image.convert(_MODES[_channels(image)])
+    return np.atleast_3d(np.array(image, kind.item_dtype))
 
 
 def to_pillow(data: bytes, kind: Kind) -> "Image":

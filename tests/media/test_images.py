@@ -8,7 +8,7 @@ from PIL import Image, ImageOps
 from featmill import Spec, SpecError
 from featmill.plan.plan import Plan
 from featmill.steps.base import Context
-from featmill.steps.images import fused
+from featmill.steps.images import InNumpy, fused
 from featmill.steps.table import parse_step
 from featmill.values.convert import Conventions
 from featmill.values.images import MediaOptions
@@ -179,6 +179,53 @@ def test_steps_on_lists_of_images_with_gaps():
     assert Image.open(io.BytesIO(as_jpeg[0])).format == "JPEG"
     assert distance(decoded(as_jpeg[0]), PHOTO) < 5
     assert both([{"channels": 3}, {"store": "original"}], [jpeg], image_kind()) == [jpeg]
+
+
+def in_both_libraries(steps, images, kind):
+    """The pixels that TensorFlow's form gives for each image, and those of NumPy's."""
+    (step,) = fused(list(map(parse_step, steps)))
+    forms, values = (step, InNumpy.model_construct(chained=step.parts())), pa.array(images, pa.binary())
+    read = parsed if step.output(kind, None).item_format == "tensor" else decoded
+    results = (form.apply(values, Context(kind, LocalFiles())).to_pylist() for form in forms)
+    return zip(*([read(one, kind.item_dtype).astype(int) for one in stored] for stored in results), strict=True)
+
+
+def noise(*shapes, dtype="uint8"):
+    random = np.random.default_rng(0)
+    return [saved(Image.fromarray(random.integers(0, np.iinfo(dtype).max, shape, dtype))) for shape in shapes]
+
+
+@pytest.mark.parametrize("method", ["nearest", "bilinear", "bicubic", "area", "lanczos3"])
+@pytest.mark.parametrize("options", [{}, {"antialias": True, "aspect": "crop"}])
+def test_numpy_resizes_as_tensorflow_does(method, options):
+    images = noise((1, 1), (7, 5, 3), (23, 31, 4), (46, 62, 2), (300, 37, 3), (101, 413))
+    steps = [{"resize": {"height": 23, "width": 31, "method": method, **options}}]
+    is_exact = method == "nearest" or (method == "bilinear" and not options)
+    for theirs, ours in in_both_libraries(steps, images, image_kind()):
+        assert ours.shape == theirs.shape
+        assert np.abs(ours - theirs).max() <= (0 if is_exact else 1)
+
+
+@pytest.mark.parametrize("count", [1, 3, 4])
+def test_numpy_changes_channels_as_tensorflow_does(count):
+    steps = [{"channels": count}, {"store": "tensor"}]
+    for theirs, ours in in_both_libraries(steps, noise((4, 5), (4, 5, 2), (4, 5, 3), (4, 5, 4)), image_kind()):
+        np.testing.assert_array_equal(ours, theirs, strict=True)
+
+
+def test_images_of_16_bits_are_resized_alike_and_stay_grey():
+    images, kind = noise((9, 5), dtype="uint16"), image_kind(dtype="uint16")
+    for theirs, ours in in_both_libraries([{"resize": {"height": 4, "width": 7}}], images, kind):
+        np.testing.assert_array_equal(ours, theirs, strict=True)
+    with pytest.raises(SpecError, match="an image of 16 bits is grey"):
+        Plan.of(Spec(features={"x": {"type": "image", "dtype": "uint16", "steps": [{"channels": 3}]}}))
+
+
+def test_numpy_gives_nearly_the_same_jpeg():
+    picture = Image.merge("RGB", [Image.radial_gradient("L"), *[Image.linear_gradient("L")] * 2])
+    steps = [{"resize": {"height": 40, "width": 50}}, {"store": {"format": "jpeg", "quality": 80}}]
+    for theirs, ours in in_both_libraries(steps, [saved(picture), saved(picture, "JPEG")], image_kind()):
+        assert np.abs(ours - theirs).mean() < 2
 
 
 def test_fused_steps_give_what_they_give_one_by_one():
