@@ -1,5 +1,6 @@
 """`featmill.open`, and the data set that it gives."""
 
+import os
 from collections.abc import Callable, Iterable, Sequence
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
@@ -15,6 +16,7 @@ from featmill.vocabulary.vocabulary import Vocabulary
 if TYPE_CHECKING:
     import pyarrow as pa
 
+    from featmill.dataset.encoding import Encoder
     from featmill.dataset.windows import Windows
     from featmill.serving.inverse.function import Inverse
     from featmill.serving.model.signature import DenseInput
@@ -33,6 +35,7 @@ class Dataset:
         self.stored = self.stored_builds[-1]
         self._manifest = self.stored.manifest
         self._vocabularies: dict[str, Vocabulary] = {}
+        self._encoders: dict[tuple[str, ...], Encoder] = {}
 
     @property
     def path(self) -> str:
@@ -130,6 +133,38 @@ class Dataset:
 
         return dense_inputs(self.stored)
 
+    def encode(
+        self,
+        rows: Any,
+        events: Any = None,
+        *,
+        plugins: Path | Iterable[Path] = (),
+        features: str | list[str] | None = None,
+        decode: bool = True,
+        lists: str = "ragged",
+        pad_value: Any = None,
+        nested: bool = False,
+    ) -> dict[str, Any]:
+        """New raw rows as the batch that `numpy` would give, with a row for each. It needs no Beam or TensorFlow.
+
+        Args:
+            rows: a list of dicts, a dict of columns, a pandas frame or an Arrow table. Labels may be absent.
+            events: what the windows look at, as `windows` takes it.
+            plugins: the paths of the spec's plugin files. No other code is run.
+            features, decode, lists, pad_value, nested: as they were given to `numpy` for training.
+
+        Raises:
+            SpecError: an argument is wrong, or a build would reject one of the rows.
+        """
+        from featmill.dataset.encoding import Encoder
+        from featmill.loading.options import Reading
+
+        options = Reading.of(features=features, decode=decode, lists=lists, pad_value=pad_value, nested=nested)
+        paths = _plugin_paths(plugins)
+        if paths not in self._encoders:
+            self._encoders[paths] = Encoder(self.stored, paths)
+        return self._encoders[paths].encode(rows, events, options)
+
     def inverse(self, feature: str) -> "Inverse":
         """A function that takes the feature's values back to raw numbers, or its ids to classes or tokens."""
         from featmill.serving.inverse.function import Inverse
@@ -167,6 +202,10 @@ class Dataset:
 
         return load_numpy(self.stored_builds, split, *arguments, **options)
 
+    def __getstate__(self) -> dict[str, Any]:
+        """Leaves out what `encode` and `windows` have planned, which another process plans again."""
+        return {name: value for name, value in vars(self).items() if name != "_windows"} | {"_encoders": {}}
+
     def __repr__(self) -> str:
         several = f"of {count:,} builds up to " if (count := len(self.stored_builds)) > 1 else ""
         sizes = ", ".join(f"{name} {records:,}" for name, records in self.splits.items())
@@ -177,6 +216,13 @@ def named(entries: dict[str, Any], name: str, noun: str) -> Any:
     if name not in entries:
         raise SpecError(f"The data set has no {noun} {show(name)}. {suggest(name, entries)}")
     return entries[name]
+
+
+def _plugin_paths(plugins: Path | Iterable[Path]) -> tuple[str, ...]:
+    try:
+        return (os.fspath(plugins),) if isinstance(plugins, str | os.PathLike) else tuple(map(os.fspath, plugins))
+    except TypeError:
+        raise SpecError("`plugins` takes the paths of the plugins' files, since their hashes are checked.") from None
 
 
 def open(path: Path | Iterable[Path], *, last: int | None = None) -> Dataset:

@@ -8,15 +8,15 @@ import numpy as np
 import pyarrow as pa
 
 from featmill.columns.full_times import Fraction
-from featmill.columns.rows import Column
-from featmill.errors import OptionError, SpecError, counted, listing, show
+from featmill.columns.rows import Column, Problems
+from featmill.errors import DataError, OptionError, SpecError, counted, listing, show
 from featmill.readers.base import RawBatch, table_of
 from featmill.readers.spelling.of_file import with_options
 from featmill.readers.spelling.time_forms import TimeForm
 from featmill.rounds.typed_batch import Fault, TypedBatch, cell_name, with_cells
 from featmill.serving.inputs import ServingInput, reading_of
-from featmill.serving.raw_columns import GivenColumn, find_given
-from featmill.serving.raw_values import read_column
+from featmill.serving.raw_columns import READING_ERRORS, GivenColumn, find_given
+from featmill.serving.raw_values import UnreadableValue, read_column
 from featmill.spec.inputs import ReaderOptions
 from featmill.storage.files import FILES
 from featmill.values.arrays import flags, numbers, whole
@@ -122,7 +122,9 @@ class GivenTable(TypedBatch):
         if added := self.added.get(cell_name(name, column.read_as), self.added.get(name)):
             return added[0], [added[1]]
         if len(self):
-            raise LackingInput(f"The windows need {show(name)} in `{self.title}`, which has {listing(self.columns)}.")
+            raise LackingInput(
+                f"A window or a join needs {show(name)} in `{self.title}`, which has {listing(self.columns)}."
+            )
         return pa.nulls(0), self._spellings
 
     def read(self, column: Column) -> list[Fault]:
@@ -133,12 +135,20 @@ class GivenTable(TypedBatch):
             try:
                 is_fraction = isinstance(column, Fraction)
                 values = self._fractions(column, cells, reading) if is_fraction else read_column(cells, reading)
-            except (OptionError, pa.ArrowException, TypeError, OverflowError) as error:
+            except READING_ERRORS as error:
                 found = str(error) if isinstance(error, OptionError) else f"can't be read ({error})"
+                found += f" in row {error.row + 1:,}" if isinstance(error, UnreadableValue) else ""
                 advice = f"Give {kind} values, or spell them as the input does."
                 raise SpecError(f"The column {show(column.name)} of `{self.title}` {found}. {advice}") from None
             self.rows.arrays[column.key] = values
         return []
+
+    def require_accepted(self, problems: Problems) -> None:
+        """Raises `SpecError` for the first row that has a problem."""
+        try:
+            self.require_no(problems, "A build would reject this row.")
+        except DataError as error:
+            raise SpecError(str(error)) from None
 
     def _fractions(self, column: Column, cells: pa.Array, reading: ServingInput) -> pa.Array:
         """Each time's nanoseconds, by the spelling that gave its seconds."""

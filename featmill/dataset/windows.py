@@ -1,7 +1,7 @@
 """`Dataset.windows`: the window columns of new rows, by the code that the build ran."""
 
 import warnings
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from contextlib import suppress
 from typing import Any, NamedTuple
 
@@ -29,12 +29,10 @@ from featmill.windows.own_events import with_own_events
 
 
 class Windows:
-    """A data set's windows, planned once for all calls."""
+    """A data set's windows and joins, planned once for all calls."""
 
     def __init__(self, spec: Spec, manifest: Manifest) -> None:
         self.plan = plan = Plan.of(spec)
-        if not plan.windows:
-            raise SpecError("The data set has no `windows`. Give the rows to `serving_fn` as they are.")
         self.givers = {one.name: window for window in plan.windows.values() for one in window.resolved.columns}
         features = (feature for feature in plan.features if feature.serves and feature.name not in plan.labels)
         self.needed = [column for feature in features for column in graph_columns(feature.columns(), plan.embedded)]
@@ -46,19 +44,29 @@ class Windows:
             self.table_spellings[name] = spellings_of(window.reader, files)
 
     def add(self, rows: Any, events: Any) -> pa.Table:
+        if not self.plan.windows:
+            raise SpecError("The data set has no `windows`. Give the rows to `serving_fn` as they are.")
         call = _Call(self, events)
-        given = {name: cells for name, cells in as_columns(rows, "rows").items() if name not in self.givers}
-        table = GivenTable(given, "rows", self.spellings, call.add_column)
-        lineage = self.plan.lineage
-        needed = lineage.behind(column.name for column in self.needed)
-        for window in self.plan.windows.values():
-            call.add_window(table, window, needed)
-        known = [name for name in self.givers if not lineage.future_behind([name])]
+        table = self._with_windows(call, rows, [column.name for column in self.needed])
+        known = [name for name in self.givers if not self.plan.lineage.future_behind([name])]
         for name in known:
             with suppress(LackingInput):  # The model does without it.
                 call.add_column(table, name)
         added = {name: table.added[name][0] for name in known if name in table.added}
-        return pa.table(given | added | self._joined(table))
+        return pa.table(table.columns | added | self._joined(table))
+
+    def table(self, rows: Any, events: Any, names: Iterable[str]) -> GivenTable:
+        """Returns the rows as a table that can give these columns. Without `events`, it has only the given windows."""
+        if events is None:
+            return GivenTable(as_columns(rows, "rows"), "rows", self.spellings, _Call(self, None).add_column)
+        return self._with_windows(_Call(self, events), rows, names)
+
+    def _with_windows(self, call: "_Call", rows: Any, names: Iterable[str]) -> GivenTable:
+        given = {name: cells for name, cells in as_columns(rows, "rows").items() if name not in self.givers}
+        table, needed = GivenTable(given, "rows", self.spellings, call.add_column), self.plan.lineage.behind(names)
+        for window in self.plan.windows.values():
+            call.add_window(table, window, needed)
+        return table
 
     def _joined(self, table: GivenTable) -> dict[str, pa.Array]:
         """Returns the graph's inputs that are joined by a window's column, which the caller couldn't have given."""
@@ -79,7 +87,10 @@ class _Call:
     def __init__(self, windows: Windows, events: Any) -> None:
         self._windows, self._plan = windows, windows.plan
         planned = self._plan.windows
-        if not _is_by_window(events, planned):
+        self._given: dict[str, tuple[str, dict[str, pa.Array]]]
+        if events is None:
+            self._given = {}
+        elif not _is_by_window(events, planned):
             if len({tuple(window.spec.files or ()) for window in planned.values()}) > 1:
                 example = ", ".join(f"{show(name)}: ..." for name in planned)
                 raise SpecError(f"The windows look at different tables. Give `events` for each: {{{example}}}.")
@@ -96,7 +107,10 @@ class _Call:
         if window := self._windows.givers.get(name):
             self.add_window(table, window, [name])
         elif (join := self._windows.joins.get(name)) and len(table):
-            batches = [added.batch for added in join.apply(table.with_only(join.columns()))]
+            keys, problems = table.with_only(join.columns()), table.problems()
+            join.check(keys, problems)
+            table.require_accepted(problems)
+            batches = [added.batch for added in join.apply(keys)]
             given = (cell for cell, column in join.joined.columns.items() if column.name not in table.columns)
             table.keep(batches, given)
 
@@ -106,6 +120,10 @@ class _Call:
         if not window.resolved.columns:
             return
         round, events = WindowRound(self._plan, [window]), self._events(window)
+        problems = table.problems()
+        for key in (*window.keys, window.time):
+            table.evaluate(key.source, key.name, problems)
+        table.require_accepted(problems)
         entries, positions, orders = _entries(round, table, events)
         try:
             results = evaluate(round.resolved, entries)
@@ -120,6 +138,9 @@ class _Call:
         table.keep([added.batch], (column.name for column in window.resolved.columns))
 
     def _events(self, window: PlannedWindow) -> GivenTable:
+        if not self._given:
+            found = f"{show(window.resolved.columns[0].name)} is a column of the window {show(window.name)}"
+            raise LackingInput(f"{found}. Give `events`, the rows that it looks at.")
         if window.name not in self._given:
             raise LackingInput(f"`events` has {listing(self._given)}, but not the window {show(window.name)}. Add it.")
         title, columns = self._given[window.name]

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable, Iterator, Mapping
-from functools import partial
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
@@ -13,14 +13,20 @@ from featmill.loading.arranging import padding, to_parse
 from featmill.loading.forms import is_decoded, lacks_only_channels, loaded_shape, stored_type
 from featmill.loading.options import Reading
 from featmill.loading.records import decode_examples
-from featmill.shards.entries import row_length_names
+from featmill.shards.entries import flat_lists, row_length_names
 from featmill.shards.examples import ExampleEncoder
-from featmill.values.arrays import bytes_and_offsets, flags, list_lengths, offsets_of
-from featmill.values.images import image_facts, to_pillow
+from featmill.values.arrays import (
+    bytes_and_offsets,
+    flags,
+    leaves,
+    list_lengths,
+    numbers,
+    offsets_of,
+    plain,
+    with_leaves,
+)
+from featmill.values.images import to_pixels
 from featmill.values.kinds import Kind, Shape
-from featmill.values.tensor_bytes import parse_tensor
-
-_MODES = ("L", "LA", "RGB", "RGBA")
 
 
 class ArrayParser:
@@ -29,12 +35,16 @@ class ArrayParser:
     def __init__(self, kinds: Mapping[str, Kind], options: Reading) -> None:
         self.kinds = {name: kinds[name] for name in to_parse(kinds, options)}
         self._options = options
-        self._template = _Template(kinds)
+        self._stored_kinds = kinds
         self._unfinished = [
             name
             for name, kind in self.kinds.items()
             if is_decoded(kind, options) or (options.lists == "padded" and None in loaded_shape(kind, options))
         ]
+
+    @cached_property
+    def _template(self) -> "_Template":
+        return _Template(self._stored_kinds)
 
     def parse(self, records: pa.Array) -> dict[str, np.ndarray]:
         """Each feature with a row for each record. Rows whose lengths vary are arrays in an array of objects."""
@@ -42,6 +52,21 @@ class ArrayParser:
             return arrays
         columns = decode_examples(records)
         return {name: self._rows(name, kind, columns, len(records)) for name, kind in self.kinds.items()}
+
+    def from_columns(self, columns: Mapping[str, pa.Array]) -> dict[str, np.ndarray]:
+        """Returns what `parse` would give for the records of these encoded columns, which may lack some features."""
+        return {
+            name: self._from_column(name, kind, columns[name]) for name, kind in self.kinds.items() if name in columns
+        }
+
+    def _from_column(self, name: str, kind: Kind, values: pa.Array) -> np.ndarray:
+        dtype = stored_type(kind)
+        if not (kind.shape or kind.optional or values.null_count or dtype is object):
+            return numbers(values).astype(dtype)
+        arrow_type = pa.large_binary() if dtype is object else pa.from_numpy_dtype(dtype)
+        values = with_leaves(values, plain(leaves(values)).cast(arrow_type, safe=False))
+        stored = {stored_name: lists for stored_name, _, lists in flat_lists(name, values, kind)}
+        return self._rows(name, kind, stored, len(values))
 
     def _rows(self, name: str, kind: Kind, columns: Mapping[str, pa.Array], count: int) -> np.ndarray:
         shape, dtype = loaded_shape(kind, self._options), stored_type(kind)
@@ -63,7 +88,7 @@ class ArrayParser:
         return _cut(values, lengths)
 
     def finish(self, batch: dict[str, Any]) -> dict[str, Any]:
-        for name in self._unfinished:
+        for name in filter(batch.__contains__, self._unfinished):
             batch[name] = self.joined(name, self._decoded(name, batch[name]))
         return batch
 
@@ -80,7 +105,7 @@ class ArrayParser:
         kind = self.kinds[name]
         if not is_decoded(kind, self._options):
             return rows
-        return _each(rows, len(loaded_shape(kind, self._options)), partial(_decoded, kind))
+        return _each(rows, len(loaded_shape(kind, self._options)), partial(to_pixels, kind=kind))
 
     def joined(self, name: str, rows: np.ndarray, may_pad: bool = True) -> np.ndarray:
         """Returns a feature's decoded rows in the form of a batch."""
@@ -90,7 +115,7 @@ class ArrayParser:
             if kind.item_shape is None and is_padded:
                 raise SpecError(f"{show(name)} has no fixed rank, so it can't be padded. Declare its `shape`.")
             shape, dtype = shape + ((None,) if kind.item_shape is None else kind.item_shape), kind.item_dtype
-            if kind.type == "image" and lacks_only_channels(shape):
+            if kind.type == "image" and lacks_only_channels(shape) and len(rows):
                 if len({row.shape for row in rows}) > 1:
                     raise DataError(f"The images of {show(name)} differ in channels. Add a `channels` step.")
                 shape = rows[0].shape
@@ -151,15 +176,6 @@ def _cut(values: np.ndarray, lengths: np.ndarray) -> np.ndarray:
 def _each(items: Any, depth: int, function: Callable[[bytes], np.ndarray]) -> np.ndarray:
     results = (_each(item, depth - 1, function) if depth else function(item) for item in items)
     return np.fromiter(results, object, len(items))
-
-
-def _decoded(kind: Kind, content: bytes) -> np.ndarray:
-    if kind.item_format == "tensor":
-        return np.require(parse_tensor(content), requirements="W")
-    image = to_pillow(content, kind)
-    if kind.item_dtype != "uint16":  # A palette, CMYK or single bits become what TensorFlow makes of them.
-        image = image.convert(_MODES[image_facts(content)[1][2] - 1])
-    return np.atleast_3d(np.array(image, kind.item_dtype))
 
 
 def stacked(rows: Any, shape: Shape, dtype: Any, filler: Any) -> np.ndarray:

@@ -1,7 +1,6 @@
 """One feature's way from its raw value to what is written."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import TYPE_CHECKING, TypeVar
@@ -77,8 +76,9 @@ class PlannedStep:
         return [replace(context, fitted=fits[key]) for key in self.fit_keys] or [context]
 
     def run(self, values: pa.Array, context: Context, fits: Fits) -> tuple[pa.Array, np.ndarray | None]:
+        """`context` has the step's fit already, unless there is one for each position."""
         if len(self.fit_keys) < 2:
-            return self.step.run(values, self._contexts(context, fits)[0])
+            return self.step.run(values, context)
         values = open_gaps(values, context.kind.shape) if isinstance(self.step, GapStep) else values
         if context.others:  # A missing vector has no leaves, and so no place in the columns of its positions.
             present = leaf_rows(values)[:: len(self.fit_keys)]
@@ -206,39 +206,45 @@ class PlannedFeature:
         values = self.source.serve(graph)
         for planned, kind in zip(self.steps, self.kinds(graph.fits), strict=False):
             others = tuple((other.kind, other.serve(graph)) for other in planned.others)
-            with self._naming_failures(planned):
+            try:
                 values = planned.run_graph(values, Context(kind, graph.files, others=others, graph=graph), graph.fits)
+            except StepError as error:
+                raise self._failure(planned, error) from None
         return values
 
-    def run_steps(self, values: pa.Array, steps: range, rows: Rows, fits: Fits, problems: Problems) -> pa.Array:
-        """The values after these steps. A row for which one of them has no result gets a problem."""
-        kinds = self.kinds(fits)
+    def run_steps(
+        self, values: pa.Array, steps: range, rows: Rows, fits: Fits, problems: Problems, kinds: Sequence[Kind] = ()
+    ) -> pa.Array:
+        """The values after these steps. A row for which one of them has no result gets a problem.
+
+        A caller that runs them often on few rows saves time by keeping their `kinds`.
+        """
+        kinds = kinds or self.kinds(fits)
         for index in steps:
             planned = self.steps[index]
             others = tuple((other.kind, other.evaluate(rows, problems)) for other in planned.others)
-            previous = next((fits.get(key) for one in self.steps[:index][-1:] for key in one.fit_keys), None)
-            context = Context(kinds[index], rows.files, others=others, tickets=rows.tickets, previous=previous)
-            if FOLD_TICKET in rows.arrays:
-                context = replace(context, fold_tickets=rows.arrays[FOLD_TICKET])
+            fitted = fits[planned.fit_keys[0]] if len(planned.fit_keys) == 1 else None
+            previous = fits.get(keys[0]) if index and (keys := self.steps[index - 1].fit_keys) else None
+            folds = rows.arrays.get(FOLD_TICKET)
+            context = Context(kinds[index], rows.files, fitted, others, rows.tickets, None, previous, folds)
             if isinstance(planned.step, PluginStep):  # A user's code need not take what a check or a filter refuses.
                 values = null_where(values, problems.settled)
-            with self._naming_failures(planned, rows):
+            try:
                 result, failed = planned.run(values, context, fits)
-            shown = None if kinds[index].type in MEDIA else values
-            problems.add(failed, self.name, planned.step.failure, shown, planned.step.cure)
+            except StepError as error:
+                raise self._failure(planned, error, rows) from None
+            if failed is not None:
+                shown = None if kinds[index].type in MEDIA else values
+                problems.add(failed, self.name, planned.step.failure, shown, planned.step.cure)
             values = result
         if steps.stop == len(self.steps) and kinds[-1].type == "float":
             too_large = rows_with(values, np.abs(numbers(leaves(values))) > _FLOAT32_MAX)
             problems.add(too_large, self.name, "too large for float32", values, "Add a `clip` step.")
         return values
 
-    @contextmanager
-    def _naming_failures(self, planned: PlannedStep, rows: Rows | None = None) -> Iterator[None]:
-        try:
-            yield
-        except StepError as error:
-            where = "" if rows is None or error.row is None else f"{rows.place(error.row)}, "
-            raise DataError(f"{where}feature {show(self.name)}: `{planned.step.keyword}` {error}") from None
+    def _failure(self, planned: PlannedStep, error: StepError, rows: Rows | None = None) -> DataError:
+        where = "" if rows is None or error.row is None else f"{rows.place(error.row)}, "
+        return DataError(f"{where}feature {show(self.name)}: `{planned.step.keyword}` {error}")
 
     def _check_presence(self, values: pa.Array, first_step: int, problems: Problems) -> None:
         if any(isinstance(planned.step, GapStep) for planned in self.steps[first_step:]):

@@ -24,7 +24,8 @@ _LONGEST_BYTES_SHOWN = 10_000
 _ESCAPED = ["\\", '"', *map(chr, range(32)), *"\x85\u2028\u2029"]
 
 
-def _as_text(values: pa.Array | pa.ChunkedArray) -> pa.Array:
+def as_text(values: pa.Array | pa.ChunkedArray) -> pa.Array:
+    """Returns values of any type as text, with JSON for lists and records."""
     values = plain(whole(values))
     try:
         return values.cast(pa.large_string())
@@ -40,6 +41,11 @@ def _spelled(value: Any) -> str:
     )
 
 
+def shown_value(values: pa.Array | pa.ChunkedArray) -> str:
+    """Returns the first value as a message shows it."""
+    return show(as_text(values[:1])[0].as_py())
+
+
 def rejects_table(problems: list[Problem], places: pa.Table) -> pa.Table:
     """A row for each reject, in the order of the input."""
     if not problems:
@@ -51,9 +57,9 @@ def rejects_table(problems: list[Problem], places: pa.Table) -> pa.Table:
             pa.repeat(pa.scalar(text, pa.large_string()), count)
             for text in (problem.feature, problem.reason, problem.cure)
         )
-        value = pa.nulls(count, pa.large_string()) if problem.values is None else _as_text(problem.values)
-        raw = pc.ascii_rtrim(_as_text(found["raw"]), "\r\n")
-        columns = [_as_text(found["path"]), found["record"], feature, reason, value, raw, cure]
+        value = pa.nulls(count, pa.large_string()) if problem.values is None else as_text(problem.values)
+        raw = pc.ascii_rtrim(as_text(found["raw"]), "\r\n")
+        columns = [as_text(found["path"]), found["record"], feature, reason, value, raw, cure]
         tables.append(pa.table(columns, schema=_SCHEMA))
     return pa.concat_tables(tables).take(np.argsort(np.concatenate([problem.rows for problem in problems])))
 

@@ -6,13 +6,13 @@ import os
 import sys
 import threading
 import types
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Annotated
 
 from cachetools import cached
 from pydantic import Field, ValidationError, ValidationInfo, model_validator
 
-from featmill.errors import OptionError, StepError, show
+from featmill.errors import OptionError, SpecError, StepError, show
 from featmill.options import Options
 from featmill.plugins.calls import raised
 from featmill.plugins.step import PluginType, Step
@@ -20,7 +20,11 @@ from featmill.storage.paths import absolute, is_url
 
 # The key of pydantic's context that is true while a data set's own spec is read.
 STORED = "stored"
+# Its key for the `Sources` that the caller allows such a spec to run.
+ALLOWED = "allowed plugins"
 MAX_PLUGIN_BYTES = 1 << 20
+# The `file` and the `source` of plugins, by their hashes.
+Sources = Mapping[str, dict[str, str]]
 
 
 class StepFacts(Options):
@@ -51,7 +55,9 @@ class Plugin(Options):
     def _read_file(cls, given: object, info: ValidationInfo) -> object:
         context = info.context or {}
         if context.get(STORED):  # Anyone may have written a data set, so nothing that it names is read or run.
-            return given | {"source": ""} if isinstance(given, dict) else given
+            if not isinstance(given, dict):
+                return given
+            return given | {"source": ""} | context.get(ALLOWED, {}).get(str(given.get("sha256")), {})
         if isinstance(given, str | os.PathLike):
             return _described(absolute(os.fspath(given), context.get("folder", ".")))
         if isinstance(given, dict) and isinstance(given.get("file"), str) and "source" not in given:
@@ -70,16 +76,39 @@ class Plugin(Options):
 
 def _described(path: str) -> dict[str, object]:
     """Runs the file, and returns the fields of its `Plugin`."""
-    content = _read(path)
-    try:
-        source = importlib.util.decode_source(content)
-    except (SyntaxError, UnicodeDecodeError):
-        raise OptionError(f"{path} is not Python source. Save it as UTF-8.") from None
+    source = _source(path)
     steps = {keyword: facts_of(step) for keyword, step in _step_classes(path, source).items()}
     if not steps:
         raise OptionError(f"{path} has no step. Add a subclass of featmill.Step with a `keyword`.")
     # Of the text, so that a checkout with other line ends has the same plugin.
     return {"file": path, "sha256": _sha256(source), "steps": steps, "source": source}
+
+
+def sources_by_hash(paths: Iterable[str]) -> Sources:
+    """Reads the files that a caller allows a data set to run. It runs none of them."""
+    try:
+        sources = {path: _source(path) for path in paths}
+    except OptionError as error:
+        raise SpecError(f"`plugins`: {error}") from None
+    return {_sha256(source): {"file": path, "source": source} for path, source in sources.items()}
+
+
+def require_given(needed: Iterable[Plugin], of_dataset: Sequence[Plugin], given: Sources) -> None:
+    """Raises `SpecError` if a given file is none of the data set's plugins, or one that is needed was not given."""
+    for sha256 in given.keys() - {plugin.sha256 for plugin in of_dataset}:
+        found = f"{given[sha256]['file']} is not a plugin of this data set, or has changed since the build"
+        known = ", ".join(f"{plugin.file} (SHA-256 {plugin.sha256})" for plugin in of_dataset) or "no plugin"
+        raise SpecError(f"{found}. The build ran {known}.")
+    for plugin in (plugin for plugin in needed if not plugin.source):
+        found = f"The features need the plugin {plugin.file}, and a data set runs no code by itself"
+        raise SpecError(f"{found}. If you trust the file, pass your copy of it as plugins=[PATH].")
+
+
+def _source(path: str) -> str:
+    try:
+        return importlib.util.decode_source(_read(path))
+    except (SyntaxError, UnicodeDecodeError):
+        raise OptionError(f"{path} is not Python source. Save it as UTF-8.") from None
 
 
 def _read(path: str) -> bytes:

@@ -129,8 +129,8 @@ class Interface:
         columns = needed | _columns(features, embedded)
         origins = {key: _origin(column, needed if key in needed else columns) for key, column in columns.items()}
         own = [column for key, column in columns.items() if origins[key] == key]
-        names = _input_names(own)
-        required = _required(unlabeled) | (_required(features) - needed.keys())
+        names = input_names(own)
+        required = required_columns(unlabeled) | (required_columns(features) - needed.keys())
         inputs = {
             column.key: ServingInput(
                 names[column.key],
@@ -165,7 +165,8 @@ def _columns(features: Iterable["PlannedFeature"], embedded: "Embedded") -> dict
     return {column.key: column for feature in features for column in graph_columns(feature.columns(), embedded)}
 
 
-def _input_names(columns: Sequence["Column"]) -> dict[str, str]:
+def input_names(columns: Sequence["Column"]) -> dict[str, str]:
+    """Returns each column's name as an input, by its key."""
     readings, names = Counter(column.name for column in columns), {}
     seen: Counter[str] = Counter()
     for column in columns:
@@ -181,7 +182,8 @@ def _origin(column: "Column", columns: Mapping[str, "Column"]) -> str:
     return as_integers if column.kind.type == "float" and as_integers in columns else column.key
 
 
-def _required(features: Iterable["PlannedFeature"]) -> set[str]:
+def required_columns(features: Iterable["PlannedFeature"]) -> set[str]:
+    """Returns the keys of the columns that no row can do without."""
     from featmill.columns.sources import Gathered, InputColumn
 
     strict = (feature.source for feature in features if not feature.kind.optional)

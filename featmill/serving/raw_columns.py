@@ -17,6 +17,8 @@ from featmill.serving.inputs import ServingInput
 # A tensor, a list, or a column of NumPy, pandas or Arrow.
 GivenColumn = Any
 
+# What reading a caller's values may raise.
+READING_ERRORS = (OptionError, pa.ArrowException, TypeError, OverflowError)
 _FORMS = "a dict of columns by name, a pandas frame, an Arrow table or a list of dicts"
 
 
@@ -45,12 +47,20 @@ def _warn_of_misspellings(left_out: list[ServingInput], unused: set[Any], stackl
             warnings.warn(f"{found}. Is {show(by_folded[near])} meant to be it?", stacklevel=stacklevel)
 
 
+def require_one_length(counts: Mapping[str, int]) -> int:
+    """Returns the number of rows, given that of each column."""
+    if len(set(counts.values())) > 1:
+        found = ", ".join(f"{name}: {count:,}" for name, count in counts.items())
+        raise SpecError(f"The columns differ in their numbers of rows: {found}.")
+    return max(counts.values(), default=0)
+
+
 @contextmanager
 def explained(column: ServingInput) -> Iterator[None]:
     """Turns a failure to read a caller's column into a `SpecError` that names it."""
     try:
         yield
-    except (OptionError, pa.ArrowException, TypeError, OverflowError) as error:
+    except READING_ERRORS as error:
         found = str(error) if isinstance(error, OptionError) else f"can't be read ({error})"
         raise SpecError(f"The column {show(column.name)} {found}. Give a batch of {column.kind} values.") from None
 

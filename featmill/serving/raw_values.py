@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterable, Mapping
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
+from types import NoneType
 from typing import Any, NoReturn
 
 import numpy as np
@@ -35,17 +36,39 @@ class NoFiles:
         self.open(pattern)
 
 
+class UnreadableValue(OptionError):
+    """`row` is the value's index in its column."""
+
+    def __init__(self, message: str, row: int) -> None:
+        super().__init__(message)
+        self.row = row
+
+
 def read_column(given: GivenColumn, column: ServingInput) -> pa.Array:
     """Returns the values that the build would have staged. Raises `OptionError` for one that it would have rejected."""
-    if isinstance(given, str | bytes | Mapping):
+    cells = as_cells(given, column)
+    return _read_objects(cells, column) if isinstance(cells, list) else _read_cells(cells, column)
+
+
+def read_finite(given: GivenColumn, column: ServingInput) -> pa.Array:
+    """`read_column`, which also refuses infinities, as a build does and the graph doesn't."""
+    values = read_column(given, column)
+    if column.type == "float" and (infinite := rows_with(values, np.isinf(numbers(leaves(values))))).any():
+        raise _unreadable(values, infinite, convert(values, column.kind, Conventions()))
+    return values
+
+
+def as_cells(given: GivenColumn, column: ServingInput) -> pa.Array | list[Any]:
+    """Returns a column of any library as an Arrow array, or as a list if it holds Python's values."""
+    if isinstance(given, str | bytes | Mapping | int | float):
         raise OptionError("is a single value")
     if isinstance(given, pa.Array | pa.ChunkedArray):
-        return _read_cells(whole(given), column)
+        return whole(given)
     if isinstance(given, np.ndarray) and given.ndim > 1:
-        return _read_cells(_as_lists(np.asarray(given), column), column)
+        return _as_lists(np.asarray(given), column)
     if hasattr(given, "dtype") and str(given.dtype) != "object":
-        return _read_cells(whole(pa.array(given, from_pandas=True)), column)
-    return _read_objects(list(given), column)
+        return whole(pa.array(given, from_pandas=True))
+    return list(given)
 
 
 def _as_lists(array: np.ndarray, column: ServingInput) -> pa.Array:
@@ -67,17 +90,20 @@ def _as_lists(array: np.ndarray, column: ServingInput) -> pa.Array:
 def _read_objects(values: list[Any], column: ServingInput) -> pa.Array:
     """Reads the values of each Python type apart, so that the number 1.234 is never taken for the text "1.234"."""
     types = dict.fromkeys(map(type, values))
-    if len(types) < 2:
-        return _read_cells(_as_cells(values, column), column)
+    if len(types.keys() - {NoneType}) < 2:
+        return _read_cells(_as_array(values, column), column)
     parts = []
     for python_type in types:
         rows = [row for row, value in enumerate(values) if type(value) is python_type]
-        parts.append((rows, _read_cells(_as_cells([values[row] for row in rows], column), column)))
+        try:
+            parts.append((rows, _read_cells(_as_array([values[row] for row in rows], column), column)))
+        except UnreadableValue as error:
+            raise UnreadableValue(str(error), rows[error.row]) from None
     order = np.argsort(np.concatenate([rows for rows, _ in parts]))
     return pa.concat_arrays([part for _, part in parts]).take(order)
 
 
-def _as_cells(values: list[Any], column: ServingInput) -> pa.Array:
+def _as_array(values: list[Any], column: ServingInput) -> pa.Array:
     try:
         return whole(pa.array(values, from_pandas=True))
     except (pa.ArrowException, TypeError, OverflowError):
@@ -131,7 +157,7 @@ def _agreed(readings: list[Converted], cells: pa.Array, column: ServingInput) ->
         ours, theirs = null_where(values, ~both), null_where(other, ~both)
         for row in np.flatnonzero(rows_with(ours, flags(pc.not_equal(leaves(ours), leaves(theirs)))))[:1]:
             found = f"has {show(cells[row].as_py())}, which the input files would have read in different ways"
-            raise OptionError(f"{found}. Give a typed value, such as a number or a datetime, in its place")
+            raise UnreadableValue(f"{found}. Give a typed value, such as a number or a datetime, in its place", row)
         values, unread = pc.if_else(unread, other, values), unread & _rejected(reading)
     return values, unread
 
@@ -168,7 +194,7 @@ def _cast_numbers(cells: pa.Array, column: ServingInput) -> pa.Array | None:
     return None
 
 
-def _unreadable(cells: pa.Array, wrong: np.ndarray, reading: Converted) -> OptionError:
+def _unreadable(cells: pa.Array, wrong: np.ndarray, reading: Converted) -> UnreadableValue:
     row = int(wrong.argmax())
     reason = next(reason for reason, rows in reading.bad.items() if rows[row])
-    return OptionError(f"can't be read ({show(cells[row].as_py())[:_SHOWN_CHARACTERS]}: {reason})")
+    return UnreadableValue(f"can't be read ({show(cells[row].as_py())[:_SHOWN_CHARACTERS]}: {reason})", row)

@@ -20,7 +20,7 @@ from pydantic_core import ErrorDetails
 
 from featmill.errors import OptionError, SpecError, show, suggest
 from featmill.options import Integer, Name, Names, Options, as_list
-from featmill.plugins.files import STORED, Plugin
+from featmill.plugins.files import ALLOWED, STORED, Plugin, Sources
 from featmill.spec.checks import Condition
 from featmill.spec.dedup import Dedup
 from featmill.spec.features import Feature
@@ -141,9 +141,10 @@ class Spec(Options):
         return cls._checked(content, path, lines, os.path.dirname(path), params)
 
     @classmethod
-    def stored(cls, text: bytes) -> Self:
-        """Reads a data set's `spec.yaml`. Its plugins can be planned, but are never read or run."""
-        return cls._checked(parse_yaml(text.decode(), "spec.yaml")[0], "the spec", {}, ".", stored=True)
+    def stored(cls, text: bytes, allowed: Sources | None = None) -> Self:
+        """Reads a data set's `spec.yaml`. Its plugins can be planned, but only those that are `allowed` can run."""
+        context = {STORED: True, ALLOWED: allowed or {}}
+        return cls._checked(parse_yaml(text.decode(), "spec.yaml")[0], "the spec", {}, ".", context=context)
 
     @classmethod
     def _checked(
@@ -153,11 +154,11 @@ class Spec(Options):
         lines: dict[Where, int],
         folder: str,
         params: GivenParams | None = None,
-        stored: bool = False,
+        context: Mapping[str, object] | None = None,
     ) -> Self:
         with _explained(file, lines):
             filled, values = _with_params(content, params or {})
-            spec = cls.model_validate(filled, context={"folder": folder, STORED: stored})
+            spec = cls.model_validate(filled, context={"folder": folder, **(context or {})})
         spec._file, spec._lines, spec._param_values = file, lines, values
         return spec
 

@@ -7,6 +7,9 @@ import pyarrow as pa
 from featmill.values.arrays import bytes_and_offsets, places_in_lists
 
 _LONGEST_HASHED_BY_WORDS = 64
+_MIX_FACTORS = 0xBF58476D1CE4E5B9, 0x94D049BB133111EB
+_LENGTH_FACTOR = 0x9E3779B97F4A7C15
+_ALL_BITS = 2**64 - 1
 _LOW_BYTES = np.array([(1 << 8 * count) - 1 for count in range(9)], np.uint64)
 
 
@@ -14,9 +17,9 @@ def mix(numbers: np.ndarray) -> np.ndarray:
     """SplitMix64's finalizer: a one-to-one scramble of 64-bit numbers."""
     mixed = numbers.astype(np.uint64)
     mixed ^= mixed >> np.uint64(30)
-    mixed *= np.uint64(0xBF58476D1CE4E5B9)
+    mixed *= np.uint64(_MIX_FACTORS[0])
     mixed ^= mixed >> np.uint64(27)
-    mixed *= np.uint64(0x94D049BB133111EB)
+    mixed *= np.uint64(_MIX_FACTORS[1])
     mixed ^= mixed >> np.uint64(31)
     return mixed
 
@@ -43,6 +46,22 @@ def fingerprint64(tokens: pa.Array) -> np.ndarray:
     return np.fromiter(map(farmhash.fingerprint64, as_bytes), np.uint64, len(tokens))
 
 
+def hash_token(token: bytes) -> int:
+    """`hash_tokens` for one token, in a fraction of the time that NumPy's calls take."""
+    if len(token) > _LONGEST_HASHED_BY_WORDS:
+        return int(farmhash.fingerprint64(token))
+    hashed = _mix_one(int.from_bytes(token[:8], "little") + len(token) * _LENGTH_FACTOR & _ALL_BITS)
+    for position in range(8, len(token), 8):
+        hashed = _mix_one(hashed ^ int.from_bytes(token[position : position + 8], "little"))
+    return hashed
+
+
+def _mix_one(number: int) -> int:
+    number = (number ^ number >> 30) * _MIX_FACTORS[0] & _ALL_BITS
+    number = (number ^ number >> 27) * _MIX_FACTORS[1] & _ALL_BITS
+    return number ^ number >> 31
+
+
 def hash_tokens(tokens: pa.Array) -> np.ndarray:
     """A 64-bit hash of each token. Quicker than `fingerprint64`, since it reads eight bytes of all tokens at once."""
     data, offsets = bytes_and_offsets(tokens)
@@ -53,7 +72,7 @@ def hash_tokens(tokens: pa.Array) -> np.ndarray:
     def word(rows: np.ndarray | slice, position: int) -> np.ndarray:
         return word_at[starts[rows] + position] & _LOW_BYTES[np.minimum(lengths[rows] - position, 8)]
 
-    hashes = mix(word(slice(None), 0) + lengths.astype(np.uint64) * np.uint64(0x9E3779B97F4A7C15))
+    hashes = mix(word(slice(None), 0) + lengths.astype(np.uint64) * np.uint64(_LENGTH_FACTOR))
     is_long = lengths > _LONGEST_HASHED_BY_WORDS
     rows, position = np.flatnonzero((lengths > 8) & ~is_long), 8
     while len(rows):

@@ -8,7 +8,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from featmill.values.arrays import flags
-from featmill.values.hashing import hash_tokens
+from featmill.values.hashing import hash_token, hash_tokens
 
 _POSITION_BITS = np.uint64(2**32 - 1)
 _MOST_SLOT_BITS = 25
@@ -47,6 +47,16 @@ class TokenIndex:
 
     def _slots(self, hashes: np.ndarray) -> np.ndarray:
         return (hashes >> np.uint64(self.shift)).view(np.int64)
+
+    def find_one(self, token: bytes) -> int:
+        """`find` for one token."""
+        hashed = hash_token(token)
+        slot = hashed >> self.shift
+        for place in range(self.slot_starts[slot], self.slot_starts[slot + 1]):
+            high_half, position = divmod(self.entries.item(place), 2**32)
+            if high_half == hashed >> 32 and (found := self.tokens[position]).is_valid and found.as_buffer() == token:
+                return int(position)
+        return -1
 
     def find(self, tokens: pa.Array) -> np.ndarray:
         """Each token's position, or -1."""

@@ -3,6 +3,7 @@
 from dataclasses import dataclass, field
 from typing import Any
 
+import farmhash
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -11,6 +12,9 @@ from featmill.values.arrays import flags, map_distinct, with_gaps_of
 from featmill.values.hashing import fingerprint64
 from featmill.values.kinds import TypeName
 from featmill.vocabulary.index import TokenIndex
+
+# Up to this many, as when one row is served, tokens are quicker to look up one by one.
+_FEW_TOKENS = 16
 
 
 def token_bytes(tokens: pa.Array) -> pa.Array:
@@ -71,6 +75,8 @@ class TokenIds:
 
     def ids(self, tokens: pa.Array) -> pa.Array:
         """The id of each token, and a null for a null."""
+        if len(tokens) <= _FEW_TOKENS:
+            return pa.array([None if token is None else self._id(token) for token in tokens.to_pylist()], pa.int64())
         if not pa.types.is_integer(tokens.type) or tokens.null_count == len(tokens):
             return self._ids(tokens)
         # An integer must be spelled to be looked up, so that is done once for each. Text comes with a dictionary.
@@ -78,6 +84,14 @@ class TokenIds:
         if greatest - least < len(tokens) // 4:
             return self._ids(pa.array(np.arange(greatest - least + 1) + least)).take(pc.subtract(tokens, least))
         return map_distinct(tokens.dictionary_encode(), self._ids)
+
+    def _id(self, token: str | bytes | int) -> int:
+        as_bytes = token if isinstance(token, bytes) else str(token).encode()
+        if (found := self.index().find_one(as_bytes)) >= 0:
+            return found
+        if self.oov_buckets:
+            return self.oov_start + int(farmhash.fingerprint64(as_bytes)) % self.oov_buckets
+        return self.default_id
 
     def _ids(self, tokens: pa.Array) -> pa.Array:
         as_bytes = token_bytes(tokens)

@@ -5,7 +5,13 @@ from collections.abc import Iterable
 from functools import cached_property
 from typing import Any
 
-from featmill.values.kinds import TypeName
+import numpy as np
+import pyarrow as pa
+
+from featmill.errors import SpecError, show
+from featmill.values.arrays import flags, numbers, plain, whole
+from featmill.values.convert import Conventions, convert
+from featmill.values.kinds import Kind, TypeName
 from featmill.vocabulary.storage import read_standalone
 from featmill.vocabulary.tokens import TokenIds
 
@@ -48,6 +54,29 @@ class Vocabulary:
     def num_ids(self) -> int:
         """The number of tokens and OOV buckets, or the `capacity`: the size for an embedding."""
         return self._ids.num_ids
+
+    def lookup(self, tokens: Any) -> np.ndarray:
+        """The ids that the records have for these tokens, as an int64 array of their shape. It needs no TensorFlow.
+
+        Lists of different lengths give an array of such arrays. Raises `SpecError` for a value that can't be a token.
+        """
+        given = np.asarray(tokens.to_pylist() if hasattr(tokens, "to_pylist") else tokens, object)
+        flat = given.ravel()
+        if len(flat) and all(isinstance(item, list | tuple | np.ndarray) for item in flat):
+            return np.fromiter(map(self.lookup, flat), object, len(flat)).reshape(given.shape)
+        return np.array(numbers(self._ids.ids(self._typed(flat))), np.int64).reshape(given.shape)
+
+    def _typed(self, tokens: np.ndarray) -> pa.Array:
+        holds = f"The vocabulary {show(self.name)} holds {self._ids.type} tokens"
+        try:
+            cells = whole(pa.array(tokens.tolist(), from_pandas=True))
+        except (pa.ArrowException, TypeError, OverflowError) as error:
+            raise SpecError(f"{holds}. Give values of one type ({error}).") from None
+        typed = plain(convert(cells, Kind(self._ids.type), Conventions()).values)
+        has_lost_spelling = self._ids.type != "int" and pa.types.is_floating(cells.type)
+        for at in np.flatnonzero(flags(typed.is_null()) | has_lost_spelling)[:1]:
+            raise SpecError(f"{holds}, and {show(tokens[at])} is none. `Dataset.encode` also takes missing values.")
+        return typed
 
     def table(self) -> Any:
         """A `tf.lookup` table from token to id, which gives exactly the ids in the records."""

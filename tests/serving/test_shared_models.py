@@ -1,13 +1,16 @@
-"""The exported preprocessing of each shared spec gives that spec's records."""
+"""For each shared spec, the exported preprocessing and `data.encode` give that spec's records."""
 
+import csv
 import gzip
 import subprocess
 import sys
+from pathlib import Path
 
 import pytest
 
 from featmill import Spec
 from tests.building import SHARED, build, needs_shared, write
+from tests.serving.encoding import assert_same_batch, encoded_elsewhere
 from tests.serving.server import assert_records, served
 
 ROWS = 300
@@ -32,8 +35,17 @@ def small_spec(name, folder):
     elif "ratings.csv" in str(content["input"]["files"]):
         lines = (SHARED / "data/movielens/ratings.csv").read_bytes().splitlines(keepends=True)
         content["input"]["files"] = write(folder / "ratings.csv", b"".join(lines[:5000]))
+    if content["windows"]:
+        header, *lines = content_of(content["input"]["files"]).splitlines()
+        numbered = [f"{header},line", *(f"{line},{number}" for number, line in enumerate(lines))]
+        content["input"]["files"] = write(folder / "numbered.csv", "\n".join(numbered))
     content["output"] |= {"report": False}
     return content
+
+
+def content_of(files):
+    path = Path(files if isinstance(files, str) else files[0])
+    return (gzip.decompress(path.read_bytes()) if path.suffix == ".gz" else path.read_bytes()).decode()
 
 
 def raw_rows(spec, data, split, folder):
@@ -45,6 +57,7 @@ def raw_rows(spec, data, split, folder):
         type = "bytes" if column["type"] == "image" else "string" if as_text else column["type"]
         shape = {"shape": column["shape"]} if column["shape"] else {}
         features[f"raw/{column['name']}"] = {"from": column["column"], "type": type, "optional": True} | shape
+    features |= {"raw/line": {"from": "line", "type": "int", "optional": True}} if spec["windows"] else {}
     wider = spec | {"features": spec["features"] | features, "output": spec["output"] | {"serving": False}}
     batch = next(iter(build(wider, folder).numpy(split, ROWS, features="raw")))
     return {name.removeprefix("raw/"): [cell(row, one) for row in batch[name]] for name, one in features.items()}
@@ -58,15 +71,36 @@ def cell(row, feature):
     return values if values or feature["shape"] == [None] else None
 
 
-@needs_shared
-@pytest.mark.parametrize("name", [*QUICK, *(pytest.param(name, marks=pytest.mark.slow) for name in OTHERS)])
-def test_dense_tensors_alone_give_the_records(name, tmp_path):
-    spec = small_spec(name, tmp_path)
-    data = build(spec, tmp_path / "data")
+@pytest.fixture(scope="module", params=[*QUICK, *(pytest.param(name, marks=pytest.mark.slow) for name in OTHERS)])
+def built(request, tmp_path_factory):
+    """A spec, its data set, a split, the raw rows of that one's first records, and the features that are served."""
+    folder = tmp_path_factory.mktemp("shared")
+    spec = small_spec(request.param, folder)
+    data = build(spec, folder / "data")
     split = list(data.splits)[-1]  # In train, `target_mean` differs from the graph on purpose.
-    data.export(None, tmp_path / "model")
-    request = data.request(raw_rows(spec, data, split, tmp_path / "raw"))
-    (outputs,) = served([(tmp_path / "model", request)], data.manifest["serving"]["text_ops"])
     outside = [*data.manifest["labels"], "weight", "others"]  # The last two only make training data.
     features = [feature for feature in data.manifest["features"] if feature not in outside]
+    return spec, data, split, raw_rows(spec, data, split, folder / "raw"), features
+
+
+@needs_shared
+def test_dense_tensors_alone_give_the_records(built, tmp_path):
+    _, data, split, rows, features = built
+    data.export(None, tmp_path / "model")
+    (outputs,) = served([(tmp_path / "model", data.request(rows))], data.manifest["serving"]["text_ops"])
     assert_records(outputs, data, next(iter(data.load(split, ROWS, features=features))))
+
+
+@needs_shared
+def test_encode_gives_the_records_without_tensorflow(built):
+    spec, data, split, rows, features = built
+    call = {"rows": rows}
+    if spec["windows"]:  # From the files' own rows, with nothing worked out.
+
+        def table(files):
+            return list(csv.DictReader(content_of(files or spec["input"]["files"]).splitlines()))
+
+        events = {name: table(window.get("files")) for name, window in spec["windows"].items()}
+        call = {"rows": list(map(table(None).__getitem__, rows["line"])), "events": events}
+    (batch,) = encoded_elsewhere(data, [call | {"features": features}])
+    assert_same_batch(batch, next(iter(data.numpy(split, ROWS, features=features))))

@@ -92,13 +92,13 @@ def test_the_future_is_left_out_and_so_is_what_no_feature_needs_if_it_cannot_be_
 @pytest.mark.parametrize(
     ("rows", "events", "message"),
     [
-        ({"user": ["a"]}, HISTORY, "need 'time' in `rows`, which has 'user'"),
-        (HISTORY, {"user": ["a"], "time": [1]}, "need 'price' in `events`"),
+        ({"user": ["a"]}, HISTORY, "needs 'time' in `rows`, which has 'user'"),
+        (HISTORY, {"user": ["a"], "time": [1]}, "needs 'price' in `events`"),
         (HISTORY, HISTORY | {"price": ["1", "x", "2"]}, "'price' of `events` can't be read .'x'"),
         (HISTORY, HISTORY | {"price": [1]}, "columns of `events` differ in length"),
         (HISTORY, {"ww": HISTORY}, "no window 'ww'.*'w'"),
         ({"user": "a", "time": 1}, HISTORY, "`rows`: the column 'user' is a single value"),
-        (HISTORY, None, "`events`: .* not a NoneType"),
+        (HISTORY, None, "Give `events`"),
     ],
 )
 def test_a_mistake_names_the_argument(rows, events, message):

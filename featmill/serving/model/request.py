@@ -6,10 +6,10 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from featmill.errors import OptionError, SpecError
+from featmill.errors import OptionError
 from featmill.serving.inputs import ServingInput
 from featmill.serving.model.signature import NO_LIST, DenseInput
-from featmill.serving.raw_columns import explained, given_inputs
+from featmill.serving.raw_columns import explained, given_inputs, require_one_length
 from featmill.serving.raw_values import read_column
 from featmill.values.arrays import flags, list_lengths, numbers, open_gaps, plain
 
@@ -20,10 +20,7 @@ def make_request(inputs: Sequence[DenseInput], batch: Any) -> dict[str, np.ndarr
     for column in (one.column for one in inputs if one.column.name in given):
         with explained(column):
             columns[column.name] = read_column(given[column.name], column)
-    counts = {name: len(values) for name, values in columns.items()}
-    if min(counts.values()) != (rows := max(counts.values())):
-        found = ", ".join(f"{name}: {count:,}" for name, count in counts.items())
-        raise SpecError(f"The columns differ in their numbers of rows: {found}.")
+    rows = require_one_length({name: len(values) for name, values in columns.items()})
     request: dict[str, np.ndarray] = {}
     for one in inputs:
         with explained(one.column):
