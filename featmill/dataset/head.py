@@ -25,15 +25,16 @@ def first_records(stored: DatasetFiles, split: str, count: int) -> Iterator[dict
         columns = decode_examples(records)
         values = {name: shaped(name, kind, columns, len(records)).to_pylist() for name, kind in kinds.items()}
         for row in range(len(records)):
-            yield {name: _readable(values[name][row], kind) for name, kind in kinds.items()}
+            yield {name: readable(values[name][row], kind) for name, kind in kinds.items()}
         count -= len(records)
         if not count:
             return
 
 
-def _readable(value: Any, kind: Kind) -> Any:
+def readable(value: Any, kind: Kind) -> Any:
+    """Returns an encoded value in a form that JSON can hold."""
     if isinstance(value, list):
-        return [_readable(item, kind) for item in value]
+        return [readable(item, kind) for item in value]
     if isinstance(value, float):
         return float(str(np.float32(value)))  # The shortest digits that give this float32.
     if isinstance(value, bytes) and kind.item_format == "tensor":

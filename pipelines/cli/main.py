@@ -12,6 +12,7 @@ from featmill.pipelines.cli.compare import compare
 from featmill.pipelines.cli.export import export
 from featmill.pipelines.cli.head import head
 from featmill.pipelines.cli.init import init
+from featmill.pipelines.cli.preview import preview
 from featmill.pipelines.cli.runner import runner
 from featmill.pipelines.cli.schema import schema
 from featmill.pipelines.cli.stopping import stoppable
@@ -36,7 +37,7 @@ class _Commands(click.Group):
 
 @click.group(
     cls=_Commands,
-    commands=[init, build, head, verify, compare, export, schema, runner],
+    commands=[init, preview, build, head, verify, compare, export, schema, runner],
     context_settings={"help_option_names": ["-h", "--help"]},
 )
 @click.version_option(featmill.__version__, prog_name="featmill", message="%(prog)s %(version)s")

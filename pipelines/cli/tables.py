@@ -11,7 +11,9 @@ from featmill.pipelines.terminal import printable
 SHOWN_ROWS = 30
 
 
-def show_table(headings: Sequence[str], rows: Iterable[Sequence[Any]], text_columns: int = 1) -> None:
+def show_table(
+    headings: Sequence[str], rows: Iterable[Sequence[Any]], text_columns: int = 1, most: int = SHOWN_ROWS
+) -> None:
     """The first `text_columns` are set to the left, and the others, which hold figures, to the right."""
     listed = list(rows)
     if not listed:
@@ -19,11 +21,11 @@ def show_table(headings: Sequence[str], rows: Iterable[Sequence[Any]], text_colu
     table = Table(box=None, pad_edge=False)
     for index, heading in enumerate(headings):
         table.add_column(heading, justify="left" if index < text_columns else "right", overflow="fold")
-    for row in listed[:SHOWN_ROWS]:
+    for row in listed[:most]:
         table.add_row(*(f"{cell:,}" if isinstance(cell, int) else printable(cell).replace("\n", "\\n") for cell in row))
     console = Console(markup=False, highlight=False, emoji=False)
     console.width = console.width if console.is_terminal else 200
     console.print()
     console.print(table)
-    if len(listed) > SHOWN_ROWS:
-        console.print(f"and {len(listed) - SHOWN_ROWS:,} more")
+    if len(listed) > most:
+        console.print(f"and {len(listed) - most:,} more")
