@@ -36,13 +36,15 @@ def _points(figures: Figures) -> np.ndarray:
     return np.array(figures.get("percentiles", [])[1:-1])
 
 
-def kolmogorov_smirnov(old: Figures, new: Figures) -> float:
-    """The greatest difference between the shares of present values that lie below some number."""
+def kolmogorov_smirnov(old: Figures, new: Figures) -> tuple[float, float, float, float]:
+    """The greatest change in the share of present values up to some number, that number, and the two shares."""
     first, second = _points(old), _points(new)
     if not len(first) or not len(second):
-        return 0.0
+        return 0.0, 0.0, 0.0, 0.0
     every = np.concatenate([first, second])
-    return float(np.abs(first.searchsorted(every, "right") - second.searchsorted(every, "right")).max() / len(first))
+    before, after = (points.searchsorted(every, "right") / len(points) for points in (first, second))
+    at = np.abs(before - after).argmax()
+    return abs(before[at] - after[at]), every[at].item(), before[at], after[at]
 
 
 def jensen_shannon(old: Figures, new: Figures) -> float:

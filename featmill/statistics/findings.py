@@ -1,8 +1,9 @@
 """The warnings that the statistics give. Each needs an effect that is large, and too large to be chance."""
 
 import math
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from functools import partial
 
 from featmill.errors import counted, listing, show
 from featmill.manifest.contents import Manifest
@@ -15,8 +16,9 @@ from featmill.statistics.observe import TRAIN
 from featmill.statistics.oov import Lookups, summed
 from featmill.statistics.own_values import hides_raw_drift, own_keywords
 from featmill.statistics.reused_fits import ReusedFits, least_rate
-from featmill.statistics.split_drift import Limit, differences, drift_limit
+from featmill.statistics.split_drift import differences, drift_limit
 from featmill.steps.negatives import Negatives
+from featmill.windows.resolved import ResolvedColumn
 
 _LEAST_ROWS = 30
 _HIGH_OOV = 1 / 3
@@ -51,7 +53,10 @@ class Twins:
 def find_all(
     plan: Plan, described: Descriptions, twins: Sequence[Twins], sizes: Mapping[str, int], reused: ReusedFits
 ) -> list[Finding]:
-    found = [*_leaks(twins, [raw for name, raw in described.raw.items() if name not in plan.labels], sizes)]
+    of_windows = {feature.name: _window_columns(plan, feature) for feature in plan.features}
+    # Rows of different keys often have the same history, far more often than its items' separate chances suggest.
+    telling = [raw for name, raw in described.raw.items() if name not in plan.labels and not of_windows.get(name)]
+    found = [*_leaks(twins, telling, sizes)]
     for name in filter(described.encoded.__contains__, plan.labels):
         found += _absent_classes(described.encoded[name])
     keys, limit = _split_keys(plan), drift_limit(plan, len(described.raw) * len(sizes))
@@ -76,8 +81,10 @@ def find_all(
         if not new_tokens:
             found += _high_oov(raw)
         # To split or to `sample` by a column makes the splits differ in it, and the spec's author knows that.
-        if not {column.name for column in feature.columns()} <= keys:
-            found += _drift(feature, raw, own, encoded, limit)
+        # So does a figure over all of the past, such as a running count.
+        past = [column for column in of_windows[feature.name] if not column.looks_ahead]
+        if not {column.name for column in feature.columns()} <= keys and not any(map(_keeps_growing, past)):
+            found += _drift(feature, raw, own, encoded, partial(differences, limit=limit, fills_up=bool(past)))
     return found
 
 
@@ -107,6 +114,16 @@ def heeded_warnings(manifest: Manifest) -> list[str]:
 def _split_keys(plan: Plan) -> set[str]:
     sources = [source for source, where in plan.splits.sources_of(TRAIN) if "stratify_by" not in where]
     return {column.name for source in sources for column in source.columns()}
+
+
+def _window_columns(plan: Plan, feature: PlannedFeature) -> list[ResolvedColumn]:
+    """Returns those that the feature depends on."""
+    names = plan.lineage.behind(column.name for column in feature.columns())
+    return [column for window in plan.windows.values() for column in window.resolved.columns if column.name in names]
+
+
+def _keeps_growing(column: ResolvedColumn) -> bool:
+    return not column.within and (not column.nearest or column.aggregate == "count")
 
 
 def _leaks(twins: Sequence[Twins], features: Sequence[Description], sizes: Mapping[str, int]) -> Iterator[Finding]:
@@ -234,14 +251,18 @@ def _unseen_keys(feature: PlannedFeature, raw: Description) -> Iterator[Finding]
 
 
 def _drift(
-    feature: PlannedFeature, raw: Description, own: Description | None, encoded: Description | None, limit: Limit
+    feature: PlannedFeature,
+    raw: Description,
+    own: Description | None,
+    encoded: Description | None,
+    differences_of: Callable[[Description], list[str]],
 ) -> Iterator[Finding]:
     """A difference that the steps take away, such as one of spelling that a `map` fixes, harms no model."""
-    found = differences(own or raw, limit)
-    if found and encoded and not encoded.described.kind.shape and not differences(encoded, limit):
+    found = differences_of(own or raw)
+    if found and encoded and not encoded.described.kind.shape and not differences_of(encoded):
         found = []
     if not found and hides_raw_drift(own_keywords(feature)):
-        found = differences(raw, limit)
+        found = differences_of(raw)
     if found:
         message = f"{show(raw.name)} differs between the splits far more than chance allows: {'; '.join(found)}."
         yield Finding("drift", raw.name, message)

@@ -33,18 +33,22 @@ def drift_limit(plan: Plan, comparisons: int) -> Limit:
     return limit
 
 
-def differences(feature: Description, limit: Limit) -> list[str]:
-    """A phrase for each split that differs from train by more than the limit."""
+def differences(feature: Description, limit: Limit, fills_up: bool) -> list[str]:
+    """A phrase for each split that differs from train by more than the limit.
+
+    Where it `fills_up`, as a history does over time, fewer missing values and longer lists are no difference.
+    """
     if TRAIN not in feature.splits:
         return []
-    others = {split: figures for split, figures in feature.splits.items() if split != TRAIN}
-    found = (_difference(feature, feature.splits[TRAIN], other, split, limit) for split, other in others.items())
-    return list(filter(None, found))
+    others = (split for split in feature.splits if split != TRAIN)
+    return list(filter(None, (_difference(feature, split, limit, fills_up) for split in others)))
 
 
-def _difference(feature: Description, train: Figures, other: Figures, split: str, limit: Limit) -> str | None:
-    def versus(what: str, first: str, second: str) -> str:
-        return f"{what} {first} in train and {second} in {split}"
+def _difference(feature: Description, split: str, limit: Limit, fills_up: bool) -> str | None:
+    train, other = feature.splits[TRAIN], feature.splits[split]
+
+    def versus(what: str, first: float, second: float) -> str:
+        return f"the share of {what} is {first:.0%} in train and {second:.0%} in {split}"
 
     def present(figures: Figures) -> int:
         """The rows with a value that the figures rest on."""
@@ -52,20 +56,19 @@ def _difference(feature: Description, train: Figures, other: Figures, split: str
             return figures["rows"] - figures["missing"]
         return round(min(figures["rows"], SAMPLED_ROWS) * (1 - missing_share(figures)))
 
-    if abs(missing_share(train) - missing_share(other)) > limit(train["rows"], other["rows"]):
-        return versus("the share of missing values is", f"{missing_share(train):.0%}", f"{missing_share(other):.0%}")
+    first, second = missing_share(train), missing_share(other)
+    if abs(first - second) > limit(train["rows"], other["rows"]) and not (fills_up and second < first):
+        return versus("missing values", first, second)
     allowed = limit(present(train), present(other))
     if feature.described.role == "category":
-        distance, token, first, second = l_infinity(train, other)
+        gaps = {"missing": 0} if fills_up else {}  # Or fewer of them would raise the share of every value.
+        distance, token, first, second = l_infinity(train | gaps, other | gaps)
         if distance > allowed and token is not None:
-            return versus(f"the share of {show(token)} is", f"{first:.0%}", f"{second:.0%}")
-    for what, part in (("half", None), ("half of the lengths", "length"), ("half of the sizes in bytes", "bytes")):
+            return versus(show(token), first, second)
+    for what, part in (("values", None), ("lengths", "length"), ("sizes in bytes", "bytes")):
         before, after = (figures.get(part, {}) if part else figures for figures in (train, other))
-        if kolmogorov_smirnov(before, after) > allowed:
+        distance, bound, first, second = kolmogorov_smirnov(before, after)
+        if distance > allowed and not (fills_up and part == "length" and second < first):
             is_time = not part and feature.described.kind.type == "timestamp"
-            return versus(f"the middle {what} is", _middle(before, is_time), _middle(after, is_time))
+            return versus(f"{what} up to {number_text(bound, is_time)}", first, second)
     return None
-
-
-def _middle(figures: Figures, is_time: bool) -> str:
-    return " to ".join(number_text(figures["percentiles"][percent], is_time) for percent in (25, 75))
