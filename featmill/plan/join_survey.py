@@ -43,8 +43,8 @@ def with_joined_columns(
         names = dict.fromkeys([*left, *(name for name in keys if join.prefix and not bare.is_worked_out(name))])
         # With `key: {lower_name: name}`, `name` is the input's column, from which the key is derived.
         of_input = [own for name, own in join.keys.items() if bare.is_worked_out(name)]
-        sought = [name for name in names if name not in of_input and not _is_given(name, surveys)]
-        given = given_by(files, join, round_name(index), sought)
+        given = given_by(files, join, round_name(index), [name for name in names if name not in of_input])
+        _require_one_giver(spec, index, given, surveys)
         shapes = {}
         if untyped := [name for name in given if name not in bare.kinds]:
             sample = _sample(files, join, index, map(join.own_name, untyped))
@@ -85,6 +85,14 @@ def with_join_keys(spec: Spec, files: Files, small_bytes: float) -> Spec:
             match_bytes = sample.match_bytes(list(join.keys.values()), join.many)
             surveys[index] = surveys[index].model_copy(update={"in_memory": False, "match_bytes": match_bytes})
     return _with_surveys(spec, surveys)
+
+
+def _require_one_giver(spec: Spec, index: int, given: list[str], of_later_joins: list[Survey]) -> None:
+    for later, survey in enumerate(of_later_joins, index + 1):
+        for name in filter(survey.columns.__contains__, given):
+            tables = " and ".join(spec.input.join[at].files[0] for at in (index, later))
+            advice = "Give each join a name of its own with `as`; its columns are then NAME.column."
+            raise spec_error(spec, ("input", "join", later), f"{tables} both have the column {show(name)}. {advice}")
 
 
 def _require_fit_to_embed(spec: Spec, index: int, survey: Survey, sample: TableSample) -> None:

@@ -6,6 +6,7 @@ import pytest
 
 from featmill.errors import DataError, SpecError
 from tests.building import write
+from tests.joins.rounds import run
 from tests.reading.tables import json_lines, parquet_bytes, read
 
 
@@ -62,6 +63,17 @@ def test_tables_that_cannot_be_joined(tmp_path, sales, table, error, message):
             {"price": "float", "area": "int"},
             join={"files": write(tmp_path / "shops.csv", table), "key": "shop"},
         )
+
+
+def test_a_column_in_use_that_two_joins_have_needs_a_name(tmp_path, sales):
+    tables = {"old": "shop,area,town\n1,5,x\n", "new": "shop,area,rent\n1,6,70\n"}
+    old, new = ({"files": write(tmp_path / f"{name}.csv", text), "key": "shop"} for name, text in tables.items())
+    for joins, name in (([old, new], "area"), ([old | {"as": "t"}, new | {"as": "t"}], "t.area")):
+        with pytest.raises(SpecError, match=rf"old\.csv and .*new\.csv both have the column '{name}'.*`as`"):
+            run(sales, {name: "int"}, join=joins)
+    assert ("x", 70) in run(sales, {"town": {"optional": True}, "rent": {"optional": True}}, join=[old, new]).rows
+    both = {"area": {"optional": True}, "new.area": {"optional": True}}
+    assert (5, 6) in run(sales, both, join=[old, new | {"as": "new"}]).rows
 
 
 def joined(tmp_path, keys, table_keys, **options):
