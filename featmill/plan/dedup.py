@@ -9,12 +9,14 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from featmill.columns.full_times import Fraction
 from featmill.columns.rows import Column, Problems
 from featmill.columns.sources import InputColumn, Source
 from featmill.options import expand_ranges
 from featmill.plan.content_order import row_hashes
 from featmill.plan.feature import PlannedFeature
 from featmill.plan.filters import screened
+from featmill.plan.lineage import Lineage
 from featmill.plan.nanoseconds import nanoseconds_of
 from featmill.rounds.base import POSITION, Added, Answers, Range, Report
 from featmill.rounds.hashed import HASH, HashedRound
@@ -48,8 +50,8 @@ class PlannedDedup:
         spec, dedup = planner.spec, planner.spec.dedup
         if dedup is None:
             return None
-        read = dict.fromkeys(column for feature in features for column in feature.columns())
-        by: list[tuple[str, Source]] = [(column.name, _source(column)) for column in read]
+        read = list(dict.fromkeys(column for feature in features for column in feature.columns()))
+        by: list[tuple[str, Source]] = [(column.name, _source(column)) for column in _alike_in_copies(planner, read)]
         if dedup.by:
             # An image is read as its feature reads it, which may allow more pixels than the default.
             media = {column.name: _source(column) for column in read if column.is_media and not column.folder}
@@ -66,6 +68,20 @@ class PlannedDedup:
         sources = [source for _, source in self.by if is_there(source)]
         sources += self.order_by.sources if self.order_by else ()
         return [column for source in sources for column in source.columns()]
+
+
+def _alike_in_copies(planner: "Planner", columns: list[Column]) -> list[Column]:
+    """Returns the columns, but in place of one that depends on `ties: input_order`, those that it is made from.
+
+    Such a window has the first copy in the past of the second, so its results would tell them apart.
+    """
+    windows = planner.windows().values()
+    lineage = Lineage.of(windows, planner.spec.input.join, planner.joins.keys())
+    by_order = {one.name for window in windows for one in window.resolved.columns if one.ties == "input_order"}
+    behind = lineage.behind(column.name for column in columns)
+    unlike = [name for name in behind if not by_order.isdisjoint(lineage.behind([name]))]
+    found = dict.fromkeys([*columns, *(column for name in unlike for column in lineage.made_from[name])])
+    return [column for column in found if column.name not in unlike and not isinstance(column, Fraction)]
 
 
 def _source(column: Column) -> Source:

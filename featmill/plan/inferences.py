@@ -13,16 +13,18 @@ from itertools import islice
 from featmill.errors import SpecError
 from featmill.expressions.syntax import PI, columns_in, parse
 from featmill.joins.base import round_name
+from featmill.plan.declarations import source_names
 from featmill.plan.earlier import EarlierBuild
 from featmill.plan.join_survey import with_join_keys, with_joined_columns
 from featmill.plan.plan import Plan
 from featmill.plan.planner import Planner
-from featmill.plan.windows import no_such_column, untyped_in_table
+from featmill.plan.windows import advice_on_table, column_meant, names_in_events, no_such_column, untyped_in_table
 from featmill.readers.base import SAMPLE_BYTES, InputFile, MissingColumnError, RawBatch, missing_column
 from featmill.readers.inference import common_type, has_values, infer_type, infer_usual_type
 from featmill.readers.input_reader import InputReader
 from featmill.readers.listing.units import WorkUnit, list_table
 from featmill.readers.spelling.across_files import as_earlier, surveyed
+from featmill.spec.features import Feature
 from featmill.spec.model import Spec, spec_error
 from featmill.spec.overrides import with_input_options
 from featmill.spec.yaml_text import Where
@@ -85,17 +87,29 @@ def with_joined_types(spec: Spec, first_file: InputFile | None, files: Files) ->
 def with_table_types(spec: Spec, files: Files) -> Spec:
     """Returns the spec with the `types` of each window's `files` complete."""
     for name, window in spec.windows.items():
+        if not window.files:
+            continue
+        table_files = list_table(window.files, window.reader, files, f"windows.{name}")
+        _require_table_columns(spec, name, table_files[0], files)
         untyped, types = untyped_in_table(name, window), dict(window.types)
         if window.event_time in untyped and Planner(spec).kinds.get(window.order_by) == Kind("timestamp"):
             types[window.event_time] = "timestamp"
             del untyped[window.event_time]
-        if window.files and untyped:
+        if untyped:
             reader = InputReader(files, window.reader, dict.fromkeys(untyped, (None,)), allows_absent=True)
-            types |= _inferred_types(
-                spec, untyped, reader, list_table(window.files, window.reader, files, f"windows.{name}")
-            )
+            types |= _inferred_types(spec, untyped, reader, table_files)
         spec = _with_window_options(spec, name, types=types)
     return spec
+
+
+def _require_table_columns(spec: Spec, name: str, first_file: InputFile, files: Files) -> None:
+    """An absent column would be taken for text, and the mistake would then be about its type."""
+    window = spec.windows[name]
+    places = names_in_events(name, window)
+    try:
+        InputReader(files, window.reader, dict.fromkeys(places, (None,))).whole(first_file)
+    except MissingColumnError as error:
+        raise spec_error(spec, places[error.column], f"{error}{advice_on_table(window, error.column)}") from None
 
 
 def with_table_spellings(plan: Plan, files: Files) -> Spec:
@@ -136,6 +150,9 @@ def _inferred_types(
             if len(found) == len(untyped) and rows >= _ROWS_TO_INFER_FROM:
                 break
         types = {name: common_type(found.get(name, ())) for name in untyped}
+        for name, features in _handed_on(spec).items():
+            if name in untyped and name not in ordered and any(feature.type == "string" for feature in features):
+                types[name] = "string"
         for name in (name for name in untyped if name not in found):
             layout = reader.whole(input_files[0]).layout
             if name == PI and PI not in layout.columns:
@@ -153,6 +170,25 @@ def _added_up(spec: Spec) -> set[str]:
     return {name for one in columns for name in (one.sum, one.mean, one.std, one.min, one.max) if name}
 
 
+def _handed_on(spec: Spec) -> dict[str, list[Feature]]:
+    """Returns the columns whose values windows hand on as they are, each with the features that take them."""
+    sources = {
+        f"{name}.{key}": source
+        for name, window in spec.windows.items()
+        for key, column in window.columns.items()
+        if (source := column.newest or column.oldest or column.list)
+    }
+    found: dict[str, list[Feature]] = {source: [] for source in sources.values()}
+    for name, feature in (*spec.derive.items(), *spec.features.items()) if sources else ():
+        for column in filter(sources.__contains__, source_names(feature, name)):
+            found[sources[column]].append(feature)
+    return found
+
+
+def _takes_tokens(feature: Feature) -> bool:
+    return feature.type == "string" or any("float" not in step.accepts for step in feature.steps)
+
+
 def _samples(reader: InputReader, input_files: list[InputFile], found: Container[str]) -> Iterator[RawBatch]:
     """Yields batches of the first split, and of the others only while a column is not in `found`."""
     for file in input_files:
@@ -165,10 +201,11 @@ def _samples(reader: InputReader, input_files: list[InputFile], found: Container
 
 
 def _ordered_columns(spec: Spec, untyped: dict[str, Where]) -> set[str]:
-    """Returns the columns whose order the spec uses, so that taking numbers or times for text would go unseen."""
+    """Returns the columns for which taking numbers or times for text would go unseen, as where order matters."""
     ordered = {name for name, where in untyped.items() if where in (("split", "order_by"), ("dedup", "order_by"))}
     ordered |= {name for name, condition in spec.filter.items() if (condition.min, condition.max) != (None, None)}
     ordered |= _added_up(spec)
+    ordered |= {name for name, features in _handed_on(spec).items() if not any(map(_takes_tokens, features))}
     expressions = [feature.compute for feature in (*spec.derive.values(), *spec.features.values())]
     for window in spec.windows.values():
         ordered |= {window.order_by, window.event_time}
@@ -209,5 +246,5 @@ def blaming_the_spec(spec: Spec, places: dict[str, Where]) -> Iterator[None]:
     try:
         yield
     except MissingColumnError as error:
-        found = no_such_column(spec, error.column) or str(error)
+        found = no_such_column(spec, error.column) or f"{error}{column_meant(spec, error.column)}"
         raise spec_error(spec, places.get(error.column, ("input",)), found) from None

@@ -166,12 +166,13 @@ class Plan:
         return {column for column in of_labels if column.name not in needed} | through_windows
 
     def reads_labels(self, source: Source) -> bool:
-        """Whether it needs a column that the rows of an `unlabeled` split may lack."""
+        """Whether it needs what the rows of an `unlabeled` split may lack: a label's column, or their future."""
         return any(column.name in self._label_column_names for column in source.columns())
 
     @cached_property
     def _label_column_names(self) -> set[str]:
-        return {column.name for column in self.label_columns}
+        of_future = (name for name in self.lineage.made_from if self.lineage.future_behind([name]))
+        return {*(column.name for column in self.label_columns), *of_future}
 
     def filters_of(self, given_split: str) -> list[PlannedFilter]:
         is_labeled = given_split not in self.spec.unlabeled

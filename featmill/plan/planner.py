@@ -17,7 +17,14 @@ from featmill.plan.media import media_options
 from featmill.plan.nanoseconds import nanoseconds_of
 from featmill.plan.padding import vocabularies_to_pad, with_padding_token
 from featmill.plan.shared_options import SharedOptions
-from featmill.plan.windows import PlannedWindow, names_in_input, no_such_column, plan_window, window_columns
+from featmill.plan.windows import (
+    PlannedWindow,
+    column_meant,
+    names_in_input,
+    no_such_column,
+    plan_window,
+    window_columns,
+)
 from featmill.readers.base import FILE_COLUMN
 from featmill.spec.checks import Check
 from featmill.spec.features import Feature
@@ -217,7 +224,8 @@ class Planner:
             if misspelled := no_such_column(self.spec, column):
                 raise OptionError(misspelled)
             why = f"no join gives {show(column)}, so " if self.spec.input.join else ""
-            raise OptionError(f"{why}`type` is required. Add one of: {', '.join(get_args(TypeName))}.")
+            advice = f"Add one of: {', '.join(get_args(TypeName))}.{column_meant(self.spec, column)}"
+            raise OptionError(f"{why}`type` is required. {advice}")
         if (feature.read or feature.type in MEDIA) and self.joins.embeds(column):
             raise OptionError("`serving: embed` takes no images, tensors or files. Remove it from this column's join.")
         media = media_options(feature, is_label=name in self.spec.labels)

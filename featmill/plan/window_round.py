@@ -12,8 +12,8 @@ from featmill.plan.windows import PlannedWindow, columns_of
 from featmill.rounds.base import POSITION, Added, Answers, ExchangedRound, Range, Report
 from featmill.rounds.typed_batch import TypedBatch, with_cells
 from featmill.splitting.base import Key
-from featmill.values.arrays import flags, null_where, numbers, whole
-from featmill.values.arrow_kinds import in_lists
+from featmill.values.arrays import flags, leaves, null_where, numbers, whole, with_leaves
+from featmill.values.fractions import time_ordinals, times_of_ordinals
 from featmill.values.kinds import Kind
 from featmill.windows import pieces
 from featmill.windows.carry import Carry
@@ -154,7 +154,7 @@ class WindowRound(ExchangedRound[np.ndarray]):
         values = {}
         for name, key in events.values.items():
             users = [conditions[column.name] for column in window.resolved.columns if column.source == name]
-            values[name] = self._values(key, batch, problems.limited_to(np.logical_or.reduce(users)))
+            values[name] = self._event_values(key, batch, problems.limited_to(np.logical_or.reduce(users)))
         is_event = is_met & ~problems.settled
         return _Events(keys, time, is_event, values, {name: mask & is_event for name, mask in conditions.items()})
 
@@ -171,6 +171,15 @@ class WindowRound(ExchangedRound[np.ndarray]):
     def _time(self, key: Key, batch: TypedBatch, problems: Problems) -> pa.Array:
         time, *rest = self._keys([key], batch, problems)
         return with_nanos(time, numbers(rest[0])) if rest else time
+
+    def _event_values(self, key: Key, batch: TypedBatch, problems: Problems) -> pa.Array:
+        """Times go through the window as `time_ordinals`, and so keep their parts of a second."""
+        values, *rest = self._keys([key], batch, problems)
+        if key.source.kind.type != "timestamp":
+            return values
+        seconds = leaves(values)
+        ordinals = time_ordinals(numbers(seconds), numbers(rest[0]) if rest else np.zeros(len(seconds), np.int64))
+        return with_leaves(values, pa.array(ordinals, mask=flags(seconds.is_null())))
 
     def _values(self, key: Key, batch: TypedBatch, problems: Problems) -> pa.Array:
         """An unlabeled row has no value from a label's column, whatever placeholder stands there."""
@@ -196,7 +205,7 @@ def _all_of(entries: Range[np.ndarray]) -> pa.Table:
 
 
 def _as_cells(values: pa.Array, kind: Kind) -> pa.Array:
-    return values.cast(in_lists(pa.timestamp("s"), kind)) if kind.type == "timestamp" else values
+    return with_leaves(values, times_of_ordinals(leaves(values))) if kind.type == "timestamp" else values
 
 
 def _usual_bytes(kind: Kind) -> int:

@@ -141,6 +141,22 @@ def no_such_column(spec: Spec, name: str) -> str | None:
     return f"the window {show(window)} has no column {show(key)}. {suggest(key, spec.windows[window].columns)}"
 
 
+def column_meant(spec: Spec, name: str) -> str:
+    """Returns a sentence on the window's column that has this name but for the window's own, or else nothing."""
+    ending = f".{name.rpartition('.')[2]}"
+    alike = [column for column in window_columns(spec) if column.endswith(ending)]
+    return f" For the window's column, write {show(alike[0])}." if alike else ""
+
+
+def advice_on_table(window: Window, column: str) -> str:
+    """Returns a sentence for a column that the window's `files` lack, if it has the name of the row's."""
+    if column == window.order_by and not window.known_at:
+        return " Name the table's own time in `known_at`."
+    if window.keys.get(column) == column:
+        return f" If the table calls this key otherwise, write `per: {{{column}: ITS_NAME}}`."
+    return ""
+
+
 def names_in_input(name: str, window: Window) -> dict[str, Where]:
     """Returns the names that a window reads of the input's rows, and where it does."""
     names: dict[str, Where] = dict.fromkeys(window.keys, ("windows", name, "per"))
@@ -187,7 +203,7 @@ def plan_window(name: str, planner: "Planner") -> PlannedWindow:
         column, event_keys = planner.column, keys
         event_time = time_key(planner, window.known_at, (*where, "known_at")) if window.known_at else time
     values = {
-        one.source: _named(spec, one.source, column, places[one.source])
+        one.source: _in_full(_named(spec, one.source, column, places[one.source]))
         for one in window.columns.values()
         if one.source
     }

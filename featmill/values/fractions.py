@@ -7,7 +7,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from featmill.values import time_counts, times, typed
-from featmill.values.arrays import bytes_and_offsets, numbers, plain, whole
+from featmill.values.arrays import bytes_and_offsets, flags, numbers, plain, whole
 from featmill.values.convert import Conventions, convert, filled_text
 from featmill.values.kinds import Kind
 
@@ -46,6 +46,16 @@ def time_ordinals(seconds: np.ndarray, fractions: np.ndarray) -> np.ndarray:
     near = np.clip(seconds, -_NEAR_SECONDS, _NEAR_SECONDS)
     far = np.clip(seconds - near, -300 * NANOSECONDS, 300 * NANOSECONDS)  # Only a derived time lies past 9999.
     return near * NANOSECONDS + far * 10**6 + np.where(np.abs(near) == _NEAR_SECONDS, fractions // 1000, fractions)
+
+
+def times_of_ordinals(ordinals: pa.Array) -> pa.Array:
+    """Returns Arrow's timestamps for `time_ordinals`, null where those are."""
+    values, limit = numbers(ordinals), _NEAR_SECONDS * NANOSECONDS
+    near = np.clip(values, -limit, limit)
+    (seconds, nanos), (far_seconds, micros) = np.divmod(near, NANOSECONDS), np.divmod(values - near, 10**6)
+    return as_timestamps(
+        pa.array(seconds + far_seconds, mask=flags(ordinals.is_null())), pa.array(nanos + micros * 1000)
+    )
 
 
 def as_timestamps(seconds: pa.Array, fractions: pa.Array) -> pa.Array:
