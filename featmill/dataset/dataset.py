@@ -220,7 +220,7 @@ def named(entries: dict[str, Any], name: str, noun: str) -> Any:
 
 def _plugin_paths(plugins: Path | Iterable[Path]) -> tuple[str, ...]:
     try:
-        return (os.fspath(plugins),) if isinstance(plugins, str | os.PathLike) else tuple(map(os.fspath, plugins))
+        return tuple(os.fspath(path) for path in ([plugins] if isinstance(plugins, str | os.PathLike) else plugins))
     except TypeError:
         raise SpecError("`plugins` takes the paths of the plugins' files, since their hashes are checked.") from None
 
