@@ -82,7 +82,7 @@ def _routes(given: SortedTables, job: Job) -> Iterator[_Route]:
     if has_few_blocks or size >= len(tables) * order.buckets * tuning.least_block_bytes:
         yield from (_Route(name, table, order) for table in tables)
         return
-    stride = math.isqrt(order.buckets)
+    stride = max(2, math.isqrt(order.buckets))  # With 1 it would pass the groups by, and keep its lane.
     lanes = math.ceil(size * stride / order.buckets / tuning.bucket_bytes)
     yield from (_Route(name, table, order, stride, index % lanes) for index, table in enumerate(tables))
 
