@@ -128,7 +128,7 @@ def test_skip_grams_repeat_a_wide_feature_a_few_records_at_a_time(small_batches)
     features = {"x": text("split", {"skip_grams": {"max_skips": 1}}), "whole": text() | {"from": "x"}}
     plan = Plan.of(Spec.load({"features": features}))
     rows, _ = staged_and_fitted(plan, raw_batch(pa.array(WORDS[:100])))
-    batches = [columns for columns, _ in as_records(plan, rows, encode(plan, "train", rows, {}), np.zeros(100))]
+    batches = [columns for columns, _ in as_records(plan, rows, encode(plan, "train", rows, {}), np.zeros(100), {})]
     assert max(decoded_bytes(columns["whole"]) for columns in batches) < LIMIT / 2
     assert [value for columns in batches for value in columns["whole"].to_pylist()] == np.repeat(
         WORDS[:100], 198

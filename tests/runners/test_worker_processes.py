@@ -6,6 +6,7 @@ from pathlib import Path
 
 import psutil
 import pytest
+from apache_beam.io.filesystem import FileSystem
 
 from featmill import DataError, Spec
 from featmill.pipelines.build_dataset import prepare_job
@@ -37,6 +38,13 @@ def watched(spec, output, listener, *flags, process_bytes=0):
 @pytest.fixture(autouse=True)
 def two_cores(monkeypatch):
     monkeypatch.setattr("loky.cpu_count", lambda: 2)
+
+
+@pytest.fixture(autouse=True)
+def only_beams_file_systems(monkeypatch):
+    """Another test module defines one, and a build in such a process starts no others."""
+    own = [kind for kind in FileSystem.get_all_subclasses() if not kind.__module__.startswith("tests.")]
+    monkeypatch.setattr(FileSystem, "get_all_subclasses", lambda: own)
 
 
 @pytest.fixture
