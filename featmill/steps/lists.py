@@ -21,8 +21,6 @@ from featmill.values.arrays import (
     list_lengths,
     make_lists,
     map_distinct,
-    offsets_of,
-    places_in_lists,
     rows_with,
     with_gaps_of,
 )
@@ -108,11 +106,10 @@ class ListStep(RowStep):
     def _windowed(self, lists: pa.Array, kind: Kind) -> pa.Array:
         items, lengths = lists.flatten(), list_lengths(lists)
         before, skip, keep, after = (part * flags(lists.is_valid()) for part in self.window(lengths, np))
-        totals = before + keep + after
-        places = places_in_lists(totals) - np.repeat(before, totals)
-        picks = places + np.repeat(offsets_of(lengths)[:-1] + skip, totals)
+        totals, picks = before + keep + after, np.flatnonzero(_middles(skip, keep, lengths - skip - keep))
         if self.filler(kind.type) is not None:
-            picks[(places < 0) | (places >= np.repeat(keep, totals))] = len(items)
+            own, picks = picks, np.full(totals.sum(), len(items))
+            picks[_middles(before, keep, after)] = own
             items = _with_item(items, self._filler_item(kind), kind.type)
         return make_lists(items.take(picks), totals, lists)
 
@@ -144,6 +141,11 @@ class ListStep(RowStep):
             new_lengths.append(new)
         known = tf.gather(known, picks) & present
         return replace(values, leaves=tf.gather(leaves, picks), known=known, lengths=tuple(new_lengths))
+
+
+def _middles(*runs: np.ndarray) -> np.ndarray:
+    """Takes the lengths of three runs that make up each list, and returns which items lie in the second."""
+    return np.repeat(np.tile([False, True, False], len(runs[0])), np.stack(runs, axis=1).ravel())
 
 
 def _with_item(items: pa.Array, item: Any, type: TypeName) -> pa.Array:

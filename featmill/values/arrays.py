@@ -160,10 +160,16 @@ def matrix_rows(matrix: np.ndarray) -> pa.Array:
 
 def to_ipc(table: pa.Table) -> pa.Buffer:
     """A table as bytes. Unlike a pickle, this leaves out the parents of slices."""
-    sink = pa.BufferOutputStream()
-    with pa.ipc.new_stream(sink, table.schema) as writer:
-        writer.write_table(table)
-    return sink.getvalue()
+
+    def write(sink: pa.NativeFile) -> pa.NativeFile:
+        with pa.ipc.new_stream(sink, table.schema) as writer:
+            writer.write_table(table)
+        return sink
+
+    # Measured first, since a buffer that grows takes thrice as long to fill.
+    content = pa.allocate_buffer(write(pa.MockOutputStream()).size())
+    write(pa.FixedSizeBufferWriter(content))
+    return content
 
 
 def from_ipc(data: bytes | pa.Buffer) -> pa.Table:
