@@ -11,7 +11,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from featmill.columns.rows import Problem, Problems, Rows
-from featmill.errors import DataError, counted, show
+from featmill.errors import BadData, DataError, counted, show
 from featmill.values.arrays import bytes_and_offsets, plain, whole
 
 REJECT_FIELDS = ("file", "record", "feature", "reason", "value", "raw")
@@ -144,4 +144,4 @@ def require_no_problems(problems: Problems, rows: Rows) -> None:
         value = "the value" if problem.values is None else show(problem.values[0].as_py())
         where = f"{rows.place(problem.rows[0])}, feature {show(problem.feature)}"
         found = f"{where}: {value} fails after a step that learns ({problem.reason})"
-        raise DataError(f"{found}, when it is too late to reject the row. {problem.cure}")
+        raise BadData(f"{found}, when it is too late to reject the row. {problem.cure}")

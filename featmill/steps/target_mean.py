@@ -81,7 +81,7 @@ class TargetMean(GapStep):
         totals = FoldTotals(of_all, shape, int(rows.numbers().max(initial=-1)) + 1, checksum(observed))
         kept = flags(keys.is_valid()) & labeled[row_of]
         codes = numbers(keys.indices)[kept].astype(np.int64)
-        self._require_room(np.count_nonzero(np.bincount(codes)), shape)
+        self._require_room(int(np.count_nonzero(np.bincount(codes))), shape)
         return LabelSums(sums(keys.dictionary, codes, row_of[kept]), totals)
 
     def _require_room(self, tokens: int, shape: tuple[int, ...]) -> None:

@@ -103,6 +103,13 @@ def run(folder, content, *flags):
     return command("build", spec, "-o", folder / "out", "--workers=1", *flags)
 
 
+def test_a_class_that_train_lacks_is_bad_data(tmp_path):
+    files = {"train": write(tmp_path / "a.csv", "y\na\n"), "test": write(tmp_path / "b.csv", "y\nb\n")}
+    features = {"y": {"type": "string", "steps": ["label"]}}
+    result = run(tmp_path, {"input": {"files": files}, "features": features, "gate": {}})
+    assert result.exit_code == 3 and "not a known class" in result.stderr
+
+
 def test_a_kind_of_warning_fails_the_gate_unless_it_is_ignored(tmp_path):
     gate = {"fail_on": ["constant", "join"], "against": "", "max_js": 0.1}
     spec = spec_of(tmp_path, "c" * 40, range(40), gate=gate, warnings={"ignore": [{"constant": "one"}, "gate"]})
