@@ -15,8 +15,9 @@ from featmill.steps.text import lowered, normalized
 from featmill.steps.text_ops import tensorflow_text
 from featmill.storage.base import Files
 from featmill.summaries.counts import Counts
-from featmill.values.arrays import ArrayFunction, list_lengths, make_lists, offsets_of, plain
+from featmill.values.arrays import ArrayFunction, list_lengths, make_lists, null_where, offsets_of, plain
 from featmill.values.kinds import Kind
+from featmill.vocabulary.piece_trie import PieceTrie
 from featmill.vocabulary.selection import counts_of
 from featmill.vocabulary.supplied import read_supplied
 from featmill.vocabulary.tokens import TokenIds
@@ -72,7 +73,7 @@ class WordPiece(Tokenizer):
 
     def summarize(self, observed: Observed) -> Counts:
         pieces = self._pieces(observed.files)
-        ids, _ = self._ids(plain(observed.values), _ids_by_piece(pieces))
+        ids, _ = self._ids(plain(observed.values), tuple(pieces.to_pylist()))
         return Counts.of(pa.DictionaryArray.from_arrays(ids.cast(pa.int32()), pieces))
 
     def fit(self, summary: Counts, context: FitContext) -> Fit:
@@ -83,13 +84,13 @@ class WordPiece(Tokenizer):
         return Fit(facts, TokenIds(context.name, "string", pieces, counts, len(pieces), 0, unknown_id))
 
     def tokenize(self, texts: pa.Array, context: Context) -> tuple[pa.Array, np.ndarray]:
-        return self._ids(texts, _fitted_ids(context.fit.token_ids))
+        return self._ids(texts, _listed(context.fit.token_ids))
 
-    def _ids(self, texts: pa.Array, ids: dict[str, int]) -> tuple[pa.Array, np.ndarray]:
+    def _ids(self, texts: pa.Array, pieces: tuple[str, ...]) -> tuple[pa.Array, np.ndarray]:
+        trie, unknown_id = _trie(pieces, self.unknown)
+
         def of_words(words: pa.Array) -> pa.Array:
-            return pa.array(
-                [_cut(word, ids) or [ids[self.unknown]] for word in words.to_pylist()], pa.list_(pa.int64())
-            )
+            return trie.cut(null_where(words, pc.greater(pc.utf8_length(words), _LONGEST_WORD)), unknown_id)
 
         lists = _word_by_word(texts, lambda chunks: _word_by_word(self._cleaned(chunks), of_words))
         return lists.flatten(), list_lengths(lists)
@@ -129,28 +130,15 @@ def _word_by_word(texts: pa.Array, to_lists: ArrayFunction) -> pa.Array:
     return make_lists(lists.flatten(), np.diff(offsets_of(list_lengths(lists))[offsets_of(counts)]))
 
 
-def _cut(word: str, ids: dict[str, int]) -> list[int] | None:
-    """Returns the ids of the word's pieces, each the longest that fits. None if it can't be made of them."""
-    if len(word) > _LONGEST_WORD:
-        return None
-    found, prefix = [], ""
-    while word:
-        length = len(word)
-        while (id := ids.get(prefix + word[:length])) is None:
-            if not (length := length - 1):
-                return None
-        found.append(id)
-        word, prefix = word[length:], "##"
-    return found
-
-
-def _ids_by_piece(pieces: pa.Array) -> dict[str, int]:
-    return {piece: id for id, piece in enumerate(pieces.to_pylist())}
+@lru_cache(maxsize=4)
+def _trie(pieces: tuple[str, ...], unknown: str) -> tuple[PieceTrie, int]:
+    """Returns the trie of the pieces, and the id of the unknown one."""
+    return PieceTrie(pieces), pieces.index(unknown)
 
 
 @lru_cache(maxsize=4)
-def _fitted_ids(vocabulary: TokenIds) -> dict[str, int]:
-    return _ids_by_piece(vocabulary.tokens)
+def _listed(vocabulary: TokenIds) -> tuple[str, ...]:
+    return tuple(vocabulary.tokens.to_pylist())
 
 
 @lru_cache(maxsize=4)
