@@ -29,12 +29,13 @@ def build(rows: int, folder: Path) -> Measured:
     measure("making the input", python("-m", "benchmarks.make_clicks", rows, clicks, max(1, rows // 250_000)))
     function = f"{__file__}:three_phases"
     spec.write_text(json.dumps({"input": {"files": str(clicks)}, "features": FEATURES, "preprocessing_fn": function}))
-    return measure(f"{rows:,} rows", featmill_build(spec, folder / "out"))
+    # Threads in both builds: the larger would otherwise get processes, whose memory has nothing to do with the rows.
+    return measure(f"{rows:,} rows", featmill_build(spec, folder / "out", "--direct_running_mode=in_memory"))
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--rows", type=int, default=10_000_000, help="of the larger click log")
+    parser.add_argument("--rows", type=int, default=5_000_000, help="of the larger click log")
     rows = parser.parse_args().rows
     with tempfile.TemporaryDirectory() as scratch:
         tenth, whole = (build(count, Path(scratch)) for count in (rows // 10, rows))
