@@ -76,11 +76,6 @@ def common_type(types: Iterable[TypeName]) -> TypeName:
     return "bytes" if "bytes" in distinct else "string"
 
 
-def is_time_in_any_order(cells: pa.Array | pa.ChunkedArray, conventions: Conventions) -> bool:
-    """Returns whether the cells are times, even if nothing tells whether the day or the month comes first."""
-    return infer_type(cells, _lenient(conventions)) == "timestamp"
-
-
 def _lenient(conventions: Conventions) -> Conventions:
     return replace(conventions, time_format=conventions.time_format or times.DAY_FIRST)
 
