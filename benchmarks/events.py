@@ -3,15 +3,12 @@
 usage: python -m benchmarks.events [--rows N] [--only NAME...]
 """
 
-import argparse
 import os
-import tempfile
 from collections.abc import Callable
-from pathlib import Path
 
 from benchmarks import make_events
-from benchmarks.measure import ROOT, featmill_build, print_table, python
-from benchmarks.reference import Command, Row, Workload, ratio
+from benchmarks.measure import ROOT, featmill_build, python
+from benchmarks.reference import Command, Row, Workload, ratio, run_parts
 
 SPEC = ROOT / "benchmarks/events.yaml"
 _ROWS_IN_FILE = 312_500
@@ -55,16 +52,5 @@ def _one_key(work: Workload) -> list[Row]:
 PARTS: dict[str, Callable[[Workload], list[Row]]] = {"polars": _polars, "tenfold": _tenfold, "one_key": _one_key}
 
 
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--rows", type=int, default=5_000_000)
-    parser.add_argument("--only", nargs="+", choices=list(PARTS), default=list(PARTS))
-    arguments = parser.parse_args()
-    with tempfile.TemporaryDirectory() as scratch:
-        work = Workload(Path(scratch), arguments.rows)
-        rows = [row for name in arguments.only for row in PARTS[name](work)]
-    print_table([f"{arguments.rows:,} rows, 2 workers", "measured", "target"], rows)
-
-
 if __name__ == "__main__":
-    main()
+    run_parts(PARTS, __doc__, 5_000_000)

@@ -156,16 +156,17 @@ PARTS: dict[str, Callable[[Workload], list[Row]]] = {
 }
 
 
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--rows", type=int, default=1_000_000)
-    parser.add_argument("--only", nargs="+", choices=list(PARTS), default=list(PARTS))
+def run_parts(parts: dict[str, Callable[[Workload], list[Row]]], description: str, default_rows: int) -> None:
+    """Runs the parts that the command line asks for, and prints their table."""
+    parser = argparse.ArgumentParser(description=description)
+    parser.add_argument("--rows", type=int, default=default_rows)
+    parser.add_argument("--only", nargs="+", choices=list(parts), default=list(parts))
     arguments = parser.parse_args()
     with tempfile.TemporaryDirectory() as scratch:
         work = Workload(Path(scratch), arguments.rows)
-        rows = [row for name in arguments.only for row in PARTS[name](work)]
+        rows = [row for name in arguments.only for row in parts[name](work)]
     print_table([f"{arguments.rows:,} rows, 2 workers", "measured", "target"], rows)
 
 
 if __name__ == "__main__":
-    main()
+    run_parts(PARTS, __doc__, 1_000_000)
